@@ -1,0 +1,53 @@
+/* berth's seccomp filters. filter-rules.c compiles them with libseccomp at build time. */
+#pragma once
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stdint.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* For every command, on every backend. */
+extern const struct sock_fprog command_filter;
+/* For virtiofsd, which dies where setgroups() is refused, as it is in a namespace of one uid. */
+extern const struct sock_fprog file_server_filter;
+/* Reports each of the guarded calls to the keeper, which enforces nodelete. */
+extern const struct sock_fprog guard_filter;
+
+/* From this version on, Landlock adds what no filter can: it keeps commands from the host's sockets. */
+#define LANDLOCK_ABI_WITH_SOCKETS 9
+
+typedef enum {
+    CALL_CREATES,
+    CALL_REMOVES,
+    CALL_RENAMES,
+} CallEffect;
+
+#define NO_ARGUMENT (-1)
+
+/* Which arguments of a call hold a folder's descriptor and a path. */
+typedef struct {
+    int dir, path;
+} PathArguments;
+
+typedef struct {
+    uint32_t arch;
+    int number;
+    CallEffect effect;
+    PathArguments target;
+    PathArguments source; /* of a rename */
+    int rename_flags;
+    int socket_address; /* whether the path is inside a sockaddr_un, whose length is the next argument */
+} GuardedCall;
+
+/* Ends with an `arch` of 0. */
+extern const GuardedCall guarded_calls[];
+
+/* Returns as seccomp() does. Forbids gaining privileges too, without which a filter needs CAP_SYS_ADMIN. */
+static inline int filter_install(const struct sock_fprog *filter, unsigned flags)
+{
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return -1;
+    return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, filter);
+}

@@ -1,0 +1,65 @@
+/*
+ * The agent is PID 1 of a guest or of a bubblewrap sandbox. It keeps its privileges, to mount shares, and runs
+ * no command itself: each scope has a runner for that, which is PID 1 of a nested namespace and has none.
+ */
+#pragma once
+
+#include "base/mounts.h"
+#include "wire/link.h"
+
+/* guest.c: what only a VM needs. */
+
+/* Loads drivers, mounts the view, and returns the authenticated channel to the host, or -1. */
+int guest_boot(GError **error);
+gboolean guest_configure(const Setup *setup, GError **error);
+
+/* root.c: the file system that commands see. */
+
+typedef struct Root Root;
+/* Builds it, and makes it this process's root. The view is then out of every path's reach. */
+Root *root_enter(const Setup *setup, GError **error);
+/* A detached copy of what the view's export holds at `prefix` + `path`, or -1. */
+int root_clone_share(Root *root, const char *prefix, const char *path, GError **error);
+/* Makes the mount point for such a copy. */
+gboolean root_make_mount_point(Root *root, int tree, const char *path, GError **error);
+gboolean root_attach(int tree, const char *path, GError **error);
+gboolean root_mount(Root *root, const char *path, GError **error);
+/* Detaches every share that root_mount() put at or below `path`. */
+void root_unmount(Root *root, const char *path);
+
+/* holders.c */
+
+/* Ends all use of the share at `path` and detaches it, or fails with the names of its holders. */
+gboolean release_share(Root *root, const char *path, gboolean force, GError **error);
+
+/* processes.c: the processes of the mounted /proc, except its PID 1. */
+
+typedef void (*ProcessFunc)(int pid, int proc_dir, gpointer data);
+void processes_foreach(ProcessFunc func, gpointer data);
+
+/* scope.c */
+
+/*
+ * Starts a runner, and returns the descriptor of its channel or -1. `command` is NULL for the workspace's own
+ * scope, whose runner shares the agent's mounts and network.
+ */
+int scope_start(Root *root, const Setup *setup, const Command *command, pid_t *pid, GError **error);
+gboolean loopback_up(GError **error);
+
+/* confine.c */
+
+/* Gives up every privilege, for this process and all that it starts. */
+gboolean confine(const Setup *setup, GError **error);
+
+/* runner.c */
+
+G_NORETURN void runner_serve(int fd);
+
+/* spawn.c */
+
+typedef struct {
+    pid_t pid;
+    int stdio[3]; /* the runner's ends; -1 where there is none */
+} Child;
+
+gboolean spawn_command(const Command *command, Child *child, GError **error);

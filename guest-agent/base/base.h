@@ -1,0 +1,66 @@
+/* What every berth program needs: errors, descriptors and paths. */
+#pragma once
+
+#include "berth.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Closes *fd unless it is -1, and keeps errno. */
+void close_fd(int *fd);
+#define auto_fd __attribute__((cleanup(close_fd))) int
+
+/* Both are always FALSE, so that a caller sets an error and returns in one statement. */
+#define fail(error, code, ...) (g_set_error(error, BERTH_ERROR, code, __VA_ARGS__), FALSE)
+#define fail_errno(error, ...) (set_errno_error(error, __VA_ARGS__), FALSE)
+void set_errno_error(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* Text that is safe on a terminal and on one line: control characters and stray bytes become \xNN. */
+char *printable(const char *text);
+
+/* For canonical absolute paths: the part of `path` below `root` ("" for root itself), or NULL. */
+const char *path_below(const char *path, const char *root);
+/* `root` joined with a result of path_below(). */
+char *path_join(const char *root, const char *relative);
+/* realpath() as a GLib string; NULL with errno set. */
+char *path_resolve(const char *path);
+/* The same for a canonical absolute path whose end need not exist. */
+char *resolve_what_exists(const char *path);
+/* A path through which `name` in the folder `fd` can be reached, however long the folder's own path is. */
+char *path_through_fd(int fd, const char *name);
+/* Opens a path without following any link in it. A relative path cannot leave `dir`. */
+int open_no_links(int dir, const char *path, int flags);
+
+gboolean write_all(int fd, const void *data, gsize size);
+/* Writes to a file that exists, as the kernel's control files do. */
+gboolean write_control_file(const char *path, const char *text, GError **error);
+/* The number after `key` at the start of a line of a kernel file, or 0. */
+guint64 read_counter(const char *path, const char *key);
+
+gboolean make_pipe(int ends[2], GError **error);
+gboolean make_socket_pair(int ends[2], GError **error);
+void set_nonblocking(int fd);
+/* Closes every descriptor above 2 except `keep`. */
+void close_other_fds(int keep);
+/* Raises the soft limit on open files to the hard one, and returns it. */
+guint64 raise_file_limit(void);
+/* Unblocks every signal and gives it its default action, as a new program expects. */
+void reset_signals(void);
+
+/* A list of strings that stays NULL-terminated. */
+GPtrArray *strings_new(void);
+#define strings_get(list) ((char **)(list)->pdata)
+void strings_add(GPtrArray *list, ...) G_GNUC_NULL_TERMINATED;
+gboolean strings_contain(GPtrArray *list, const char *text);
+void strings_sort(GPtrArray *list);
+
+/* Declares `type *item` for each element of a GPtrArray, which must not change meanwhile. */
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define FOR_EACH(type, item, list) \
+    for (type *item, **item##_slot = (type **)(list)->pdata, **item##_end = (list)->len ? item##_slot + (list)->len : item##_slot; \
+         item##_slot != item##_end && (item = *item##_slot, TRUE); item##_slot++)
+/* NOLINTEND(bugprone-macro-parentheses) */

@@ -1,0 +1,94 @@
+#include "base/mounts.h"
+
+int tree_clone(int dir, const char *path, guint64 attributes, guint64 propagation)
+{
+    auto_fd tree = open_tree(
+        dir, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW);
+    struct mount_attr change = {.attr_set = attributes, .propagation = propagation};
+    if (tree >= 0 && (attributes || propagation) &&
+        mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change) < 0)
+        return -1;
+    return g_steal_fd(&tree);
+}
+
+gboolean tree_attach(int tree, int dir, const char *path)
+{
+    return move_mount(tree, "", dir, path, MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) == 0;
+}
+
+gboolean tree_bind(int from_dir, const char *from, int to_dir, const char *to, guint64 attributes)
+{
+    auto_fd tree = tree_clone(from_dir, from, attributes, 0);
+    return tree >= 0 && tree_attach(tree, to_dir, to);
+}
+
+guint64 mount_id(int dir, const char *path)
+{
+    struct statx status;
+    return statx(dir, path, AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_MNT_ID, &status) == 0 ? status.stx_mnt_id : 0;
+}
+
+gboolean is_mount_root(int fd)
+{
+    struct statx status;
+    return statx(fd, "", AT_EMPTY_PATH, 0, &status) == 0 && (status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
+}
+
+/* The folder `path` of the skeleton's own file system, writable, or -1. */
+static int open_writable(const Skeleton *skeleton, int dir, const char *path)
+{
+    struct stat seen, own;
+    if (fstat(dir, &seen) < 0 || fstat(skeleton->writable, &own) < 0 || seen.st_dev != own.st_dev) {
+        errno = ENOENT;
+        return -1;
+    }
+    return open_no_links(skeleton->writable, path, O_PATH | O_DIRECTORY);
+}
+
+static gboolean make_entry(const Skeleton *skeleton, int dir, const char *dir_path, const char *name, gboolean folder)
+{
+    auto_fd writable = open_writable(skeleton, dir, dir_path);
+    return writable >= 0 && (folder ? mkdirat(writable, name, 0755) : mknodat(writable, name, S_IFREG | 0644, 0)) == 0 &&
+           fchownat(writable, name, skeleton->uid, skeleton->gid, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+int skeleton_mount_point(const Skeleton *skeleton, const char *path, gboolean folder)
+{
+    g_auto(GStrv) names = g_strsplit(path + 1, "/", -1);
+    g_autoptr(GString) walked = g_string_new(".");
+    auto_fd dir = open_no_links(skeleton->root, "", O_PATH);
+    for (char **name = names; *name && dir >= 0; name++) {
+        gboolean want_folder = folder || name[1];
+        int flags = O_PATH | (want_folder ? O_DIRECTORY : 0);
+        int next = open_no_links(dir, *name, flags);
+        if (next < 0 && errno == ENOENT && make_entry(skeleton, dir, walked->str, *name, want_folder))
+            next = open_no_links(dir, *name, flags);
+        g_string_append_printf(walked, "/%s", *name);
+        close_fd(&dir);
+        dir = next;
+    }
+    return g_steal_fd(&dir);
+}
+
+void skeleton_remove_mount_point(const Skeleton *skeleton, const char *path)
+{
+    g_autofree char *parent = g_path_get_dirname(path + 1);
+    const char *name = strrchr(path, '/') + 1;
+    auto_fd dir = open_no_links(skeleton->writable, parent, O_PATH | O_DIRECTORY);
+    struct stat status;
+    if (dir >= 0 && fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && (S_ISDIR(status.st_mode) || status.st_size == 0))
+        unlinkat(dir, name, S_ISDIR(status.st_mode) ? AT_REMOVEDIR : 0);
+}
+
+gboolean make_device_folder(int parent, const char *path)
+{
+    static const char *const links[][2] = {
+        {"ptmx", "pts/ptmx"},          {"fd", "/proc/self/fd"},       {"stdin", "/proc/self/fd/0"},
+        {"stdout", "/proc/self/fd/1"}, {"stderr", "/proc/self/fd/2"},
+    };
+    auto_fd dir = mkdirat(parent, path, 0755) == 0 ? openat(parent, path, O_PATH | O_CLOEXEC) : -1;
+    for (gsize i = 0; dir >= 0 && i < G_N_ELEMENTS(links); i++)
+        if (symlinkat(links[i][1], dir, links[i][0]) < 0)
+            return FALSE;
+    return dir >= 0 && mkdirat(dir, "pts", 0755) == 0 && mkdirat(dir, "shm", 0755) == 0;
+}

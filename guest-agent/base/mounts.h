@@ -1,0 +1,41 @@
+/* Bind mounts by descriptor, for the view on the host and for the root inside a sandbox. */
+#pragma once
+
+#include "base/base.h"
+
+#include <sys/mount.h>
+
+#define MOUNT_PLAIN (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
+#define MOUNT_READ_ONLY (MOUNT_PLAIN | MOUNT_ATTR_RDONLY)
+
+/*
+ * A detached copy of the tree at `path` ("" for `dir` itself; a final link is not followed), with
+ * `attributes` added. Flags are set before a tree is attached, because only attaching propagates.
+ * `propagation` is an MS_ flag, or 0 to keep the original's. Returns -1 with errno set.
+ */
+int tree_clone(int dir, const char *path, guint64 attributes, guint64 propagation);
+gboolean tree_attach(int tree, int dir, const char *path);
+/* tree_clone(), then tree_attach(). */
+gboolean tree_bind(int from_dir, const char *from, int to_dir, const char *to, guint64 attributes);
+/* 0 when there is no such file. */
+guint64 mount_id(int dir, const char *path);
+gboolean is_mount_root(int fd);
+
+/* A read-only tmpfs, with a second, writable mount of it through which mount points are made. */
+typedef struct {
+    int root, writable;
+    uid_t uid; /* of what is made */
+    gid_t gid;
+} Skeleton;
+
+/*
+ * Opens the absolute `path` below the skeleton's root, following no link, and makes what is missing of it.
+ * Nothing is ever made on another file system, which would be a user's. Returns -1 with errno set.
+ */
+int skeleton_mount_point(const Skeleton *skeleton, const char *path, gboolean folder);
+/* Removes a mount point that is free again, if it is the skeleton's own and empty. */
+void skeleton_remove_mount_point(const Skeleton *skeleton, const char *path);
+
+/* Makes a /dev with its links and mount points, for the caller to put DEVICE_NAMES in. */
+gboolean make_device_folder(int parent, const char *path);
+#define DEVICE_NAMES {"null", "zero", "full", "random", "urandom", "tty"}

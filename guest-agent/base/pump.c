@@ -1,0 +1,158 @@
+#include "base/pump.h"
+
+#include "base/watch.h"
+
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#define BUFFER_SIZE ((gsize)128 * 1024)
+#define DEFAULT_PIPE_SIZE (64 * 1024)
+#define BULK_PIPE_SIZE (1024 * 1024)
+
+struct Pump {
+    int source, sink;
+    Watch *readable, *writable;
+    PumpDone done;
+    gpointer data;
+    gboolean splicing, enlarged, finishing;
+    gsize budget; /* while finishing: what may still be delivered */
+    char *buffer;
+    gsize start, end;
+};
+
+static mode_t file_type(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 ? status.st_mode & S_IFMT : 0;
+}
+
+void pump_free(Pump *pump)
+{
+    watch_clear(&pump->readable);
+    watch_clear(&pump->writable);
+    close_fd(&pump->source);
+    close_fd(&pump->sink);
+    g_free(pump->buffer);
+    g_free(pump);
+}
+
+static void end_pump(Pump *pump, int failure)
+{
+    if (pump->done)
+        pump->done(pump, pump->sink, failure, pump->data);
+    pump_free(pump);
+}
+
+static void start_discarding(Pump *pump)
+{
+    watch_clear(&pump->writable);
+    close_fd(&pump->sink);
+    pump->splicing = pump->finishing = FALSE;
+    watch_set(pump->readable, G_IO_IN);
+}
+
+static void wait_for(Pump *pump, gboolean sink)
+{
+    watch_set(pump->readable, sink ? 0 : G_IO_IN);
+    if (pump->writable)
+        watch_set(pump->writable, sink ? G_IO_OUT : 0);
+}
+
+/* Large pipes count against a per-user quota, so only a stream that fills a small one gets them. */
+static void enlarge_pipes(Pump *pump)
+{
+    pump->enlarged = TRUE;
+    fcntl(pump->source, F_SETPIPE_SZ, BULK_PIPE_SIZE);
+    fcntl(pump->sink, F_SETPIPE_SZ, BULK_PIPE_SIZE);
+}
+
+static ssize_t take_from_source(Pump *pump)
+{
+    gsize most = pump->finishing ? pump->budget : G_MAXINT;
+    if (pump->splicing)
+        return splice(pump->source, NULL, pump->sink, NULL, most, SPLICE_F_NONBLOCK);
+    if (!pump->buffer)
+        pump->buffer = g_malloc(BUFFER_SIZE);
+    ssize_t count = read(pump->source, pump->buffer, MIN(most, BUFFER_SIZE));
+    pump->start = 0;
+    pump->end = count > 0 && pump->sink >= 0 ? (gsize)count : 0;
+    return count;
+}
+
+/* FALSE when the pump must wait for its sink, or has ended. */
+static gboolean empty_buffer(Pump *pump)
+{
+    while (pump->start < pump->end) {
+        ssize_t count = write(pump->sink, pump->buffer + pump->start, pump->end - pump->start);
+        if (count >= 0) {
+            pump->start += (gsize)count;
+        } else if (errno == EAGAIN) {
+            wait_for(pump, TRUE);
+            return FALSE;
+        } else if (errno != EINTR) {
+            end_pump(pump, errno);
+            return FALSE;
+        }
+    }
+    return TRUE;
+}
+
+static void on_source_readable(gpointer data)
+{
+    Pump *pump = data;
+    do {
+        if (pump->finishing && pump->budget == 0) {
+            start_discarding(pump);
+            return;
+        }
+        ssize_t count = take_from_source(pump);
+        if (count < 0 && (errno == EAGAIN || errno == EINTR)) {
+            if (pump->splicing)
+                wait_for(pump, TRUE);
+            else if (pump->finishing)
+                start_discarding(pump);
+            return;
+        }
+        if (count <= 0) {
+            end_pump(pump, count < 0 && pump->splicing ? errno : 0);
+            return;
+        }
+        if (count >= DEFAULT_PIPE_SIZE / 2 && !pump->enlarged)
+            enlarge_pipes(pump);
+        if (pump->finishing)
+            pump->budget -= (gsize)count;
+    } while (empty_buffer(pump) && pump->finishing);
+}
+
+static void on_sink_writable(gpointer data)
+{
+    Pump *pump = data;
+    if (!empty_buffer(pump))
+        return;
+    wait_for(pump, FALSE);
+    if (pump->finishing)
+        on_source_readable(pump);
+}
+
+Pump *pump_new(int source, int sink, PumpDone done, gpointer data)
+{
+    Pump *pump = g_new(Pump, 1);
+    *pump = (Pump){.source = source, .sink = sink, .done = done, .data = data};
+    /* Never into a file: splice does not lock the offset, which other writers of that file may share. */
+    pump->splicing = file_type(source) == S_IFIFO && file_type(sink) == S_IFIFO;
+    pump->readable = watch_new(source, G_IO_IN, on_source_readable, pump);
+    pump->writable = watch_new(sink, 0, on_sink_writable, pump);
+    return pump;
+}
+
+void pump_finish(Pump *pump)
+{
+    /* A terminal does not count what is still in the kernel's input queue, which is smaller than this. */
+    int held = BUFFER_SIZE;
+    if (file_type(pump->source) == S_IFIFO)
+        ioctl(pump->source, FIONREAD, &held);
+    pump->budget = (gsize)held;
+    pump->finishing = TRUE;
+    pump->done = NULL;
+    on_sink_writable(pump);
+}

@@ -1,0 +1,49 @@
+#include "agent.h"
+
+#include "filters.h"
+
+#include <grp.h>
+#include <linux/capability.h>
+#include <linux/landlock.h>
+
+/* Newer than many kernels' headers. */
+#define ACCESS_RESOLVE_UNIX (1ULL << 16)
+
+static gboolean drop_privileges(const Setup *setup)
+{
+    for (int capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0;)
+        capability++;
+    if (errno != EINVAL)
+        return FALSE;
+    /* Only a guest's agent is another user than its commands. */
+    if ((getuid() != setup->uid || getgid() != setup->gid) &&
+        (setgroups(0, NULL) < 0 || setresgid(setup->gid, setup->gid, setup->gid) < 0 ||
+         setresuid(setup->uid, setup->uid, setup->uid) < 0))
+        return FALSE;
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    return syscall(SYS_capset, &header, none) == 0 && prctl(PR_SET_DUMPABLE, 0) == 0;
+}
+
+/* Commands may then connect only to Unix sockets that their own scope made, not to the host's in a share. */
+static gboolean restrict_unix_sockets(void)
+{
+    if (syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) < LANDLOCK_ABI_WITH_SOCKETS)
+        return TRUE;
+    /* Any ruleset forbids moving files between folders unless it grants that. */
+    struct landlock_ruleset_attr handled = {.handled_access_fs = ACCESS_RESOLVE_UNIX | LANDLOCK_ACCESS_FS_REFER};
+    auto_fd ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
+    auto_fd root = open("/", O_PATH | O_CLOEXEC);
+    struct landlock_path_beneath_attr moves = {.allowed_access = LANDLOCK_ACCESS_FS_REFER, .parent_fd = root};
+    return syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &moves, 0) == 0 &&
+           syscall(SYS_landlock_restrict_self, ruleset, 0) == 0;
+}
+
+gboolean confine(const Setup *setup, GError **error)
+{
+    if (!drop_privileges(setup))
+        return fail_errno(error, "cannot drop privileges");
+    if (filter_install(&command_filter, 0) < 0)
+        return fail_errno(error, "cannot install the seccomp filter");
+    return restrict_unix_sockets() || fail_errno(error, "cannot restrict Unix sockets");
+}

@@ -1,0 +1,156 @@
+/* Turns a bare kernel into what bubblewrap hands over on the other backend: a view, /proc and a channel. */
+#include "agent.h"
+
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include <linux/vm_sockets.h>
+
+#define ANSWER_DEADLINE_MS 60000
+#define GUEST_FILE_LIMIT 1048576
+/* More than a guest looks up in a millisecond. */
+#define INODES_PER_MS 100
+/* The agent and its runner. */
+#define OWN_PROCESSES 2
+
+static void enter_stage(const char *name)
+{
+    fprintf(stderr, GUEST_STAGE_PREFIX "%s\n", name);
+}
+
+static gboolean mount_at(const char *source, const char *path, const char *type, unsigned long flags, GError **error)
+{
+    return (g_mkdir_with_parents(path, 0755) == 0 && mount(source, path, type, flags | MS_NOSUID, NULL) == 0) ||
+           fail_errno(error, "cannot mount %s", path);
+}
+
+/* The image lists, for each group, its modules after those that they need. */
+static gboolean load_modules(const char *group, GError **error)
+{
+    g_autofree char *list_path = g_strconcat("/modules/", group, ".list", NULL);
+    g_autofree char *list = NULL;
+    if (!g_file_get_contents(list_path, &list, NULL, error))
+        return FALSE;
+    g_auto(GStrv) paths = g_strsplit(g_strchomp(list), "\n", -1);
+    for (char **path = paths; *path; path++) {
+        auto_fd module = open(*path, O_RDONLY | O_CLOEXEC);
+        if (syscall(SYS_finit_module, module, "", 0) < 0 && errno != EEXIST)
+            return fail_errno(error, "cannot load %s", *path);
+    }
+    return TRUE;
+}
+
+static gboolean make_devices(GError **error)
+{
+    static const char *const names[] = DEVICE_NAMES;
+    if (!make_device_folder(AT_FDCWD, VIEW_PATH "/" VIEW_DEVICES))
+        return fail_errno(error, "cannot make /dev");
+    for (gsize i = 0; i < G_N_ELEMENTS(names); i++) {
+        g_autofree char *source = path_join("/dev", names[i]);
+        g_autofree char *copy = path_join(VIEW_PATH "/" VIEW_DEVICES, names[i]);
+        struct stat status;
+        if (stat(source, &status) < 0 || mknod(copy, S_IFCHR | 0666, status.st_rdev) < 0)
+            return fail_errno(error, "cannot make %s", source);
+    }
+    return TRUE;
+}
+
+static int connect_vsock(const char *port)
+{
+    struct sockaddr_vm host = {
+        .svm_family = AF_VSOCK, .svm_cid = VMADDR_CID_HOST, .svm_port = (guint32)g_ascii_strtoull(port, NULL, 10)};
+    auto_fd fd = socket(AF_VSOCK, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    return fd >= 0 && connect(fd, (struct sockaddr *)&host, sizeof host) == 0 ? g_steal_fd(&fd) : -1;
+}
+
+/* The port appears a moment after its driver has loaded. The host's deadline bounds the wait. */
+static int open_serial_port(void)
+{
+    for (;; g_usleep(1000)) {
+        g_autoptr(GDir) ports = g_dir_open("/sys/class/virtio-ports", 0, NULL);
+        const char *name = ports ? g_dir_read_name(ports) : NULL;
+        g_autofree char *path = name ? path_join("/dev", name) : NULL;
+        int fd = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
+        if (fd >= 0)
+            return fd;
+    }
+}
+
+static int connect_to_host(GError **error)
+{
+    g_autofree char *secret = NULL;
+    gsize size;
+    /* The kernel hands init its unknown parameters as the environment. */
+    const char *port = g_getenv("berth_vsock_port");
+    if (!load_modules(port ? "vsock" : "serial", error) ||
+        !g_file_get_contents(VIEW_PATH "/" VIEW_EXPORT "/" EXPORT_SECRET, &secret, &size, error))
+        return -1;
+    auto_fd fd = port ? connect_vsock(port) : open_serial_port();
+    if (fd < 0) {
+        set_errno_error(error, "cannot connect to the host");
+        return -1;
+    }
+    if (size != 2 * SECRET_HALF_SIZE || !write_all(fd, secret, SECRET_HALF_SIZE) ||
+        !secret_expect(fd, (guint8 *)secret + SECRET_HALF_SIZE, ANSWER_DEADLINE_MS)) {
+        g_set_error(error, BERTH_ERROR, BERTH_ERROR_PROTOCOL, "the host did not prove the secret");
+        return -1;
+    }
+    return g_steal_fd(&fd);
+}
+
+int guest_boot(GError **error)
+{
+    umask(0);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){GUEST_FILE_LIMIT, GUEST_FILE_LIMIT});
+    enter_stage("loading drivers");
+    if (!mount_at("proc", "/proc", "proc", 0, error) || !mount_at("sysfs", "/sys", "sysfs", 0, error) ||
+        !mount_at("devtmpfs", "/dev", "devtmpfs", 0, error) || !load_modules("base", error))
+        return -1;
+    enter_stage("mounting the view");
+    if (!mount_at(VIEW_SYSTEM, VIEW_PATH "/" VIEW_SYSTEM, "virtiofs", MS_RDONLY | MS_NODEV, error) ||
+        !mount_at(VIEW_EXPORT, VIEW_PATH "/" VIEW_EXPORT, "virtiofs", MS_NODEV, error) || !make_devices(error))
+        return -1;
+    enter_stage("connecting to the host");
+    return connect_to_host(error);
+}
+
+typedef struct {
+    guint most;
+    int count, drop;
+} InodeBudget;
+
+/* The guest keeps what it has seen of the system folders, and virtiofsd a descriptor for each. */
+static gboolean trim_inodes(gpointer data)
+{
+    const InodeBudget *budget = data;
+    char text[64] = "";
+    /* The second number is that of the unused entries. */
+    const char *unused = pread(budget->count, text, sizeof text - 1, 0) > 0 ? strchr(text, '\t') : NULL;
+    if (unused && g_ascii_strtoull(unused, NULL, 10) > budget->most)
+        g_warn_if_fail(pwrite(budget->drop, "2", 1, 0) == 1);
+    return G_SOURCE_CONTINUE;
+}
+
+static gboolean limit_processes(guint most, GError **error)
+{
+    g_autofree char *limit = g_strdup_printf("%u", most + OWN_PROCESSES);
+    return mount_at("cgroup2", "/cgroup", "cgroup2", 0, error) &&
+           write_control_file("/cgroup/cgroup.subtree_control", "+pids", error) &&
+           (mkdir("/cgroup/workspace", 0755) == 0 || fail_errno(error, "cannot make a cgroup")) &&
+           write_control_file("/cgroup/workspace/pids.max", limit, error) &&
+           write_control_file("/cgroup/workspace/cgroup.procs", "0", error);
+}
+
+gboolean guest_configure(const Setup *setup, GError **error)
+{
+    if (setup->max_cached_inodes) {
+        InodeBudget *budget = g_new(InodeBudget, 1);
+        *budget = (InodeBudget){setup->max_cached_inodes / 2, open("/proc/sys/fs/dentry-state", O_RDONLY | O_CLOEXEC),
+                                open("/proc/sys/vm/drop_caches", O_WRONLY | O_CLOEXEC)};
+        g_timeout_add_full(G_PRIORITY_DEFAULT, budget->most / INODES_PER_MS, trim_inodes, budget, g_free);
+    }
+    if (sethostname(SANDBOX_HOSTNAME, strlen(SANDBOX_HOSTNAME)) < 0)
+        return fail_errno(error, "cannot set the host name");
+    return loopback_up(error) && (!setup->max_processes || limit_processes(setup->max_processes, error));
+}

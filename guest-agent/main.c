@@ -1,0 +1,188 @@
+#include "agent.h"
+
+#include "base/watch.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <time.h>
+
+typedef struct Agent Agent;
+
+typedef struct {
+    Agent *agent;
+    guint32 command; /* the request that a private scope exists for */
+    pid_t pid;
+    Link *link;
+} Scope;
+
+struct Agent {
+    gboolean in_guest;
+    Link *host;
+    Setup *setup;
+    Root *root;
+    Scope *own_scope;
+    GHashTable *private_scopes; /* by command */
+};
+
+G_NORETURN static void die(const char *reason)
+{
+    fprintf(stderr, "berth-agent: %s\n", reason);
+    exit(EXIT_FAILURE);
+}
+
+/* Returns once everything in the scope is dead: the kernel reaps a namespace before its PID 1. */
+static void scope_free(gpointer data)
+{
+    Scope *scope = data;
+    kill(scope->pid, SIGKILL);
+    waitpid(scope->pid, NULL, 0);
+    link_free(scope->link);
+    g_free(scope);
+}
+
+static void on_runner_message(Link *link, Message *message, gpointer data)
+{
+    const Scope *scope = data;
+    link_forward(scope->agent->host, message->id, message);
+}
+
+static void end_private_scope(Scope *scope)
+{
+    Agent *agent = scope->agent;
+    g_autoptr(GError) error = g_error_new(BERTH_ERROR, BERTH_ERROR_BROKEN, "the command's scope was ended");
+    link_answer(agent->host, scope->command, error);
+    g_hash_table_remove(agent->private_scopes, GUINT_TO_POINTER(scope->command));
+}
+
+static void on_runner_closed(Link *link, const GError *reason, gpointer data)
+{
+    Scope *scope = data;
+    if (scope == scope->agent->own_scope)
+        die("the runner of commands has ended");
+    end_private_scope(scope);
+}
+
+static Scope *scope_new(Agent *agent, guint32 id, const Command *command, GError **error)
+{
+    static const LinkHandlers handlers = {on_runner_message, on_runner_closed};
+    pid_t pid;
+    int fd = scope_start(agent->root, agent->setup, command, &pid, error);
+    if (fd < 0)
+        return NULL;
+    Scope *scope = g_new(Scope, 1);
+    *scope = (Scope){agent, id, pid, link_new(channel_new(fd, TRUE), &handlers, scope)};
+    return scope;
+}
+
+static gboolean mount_all(Agent *agent, const char *const *paths, GError **error)
+{
+    for (; *paths; paths++)
+        if (!root_mount(agent->root, *paths, error))
+            return FALSE;
+    return TRUE;
+}
+
+/* The runner gives the answer, so that success means that commands can run. */
+static void set_up(Agent *agent, Message *message)
+{
+    g_autoptr(GError) error = NULL;
+    agent->setup = record_unpack(&setup_type, message->body);
+    if ((agent->in_guest && !guest_configure(agent->setup, &error)) ||
+        !(agent->root = root_enter(agent->setup, &error)) ||
+        !mount_all(agent, (const char *const *)strings_get(agent->setup->mounts), &error) ||
+        !(agent->own_scope = scope_new(agent, 0, NULL, &error)))
+        die(error->message);
+    link_forward(agent->own_scope->link, message->id, message);
+}
+
+static void spawn(Agent *agent, Message *message)
+{
+    g_autoptr(GError) error = NULL;
+    Scope *scope = agent->own_scope;
+    if (g_variant_lookup(message->body, "scope", "u", NULL)) {
+        g_autoptr(Command) command = record_unpack(&command_type, message->body);
+        scope = scope_new(agent, message->id, command, &error);
+        if (scope)
+            g_hash_table_insert(agent->private_scopes, GUINT_TO_POINTER(message->id), scope);
+    }
+    if (scope)
+        link_forward(scope->link, message->id, message);
+    else
+        link_answer(agent->host, message->id, error);
+}
+
+static gboolean release(Agent *agent, GVariant *body, GError **error)
+{
+    const char *path;
+    gboolean force;
+    g_variant_get(body, "(^&ayb)", &path, &force);
+    g_autoptr(GList) scopes = g_hash_table_get_values(agent->private_scopes);
+    if (scopes && !force)
+        return fail(error, BERTH_ERROR_BUSY, "%s is held by a command that runs with a grant; --force ends it", path);
+    for (GList *item = scopes; item; item = item->next)
+        end_private_scope(item->data);
+    return release_share(agent->root, path, force, error);
+}
+
+static void set_clock(gint64 microseconds)
+{
+    struct timespec now = {microseconds / G_USEC_PER_SEC, microseconds % G_USEC_PER_SEC * 1000};
+    clock_settime(CLOCK_REALTIME, &now);
+}
+
+static void on_host_message(Link *link, Message *message, gpointer data)
+{
+    Agent *agent = data;
+    g_autoptr(GError) error = NULL;
+    Scope *scope = g_hash_table_lookup(agent->private_scopes, GUINT_TO_POINTER(message->id));
+    if (message->type == MSG_SET_CLOCK) {
+        if (agent->in_guest)
+            set_clock(g_variant_get_int64(message->body));
+    } else if (!agent->setup) {
+        set_up(agent, message);
+    } else if (message->type == MSG_SPAWN) {
+        spawn(agent, message);
+    } else if (message->type == MSG_MOUNT) {
+        g_autofree const char **paths = g_variant_get_bytestring_array(message->body, NULL);
+        mount_all(agent, paths, &error);
+        link_answer(link, message->id, error);
+    } else if (message->type == MSG_RELEASE) {
+        release(agent, message->body, &error);
+        link_answer(link, message->id, error);
+    } else if (message->type == MSG_FORGET && scope) {
+        end_private_scope(scope);
+    } else {
+        if (message->type == MSG_SHUTDOWN)
+            g_hash_table_remove_all(agent->private_scopes);
+        link_forward((scope ? scope : agent->own_scope)->link, message->id, message);
+    }
+}
+
+static void on_host_closed(Link *link, const GError *reason, gpointer data)
+{
+    die(reason->message);
+}
+
+int main(int argc, char **argv)
+{
+    static const LinkHandlers handlers = {on_host_message, on_host_closed};
+    if (getpid() != 1)
+        die("this program is the init of a berth sandbox, and runs nowhere else");
+    /* Or commands could read its memory and descriptors through /proc. Runners inherit this. */
+    prctl(PR_SET_DUMPABLE, 0);
+    signal(SIGPIPE, SIG_IGN);
+
+    g_autoptr(GError) error = NULL;
+    Agent agent = {
+        .in_guest = g_str_equal(argv[0], "/init"),
+        .private_scopes = g_hash_table_new_full(NULL, NULL, NULL, scope_free),
+    };
+    int fd = agent.in_guest ? guest_boot(&error) : INHERITED_FD;
+    if (fd < 0)
+        die(error->message);
+    raise_file_limit();
+    agent.host = link_new(channel_new(fd, !agent.in_guest), &handlers, &agent);
+    for (;;)
+        g_main_context_iteration(NULL, TRUE);
+}

@@ -1,0 +1,30 @@
+# Shared with the host.
+base_sources = files(
+  'base/base.c',
+  'base/mounts.c',
+  'base/pump.c',
+  'base/watch.c',
+  'wire/channel.c',
+  'wire/link.c',
+  'wire/protocol.c',
+  'wire/record.c',
+  'wire/streams.c',
+)
+
+agent_sources = files(
+  'confine.c',
+  'guest.c',
+  'holders.c',
+  'main.c',
+  'processes.c',
+  'root.c',
+  'runner.c',
+  'scope.c',
+  'spawn.c',
+)
+
+# GLib refers to the user database, which a static program cannot load. The agent never asks it.
+static_link_args = []
+foreach name : ['getpwuid', 'getpwuid_r', 'getpwnam_r']
+  static_link_args += '-Wl,--defsym=@0@=abort'.format(name)
+endforeach

@@ -1,0 +1,165 @@
+#include "agent.h"
+
+#define NEW_ROOT "/root"
+
+typedef struct {
+    int parent; /* commands can rename the folders above a share in /tmp */
+    char *name;
+    guint64 underneath;
+} MountPoint;
+
+struct Root {
+    Skeleton skeleton;
+    int export;
+    uid_t uid;
+    gid_t gid;
+    GHashTable *mounted; /* path to MountPoint */
+};
+
+static void mount_point_free(gpointer data)
+{
+    MountPoint *point = data;
+    close_fd(&point->parent);
+    g_free(point->name);
+    g_free(point);
+}
+
+static gboolean make_folder(const char *path, mode_t mode)
+{
+    return mkdir(path, mode) == 0;
+}
+
+/* Relative to the new root, which is the working directory. */
+static gboolean add_system(GError **error)
+{
+    g_autoptr(GDir) entries = g_dir_open(VIEW_PATH "/" VIEW_SYSTEM, 0, error);
+    for (const char *name; entries && (name = g_dir_read_name(entries));) {
+        g_autofree char *source = path_join(VIEW_PATH "/" VIEW_SYSTEM, name);
+        g_autofree char *target = g_file_read_link(source, NULL);
+        if (target ? symlink(target, name) < 0
+                   : !make_folder(name, 0755) || mount(source, name, NULL, MS_BIND | MS_REC, NULL) < 0)
+            return fail_errno(error, "cannot set up /%s", name);
+    }
+    return entries != NULL;
+}
+
+static gboolean add_devices(GError **error)
+{
+    if (!make_folder("dev", 0755) || mount(VIEW_PATH "/" VIEW_DEVICES, "dev", NULL, MS_BIND | MS_REC, NULL) < 0 ||
+        mount("devpts", "dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "newinstance,ptmxmode=0666,mode=620") < 0)
+        return fail_errno(error, "cannot set up /dev");
+    return TRUE;
+}
+
+/* The folders that commands may write to are writable mounts of the tmpfs that is otherwise read-only. */
+static gboolean add_scratch(const Root *root, GError **error)
+{
+    static const struct {
+        const char *source, *path;
+        mode_t mode;
+    } folders[] = {
+        {"tmp", "tmp", 01777},
+        {"var/tmp", "var/tmp", 01777},
+        {"run/shm", "dev/shm", 01777},
+        {&SANDBOX_HOME[1], &SANDBOX_HOME[1], 0700},
+    };
+    if (!make_folder("proc", 0555) || !make_folder("var", 0755) || !make_folder("run", 0755) || !make_folder("home", 0755))
+        return fail_errno(error, "cannot set up the root folder");
+    for (gsize i = 0; i < G_N_ELEMENTS(folders); i++)
+        if (!make_folder(folders[i].source, folders[i].mode) ||
+            mount(folders[i].source, folders[i].path, NULL, MS_BIND, NULL) < 0)
+            return fail_errno(error, "cannot set up /%s", folders[i].path);
+    return chown(&SANDBOX_HOME[1], root->uid, root->gid) == 0 || fail_errno(error, "cannot set up HOME");
+}
+
+/* pivot_root() is refused on an initramfs. A move over the old root hides it just as well. */
+static gboolean switch_root(Root *root, GError **error)
+{
+    struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
+    if (mount_setattr(AT_FDCWD, ".", 0, &read_only, sizeof read_only) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 ||
+        chroot(".") < 0 || (root->skeleton.root = open("/", O_PATH | O_CLOEXEC)) < 0)
+        return fail_errno(error, "cannot enter the sandbox's root");
+    return TRUE;
+}
+
+static gboolean start_root(Root *root, GError **error)
+{
+    if ((root->export = open(VIEW_PATH "/" VIEW_EXPORT, O_PATH | O_CLOEXEC)) < 0 ||
+        (!make_folder(NEW_ROOT, 0755) && errno != EEXIST) ||
+        mount("tmpfs", NEW_ROOT, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755") < 0 || chdir(NEW_ROOT) < 0 ||
+        (root->skeleton.writable = tree_clone(AT_FDCWD, ".", 0, 0)) < 0)
+        return fail_errno(error, "cannot make the sandbox's root");
+    return TRUE;
+}
+
+Root *root_enter(const Setup *setup, GError **error)
+{
+    g_autofree Root *root = g_new(Root, 1);
+    *root = (Root){.uid = setup->uid, .gid = setup->gid};
+    umask(0);
+    if (!start_root(root, error) || !add_system(error) || !add_devices(error) || !add_scratch(root, error) ||
+        !switch_root(root, error))
+        return NULL;
+    root->skeleton.uid = setup->uid;
+    root->skeleton.gid = setup->gid;
+    root->mounted = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, mount_point_free);
+    return g_steal_pointer(&root);
+}
+
+int root_clone_share(Root *root, const char *prefix, const char *path, GError **error)
+{
+    g_autofree char *source = g_strconcat(".", prefix, path, NULL);
+    int tree = tree_clone(root->export, source, MOUNT_PLAIN, 0);
+    if (tree < 0)
+        set_errno_error(error, "cannot reach the share %s", path);
+    return tree;
+}
+
+gboolean root_make_mount_point(Root *root, int tree, const char *path, GError **error)
+{
+    struct stat status;
+    auto_fd point = fstat(tree, &status) < 0 ? -1 : skeleton_mount_point(&root->skeleton, path, S_ISDIR(status.st_mode));
+    return point >= 0 || fail_errno(error, "cannot make a mount point at %s (choose another path with SRC:DST)", path);
+}
+
+gboolean root_attach(int tree, const char *path, GError **error)
+{
+    auto_fd point = open_no_links(AT_FDCWD, path, O_PATH);
+    return (point >= 0 && tree_attach(tree, point, "")) || fail_errno(error, "cannot mount %s", path);
+}
+
+gboolean root_mount(Root *root, const char *path, GError **error)
+{
+    auto_fd tree = root_clone_share(root, EXPORT_SHARES, path, error);
+    struct stat status;
+    /* The host has replaced a shared file, and nothing can be mounted on a deleted one. */
+    if (tree >= 0 && fstat(tree, &status) == 0 && !S_ISDIR(status.st_mode))
+        root_unmount(root, path);
+    if (tree < 0 || !root_make_mount_point(root, tree, path, error))
+        return FALSE;
+    if (!g_hash_table_contains(root->mounted, path)) {
+        g_autofree char *parent = g_path_get_dirname(path);
+        MountPoint *point = g_new(MountPoint, 1);
+        *point = (MountPoint){open_no_links(AT_FDCWD, parent, O_PATH), g_path_get_basename(path), mount_id(AT_FDCWD, path)};
+        g_hash_table_insert(root->mounted, g_strdup(path), point);
+    }
+    return root_attach(tree, path, error);
+}
+
+void root_unmount(Root *root, const char *path)
+{
+    GHashTableIter iter;
+    gpointer key, value;
+    g_hash_table_iter_init(&iter, root->mounted);
+    while (g_hash_table_iter_next(&iter, &key, &value)) {
+        const MountPoint *point = value;
+        if (!path_below(key, path))
+            continue;
+        /* A share whose mode was loosened lies on top of its older self. */
+        while (mount_id(point->parent, point->name) != point->underneath && fchdir(point->parent) == 0 && umount2(point->name, MNT_DETACH | UMOUNT_NOFOLLOW) == 0)
+            continue;
+        skeleton_remove_mount_point(&root->skeleton, key);
+        g_hash_table_iter_remove(&iter);
+    }
+    g_warn_if_fail(fchdir(root->skeleton.root) == 0);
+}

@@ -1,0 +1,198 @@
+/* PID 1 of a scope: starts its commands, carries their streams, signals and reaps them. */
+#include "agent.h"
+
+#include "base/pump.h"
+#include "base/watch.h"
+
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+#include <termios.h>
+
+#define SHUTDOWN_GRACE_MS 2000
+
+typedef struct {
+    guint32 id;
+    pid_t pid;
+    CommandFlags flags;
+    int terminal;
+    Pump *pumps[3];
+    guint64 oom_kills_before;
+} Job;
+
+typedef struct {
+    Link *link;
+    int signals;
+    GPtrArray *jobs;
+    guint32 shutdown_request;
+} Runner;
+
+static guint64 count_oom_kills(const Job *job)
+{
+    return job->flags & COMMAND_WATCH_MEMORY ? read_counter("/proc/vmstat", "oom_kill ") : 0;
+}
+
+static void on_pump_done(Pump *pump, int sink, int failure, gpointer data)
+{
+    Job *job = data;
+    struct termios modes;
+    /* A terminal has no end of file. The first key hands over an unfinished line, the second ends the input. */
+    if (pump == job->pumps[STDIN_FILENO] && !failure && tcgetattr(sink, &modes) == 0)
+        write_all(sink, (cc_t[]){modes.c_cc[VEOF], modes.c_cc[VEOF]}, 2);
+    /* Nobody reads the terminal any more, as when its window is closed. */
+    if (pump == job->pumps[STDOUT_FILENO] && failure && job->terminal >= 0)
+        kill(-job->pid, SIGHUP);
+    for (int fd = 0; fd < 3; fd++)
+        if (job->pumps[fd] == pump)
+            job->pumps[fd] = NULL;
+}
+
+static void start_job(Runner *runner, Message *message)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Command) command = record_unpack(&command_type, message->body);
+    Job *job = g_new(Job, 1);
+    *job = (Job){.id = message->id, .flags = command->flags, .terminal = -1};
+    job->oom_kills_before = count_oom_kills(job);
+    Child child;
+    if (!spawn_command(command, &child, &error)) {
+        link_answer(runner->link, message->id, error);
+        g_free(job);
+        return;
+    }
+    job->pid = child.pid;
+    if (command->flags & COMMAND_TERMINAL)
+        job->terminal = fcntl(child.stdio[STDIN_FILENO], F_DUPFD_CLOEXEC, 3);
+    for (int fd = 0; fd < 3 && child.stdio[fd] >= 0; fd++) {
+        int host_end = g_steal_fd(&message->fds[fd]);
+        set_nonblocking(host_end);
+        job->pumps[fd] = fd == STDIN_FILENO ? pump_new(host_end, child.stdio[fd], on_pump_done, job)
+                                            : pump_new(child.stdio[fd], host_end, on_pump_done, job);
+    }
+    g_ptr_array_add(runner->jobs, job);
+    if (command->flags & (COMMAND_DETACH | COMMAND_TERMINAL))
+        link_send(runner->link, MSG_STARTED, job->id, NULL);
+}
+
+static void finish_job(Runner *runner, Job *job, int status)
+{
+    gboolean killed = WIFSIGNALED(status);
+    int code = killed ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    /* A shell whose child was killed exits with the same code. */
+    ExitFlags flags = code == 128 + SIGKILL && count_oom_kills(job) > job->oom_kills_before ? EXIT_OUT_OF_MEMORY : 0;
+    if (job->flags & COMMAND_LAST)
+        for (kill(-1, SIGKILL); wait(NULL) > 0;)
+            continue;
+    g_clear_pointer(&job->pumps[STDIN_FILENO], pump_free);
+    g_clear_pointer(&job->pumps[STDOUT_FILENO], pump_finish);
+    g_clear_pointer(&job->pumps[STDERR_FILENO], pump_finish);
+    close_fd(&job->terminal);
+    link_send(runner->link, MSG_EXITED, job->id, g_variant_new("(yu)", code, flags));
+    g_ptr_array_remove_fast(runner->jobs, job);
+}
+
+static gboolean has_pid(gconstpointer job, gconstpointer pid)
+{
+    return ((const Job *)job)->pid == GPOINTER_TO_INT(pid);
+}
+
+static gboolean has_id(gconstpointer job, gconstpointer id)
+{
+    return ((const Job *)job)->id == GPOINTER_TO_UINT(id);
+}
+
+static Job *find_job(const Runner *runner, GEqualFunc matches, gconstpointer key)
+{
+    guint index;
+    return g_ptr_array_find_with_equal_func(runner->jobs, key, matches, &index) ? runner->jobs->pdata[index] : NULL;
+}
+
+static void reap(gpointer data)
+{
+    Runner *runner = data;
+    signals_next(runner->signals);
+    pid_t pid;
+    for (int status; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        Job *job = find_job(runner, has_pid, GINT_TO_POINTER(pid));
+        if (job)
+            finish_job(runner, job, status);
+    }
+    if (pid < 0 && runner->shutdown_request) {
+        link_answer(runner->link, runner->shutdown_request, NULL);
+        runner->shutdown_request = 0;
+    }
+}
+
+static gboolean kill_everything(gpointer unused)
+{
+    kill(-1, SIGKILL);
+    return G_SOURCE_REMOVE;
+}
+
+static void shut_down(Runner *runner, guint32 request)
+{
+    runner->shutdown_request = request;
+    kill(-1, SIGTERM);
+    /* An interactive shell ignores the first, and a stopped job hears neither. */
+    for (guint i = 0; i < runner->jobs->len; i++)
+        if (((Job *)runner->jobs->pdata[i])->terminal >= 0)
+            kill(((Job *)runner->jobs->pdata[i])->pid, SIGHUP);
+    kill(-1, SIGCONT);
+    g_autoptr(GSource) grace = g_timeout_source_new(SHUTDOWN_GRACE_MS);
+    g_source_set_callback(grace, kill_everything, NULL, NULL);
+    g_source_attach(grace, g_main_context_get_thread_default());
+    reap(runner);
+}
+
+static void kill_if_in_session(int pid, int proc_dir, gpointer session)
+{
+    if (getsid(pid) == GPOINTER_TO_INT(session))
+        kill(pid, SIGKILL);
+}
+
+static void signal_job(const Job *job, int number)
+{
+    kill(-job->pid, number);
+    /* A shell with job control puts what it runs in other groups. */
+    if (number == SIGKILL)
+        processes_foreach(kill_if_in_session, GINT_TO_POINTER(job->pid));
+}
+
+static void on_message(Link *link, Message *message, gpointer data)
+{
+    Runner *runner = data;
+    const Job *job = find_job(runner, has_id, GUINT_TO_POINTER(message->id));
+    if (message->type == MSG_SETUP) {
+        link_answer(link, message->id, NULL);
+    } else if (message->type == MSG_SPAWN) {
+        start_job(runner, message);
+    } else if (message->type == MSG_SHUTDOWN) {
+        shut_down(runner, message->id);
+    } else if (job && message->type == MSG_SIGNAL) {
+        signal_job(job, g_variant_get_int32(message->body));
+    } else if (job && message->type == MSG_FORGET) {
+        signal_job(job, SIGKILL);
+    } else if (job && message->type == MSG_RESIZE) {
+        struct winsize size = {0};
+        g_variant_get(message->body, "(qq)", &size.ws_row, &size.ws_col);
+        ioctl(job->terminal, TIOCSWINSZ, &size);
+    }
+}
+
+static void on_closed(Link *link, const GError *reason, gpointer data)
+{
+    _exit(EXIT_SUCCESS);
+}
+
+void runner_serve(int fd)
+{
+    static const LinkHandlers handlers = {on_message, on_closed};
+    /* The default context is the agent's, and its descriptors are closed. */
+    GMainContext *context = g_main_context_new();
+    g_main_context_push_thread_default(context);
+    Runner runner = {.signals = signals_open((int[]){SIGCHLD, 0}), .jobs = g_ptr_array_new_with_free_func(g_free)};
+    watch_new(runner.signals, G_IO_IN, reap, &runner);
+    runner.link = link_new(channel_new(fd, TRUE), &handlers, &runner);
+    for (;;)
+        g_main_context_iteration(context, TRUE);
+}

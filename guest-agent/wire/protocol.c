@@ -1,0 +1,99 @@
+#include "wire/protocol.h"
+
+#include <poll.h>
+
+#define MAX_ERROR_LENGTH 8192
+
+const char *message_body_type(MessageType type)
+{
+    static const char *const types[N_MESSAGE_TYPES] = {
+        [MSG_STREAM_OPEN] = "i",
+        [MSG_STREAM_CREDIT] = "u",
+        [MSG_HELLO] = "u",
+        [MSG_ERROR] = "(iay)",
+        [MSG_SPAWN] = "a{sv}",
+        [MSG_SIGNAL] = "i",
+        [MSG_RESIZE] = "(qq)",
+        [MSG_EXITED] = "(yu)",
+        [MSG_OPEN] = "a{sv}",
+        [MSG_NOTICE] = "(us)",
+        [MSG_RESULT] = "a{sv}",
+        [MSG_SHARE] = "(a{sv}b)",
+        [MSG_UNSHARE] = "(ayb)",
+        [MSG_HOLD_REVIEW] = "(ayb)",
+        [MSG_SETUP] = "a{sv}",
+        [MSG_MOUNT] = "aay",
+        [MSG_RELEASE] = "(ayb)",
+        [MSG_SET_CLOCK] = "x",
+        [MSG_VIEW_POPULATE] = "a{sv}",
+        [MSG_VIEW_LAUNCH] = "a{sv}",
+        [MSG_VIEW_ATTACH] = "a{sv}",
+        [MSG_VIEW_DETACH] = "ay",
+        [MSG_VIEW_REFRESH] = "a{sv}",
+    };
+    return types[type];
+}
+
+GVariant *error_to_body(const GError *error)
+{
+    return g_variant_new("(i^ay)", error->domain == BERTH_ERROR ? error->code : BERTH_ERROR_FAILED, error->message);
+}
+
+GError *error_from_body(GVariant *body)
+{
+    int code;
+    const char *text;
+    g_variant_get(body, "(i^&ay)", &code, &text);
+    return g_error_new(BERTH_ERROR, code, "%.*s", MAX_ERROR_LENGTH, text);
+}
+
+gboolean secret_expect(int fd, const guint8 *half, int timeout_ms)
+{
+    gint64 deadline = g_get_monotonic_time() / 1000 + timeout_ms;
+    guint8 heard[SECRET_HALF_SIZE];
+    for (gsize held = 0; held < sizeof heard;) {
+        struct pollfd wanted = {fd, POLLIN, 0};
+        gint64 left = deadline - g_get_monotonic_time() / 1000;
+        ssize_t count = poll(&wanted, 1, (int)MAX(left, 0)) > 0 ? read(fd, heard + held, sizeof heard - held) : 0;
+        if (count <= 0)
+            return FALSE;
+        held += (gsize)count;
+    }
+    guint8 difference = 0;
+    for (gsize i = 0; i < sizeof heard; i++)
+        difference |= heard[i] ^ half[i];
+    return difference == 0;
+}
+
+const RecordType setup_type = {
+    sizeof(Setup),
+    (const Field[]){
+        FIELD(Setup, uid, FIELD_UINT),
+        FIELD(Setup, gid, FIELD_UINT),
+        FIELD(Setup, mounts, FIELD_STRINGS),
+        FIELD(Setup, max_processes, FIELD_UINT),
+        FIELD(Setup, max_cached_inodes, FIELD_UINT),
+        {0},
+    },
+};
+
+const RecordType command_type = {
+    sizeof(Command),
+    (const Field[]){
+        FIELD(Command, argv, FIELD_STRINGS),
+        FIELD(Command, env, FIELD_STRINGS),
+        FIELD(Command, workdir, FIELD_STRING),
+        FIELD(Command, flags, FIELD_UINT),
+        FIELD(Command, rows, FIELD_UINT),
+        FIELD(Command, columns, FIELD_UINT),
+        FIELD(Command, umask, FIELD_UINT),
+        FIELD(Command, timeout_ms, FIELD_UINT64),
+        FIELD(Command, host_directory, FIELD_STRING),
+        FIELD(Command, host_path, FIELD_STRING),
+        FIELD(Command, allow_read, FIELD_STRINGS),
+        FIELD(Command, allow_write, FIELD_STRINGS),
+        FIELD(Command, scope, FIELD_UINT),
+        FIELD(Command, scope_mounts, FIELD_STRINGS),
+        {0},
+    },
+};

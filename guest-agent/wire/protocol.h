@@ -1,0 +1,133 @@
+/* Every message between berth's processes. A request is answered under its own id. */
+#pragma once
+
+#include "wire/record.h"
+
+typedef enum {
+    /*
+     * These keep their numbers and bodies in every release, so that a client can always learn that a keeper
+     * was started by another version.
+     */
+    MSG_STREAM_OPEN,
+    MSG_STREAM_DATA,
+    MSG_STREAM_CREDIT,
+    MSG_STREAM_END,
+    MSG_STREAM_STOP,
+    MSG_HELLO, /* client: its PROTOCOL_VERSION; answered only when it is refused */
+    MSG_ERROR,
+    MSG_DONE, /* from a client: a request for nothing but an answer */
+
+    /* Commands: from client to keeper to agent to runner, and back. */
+    MSG_SPAWN,   /* a Command, with stdin, stdout and, unless merged, stderr; none when detached */
+    MSG_STARTED, /* only for a command that is detached or has a terminal */
+    MSG_SIGNAL,
+    MSG_RESIZE,
+    MSG_EXITED,  /* exit status as a shell gives it, and ExitFlags */
+    MSG_FORGET,  /* the client has gone: end the command if it still runs, and its scope */
+
+    /* Between client and keeper. */
+    MSG_OPEN,    /* an Opening: the first request to a new keeper */
+    MSG_NOTICE,  /* BerthNotice and text */
+    MSG_RESULT,
+    MSG_DIAGNOSE,
+    MSG_SHARE,
+    MSG_UNSHARE,
+    MSG_HOLD_REVIEW, /* unmounts a share until the next message, so that its changes can be edited */
+
+    /* From keeper to agent. */
+    MSG_SETUP,   /* a Setup */
+    MSG_MOUNT,   /* paths of the view's shares to show inside */
+    MSG_RELEASE, /* a path, and whether to end its holders: afterwards nothing inside uses it */
+    MSG_SET_CLOCK,
+    MSG_SHUTDOWN,
+
+    /* From keeper to view helper. */
+    MSG_VIEW_POPULATE,
+    MSG_VIEW_LAUNCH,
+    MSG_VIEW_ATTACH,
+    MSG_VIEW_DETACH,
+    MSG_VIEW_REFRESH,
+    MSG_VIEW_OPEN,
+
+    N_MESSAGE_TYPES
+} MessageType;
+
+#define PROTOCOL_VERSION 1
+
+/* NULL for a message whose payload is raw bytes or nothing. */
+const char *message_body_type(MessageType type);
+
+GVariant *error_to_body(const GError *error);
+GError *error_from_body(GVariant *body);
+
+/* Where the agent finds the view, on every backend. */
+#define VIEW_PATH "/view"
+#define VIEW_SYSTEM "system"
+#define VIEW_DEVICES "dev"
+#define VIEW_EXPORT "export"
+#define EXPORT_SHARES "/shares"
+#define EXPORT_GRANTS "/grants"
+#define EXPORT_SECRET "secret"
+
+#define SANDBOX_HOME "/home/berth"
+#define SANDBOX_HOSTNAME "berth"
+
+/* The descriptor of its channel that a program is started with. */
+#define INHERITED_FD 3
+
+/* A guest says the first half of the per-boot secret, and the host answers with the second. */
+#define SECRET_HALF_SIZE 32
+/* Reads the peer's half. FALSE when it is wrong, or not there within the deadline. */
+gboolean secret_expect(int fd, const guint8 *half, int timeout_ms);
+/* Console lines by which a guest says how far it has come. */
+#define GUEST_STAGE_PREFIX "berth-agent: stage: "
+
+typedef struct {
+    guint uid, gid;
+    GPtrArray *mounts;
+    /* The rest is for a guest. */
+    guint max_processes;
+    guint max_cached_inodes; /* each costs virtiofsd a descriptor */
+} Setup;
+extern const RecordType setup_type;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Setup, record_free)
+
+typedef enum {
+    COMMAND_TERMINAL = 1 << 0,
+    COMMAND_MERGE_STDERR = 1 << 1,
+    COMMAND_DETACH = 1 << 2,
+    COMMAND_LAST = 1 << 3, /* everything else in its scope is dead before its exit is reported */
+    COMMAND_WATCH_MEMORY = 1 << 4,
+} CommandFlags;
+
+typedef enum {
+    EXIT_OUT_OF_MEMORY = 1 << 0,
+    EXIT_TIMED_OUT = 1 << 1,
+} ExitFlags;
+
+typedef struct {
+    GPtrArray *argv, *env;
+    char *workdir;
+    CommandFlags flags;
+    guint rows, columns, umask;
+
+    /* From a client, for the keeper alone. */
+    guint64 timeout_ms;
+    char *host_directory, *host_path;
+    GPtrArray *allow_read, *allow_write;
+
+    /*
+     * The scope. Scope 0 is the workspace's own. Any other has private mount, PID and network namespaces,
+     * and also shows `scope_mounts` from its part of the view's grants.
+     */
+    guint scope;
+    GPtrArray *scope_mounts;
+} Command;
+extern const RecordType command_type;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Command, record_free)
+
+/* How many descriptors come with it. */
+static inline guint command_stream_count(const Command *command)
+{
+    return command->flags & COMMAND_DETACH ? 0 : command->flags & COMMAND_MERGE_STDERR ? 2 : 3;
+}

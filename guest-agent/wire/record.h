@@ -1,0 +1,45 @@
+/* Structs to and from a{sv}, by table: the form of messages with many fields, and of stored state. */
+#pragma once
+
+#include "base/base.h"
+
+typedef enum {
+    FIELD_UINT,    /* guint, gboolean or an enum */
+    FIELD_UINT64,  /* guint64 */
+    FIELD_STRING,  /* char *, any bytes, or NULL */
+    FIELD_STRINGS, /* GPtrArray from strings_new() */
+    FIELD_RECORDS, /* GPtrArray of records of type `items` */
+} FieldKind;
+
+typedef struct RecordType RecordType;
+
+typedef struct {
+    const char *name;
+    gsize offset;
+    FieldKind kind;
+    const RecordType *items;
+} Field;
+
+struct RecordType {
+    gsize size;
+    const Field *fields; /* ends with a NULL name */
+};
+
+#define FIELD(type, member, ...) {.name = #member, .offset = offsetof(type, member), .kind = __VA_ARGS__}
+
+/* Zeroed, with empty lists. */
+gpointer record_new(const RecordType *type);
+void record_free(gpointer record);
+gpointer record_copy(gconstpointer record);
+/* Floating. Empty fields are left out. */
+GVariant *record_pack(gconstpointer record);
+/* A field that is absent, or of another type, stays empty. */
+gpointer record_unpack(const RecordType *type, GVariant *packed);
+
+/* For reports, which become JSON: adds `text` to an a{sv} as valid UTF-8, unless it is NULL. */
+void put_text(GVariantBuilder *object, const char *key, const char *text);
+
+/* Large tables are stored in GVariant's own form. A missing file gives the type's empty value. */
+GVariant *variant_load(const char *path, const char *type);
+/* Sinks `value`. */
+gboolean variant_save(const char *path, GVariant *value, GError **error);

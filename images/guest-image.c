@@ -1,0 +1,54 @@
+#include "guest-image.h"
+
+#include "workspace/places.h"
+
+#include <sys/wait.h>
+
+char *guest_image_path(const char *name)
+{
+    g_autofree char *path = g_build_filename(cache_folder(), GUEST_FOLDER, GUEST_CURRENT, name, NULL);
+    return path_resolve(path);
+}
+
+char *guest_initramfs_path(const char *kernel)
+{
+    g_autofree char *folder = g_path_get_dirname(kernel);
+    g_autofree char *agent = helper_path("berth-agent");
+    struct stat status = {0};
+    stat(agent, &status);
+    /* Not the mtime, which packages and the Nix store set to a constant. */
+    return g_strdup_printf("%s/" GUEST_INITRAMFS_PREFIX "%lx-%lx-%lx", folder, status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+}
+
+gboolean guest_image_is_ready(void)
+{
+    g_autofree char *kernel = guest_image_path(GUEST_KERNEL);
+    g_autofree char *initramfs = kernel ? guest_initramfs_path(kernel) : NULL;
+    return initramfs && access(initramfs, R_OK) == 0;
+}
+
+int guest_image_start_build(gboolean update, pid_t *pid, GError **error)
+{
+    g_autofree char *builder = helper_path("berth-image");
+    const char *argv[] = {builder, update ? "--update" : NULL, NULL};
+    int output = -1;
+    g_spawn_async_with_pipes("/", (char **)argv, NULL, G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES, NULL, NULL, pid, NULL, &output, NULL, error);
+    return output;
+}
+
+gboolean guest_image_relay(const char *line, void (*notify)(BerthNotice, const char *, gpointer), gpointer data)
+{
+    gboolean progress = g_str_has_prefix(line, BUILD_PROGRESS_PREFIX);
+    if (!progress && !g_str_has_prefix(line, BUILD_INFO_PREFIX))
+        return FALSE;
+    notify(progress ? BERTH_NOTICE_PROGRESS : BERTH_NOTICE_INFO, strchr(line, ' ') + 1, data);
+    return TRUE;
+}
+
+gboolean guest_image_finish_build(pid_t *pid, const char *last_line, GError **error)
+{
+    int status = 0;
+    waitpid(*pid, &status, 0);
+    *pid = 0;
+    return (status == 0 && guest_image_is_ready()) || fail(error, BERTH_ERROR_FAILED, "cannot build the guest: %s", *last_line ? last_line : "berth-image was killed");
+}

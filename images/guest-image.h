@@ -1,0 +1,28 @@
+/* Where the guest is cached, and how berth-image is run to build it. */
+#pragma once
+
+#include "base/base.h"
+
+/* Under the cache folder: a folder for each kernel package, and a link to the one in use. */
+#define GUEST_FOLDER "guest"
+#define GUEST_CURRENT "current"
+#define GUEST_KERNEL "vmlinux"
+#define GUEST_MODULES "modules.cpio"
+#define GUEST_INITRAMFS_PREFIX "initramfs-"
+
+/* How berth-image marks its lines. Any other is part of an error. */
+#define BUILD_INFO_PREFIX "info: "
+#define BUILD_PROGRESS_PREFIX "progress: "
+
+/* The resolved path of a file of the current guest, or NULL when there is none. */
+char *guest_image_path(const char *name);
+/* Where the initramfs for `kernel` and the installed agent belongs. Another agent has another path. */
+char *guest_initramfs_path(const char *kernel);
+gboolean guest_image_is_ready(void);
+
+/* Returns the builder's output, or -1. With `update` it looks for a newer kernel too. */
+int guest_image_start_build(gboolean update, pid_t *pid, GError **error);
+/* Whether the line was a notice. */
+gboolean guest_image_relay(const char *line, void (*notify)(BerthNotice, const char *, gpointer), gpointer data);
+/* Reaps the builder, whose output has ended. */
+gboolean guest_image_finish_build(pid_t *pid, const char *last_line, GError **error);

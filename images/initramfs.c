@@ -1,0 +1,107 @@
+#include "builder.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <sys/sysmacros.h>
+
+/* The agent loads a group when it needs it. */
+static const struct {
+    const char *name;
+    const char *modules[8];
+} groups[] = {
+    {"base", {"virtio_mmio", "virtiofs", "virtio_balloon"}},
+    {"serial", {"virtio_console"}},
+    {"vsock", {"vmw_vsock_virtio_transport"}},
+};
+
+static la_ssize_t append(struct archive *writer, void *bytes, const void *data, size_t size)
+{
+    g_byte_array_append(bytes, data, (guint)size);
+    return (la_ssize_t)size;
+}
+
+static struct archive *start_archive(GByteArray *bytes)
+{
+    struct archive *writer = archive_write_new();
+    archive_write_set_format_cpio_newc(writer);
+    archive_write_set_bytes_in_last_block(writer, 4);
+    archive_write_open(writer, bytes, NULL, append, NULL);
+    return writer;
+}
+
+static void add_entry(struct archive *writer, const char *path, mode_t mode, GBytes *data, dev_t device)
+{
+    gsize size = data ? g_bytes_get_size(data) : 0;
+    struct archive_entry *entry = archive_entry_new();
+    archive_entry_set_pathname(entry, path);
+    archive_entry_set_mode(entry, mode);
+    archive_entry_set_nlink(entry, 1);
+    archive_entry_set_rdev(entry, device);
+    archive_entry_set_size(entry, (la_int64_t)size);
+    archive_write_header(writer, entry);
+    if (size > 0)
+        archive_write_data(writer, g_bytes_get_data(data, NULL), size);
+    archive_entry_free(entry);
+}
+
+/* From the module's own .modinfo, since a package has no modules.dep before it is installed. */
+static GStrv dependencies(GBytes *module)
+{
+    static const char key[] = "\0depends=";
+    gsize size;
+    const char *data = g_bytes_get_data(module, &size);
+    const char *found = size ? memmem(data, size, key, sizeof key - 1) : NULL;
+    const char *value = found ? found + sizeof key - 1 : NULL;
+    g_autofree char *list = value ? g_strndup(value, size - (gsize)(value - data)) : g_strdup("");
+    return g_strsplit(g_strdelimit(list, "-", '_'), ",", -1);
+}
+
+static gboolean add_module(struct archive *writer, const Kernel *kernel, const char *name, GPtrArray *written, GString *list, GError **error)
+{
+    gpointer packaged;
+    if (!g_hash_table_lookup_extended(kernel->modules, name, NULL, &packaged))
+        return fail(error, BERTH_ERROR_UNAVAILABLE, "the distribution's kernel has no module %s", name);
+    g_autofree char *line = g_strdup_printf("/modules/%s.ko\n", name);
+    if (!packaged || strstr(list->str, line))
+        return TRUE;
+    g_autoptr(GBytes) module = decompress(packaged);
+    g_auto(GStrv) needed = dependencies(module);
+    for (char **other = needed; *other; other++)
+        if (!add_module(writer, kernel, *other, written, list, error))
+            return FALSE;
+    g_string_append(list, line);
+    if (!strings_contain(written, name))
+        add_entry(writer, g_strchomp(line) + 1, S_IFREG | 0600, module, 0);
+    strings_add(written, name, NULL);
+    return TRUE;
+}
+
+GBytes *initramfs_of_modules(const Kernel *kernel, GError **error)
+{
+    g_autoptr(GByteArray) bytes = g_byte_array_new();
+    g_autoptr(GPtrArray) written = strings_new();
+    struct archive *writer = start_archive(bytes);
+    gboolean complete = TRUE;
+    add_entry(writer, "dev", S_IFDIR | 0755, NULL, 0);
+    add_entry(writer, "dev/console", S_IFCHR | 0600, NULL, makedev(5, 1));
+    add_entry(writer, "modules", S_IFDIR | 0700, NULL, 0);
+    for (gsize i = 0; i < G_N_ELEMENTS(groups); i++) {
+        GString *list = g_string_new(NULL);
+        for (const char *const *name = groups[i].modules; *name && complete; name++)
+            complete = add_module(writer, kernel, *name, written, list, error);
+        g_autofree char *path = g_strdup_printf("modules/%s.list", groups[i].name);
+        g_autoptr(GBytes) text = g_string_free_to_bytes(list);
+        add_entry(writer, path, S_IFREG | 0600, text, 0);
+    }
+    archive_write_free(writer);
+    return complete ? g_byte_array_free_to_bytes(g_steal_pointer(&bytes)) : NULL;
+}
+
+GBytes *initramfs_with_agent(GBytes *modules, GBytes *agent)
+{
+    GByteArray *bytes = g_bytes_unref_to_array(g_bytes_ref(modules));
+    struct archive *writer = start_archive(bytes);
+    add_entry(writer, "init", S_IFREG | 0700, agent, 0);
+    archive_write_free(writer);
+    return g_byte_array_free_to_bytes(bytes);
+}

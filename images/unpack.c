@@ -1,0 +1,123 @@
+#include "builder.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <elf.h>
+
+/* Offsets in a bzImage, from the kernel's x86 boot protocol. */
+#define SETUP_SECTORS 0x1f1
+#define PAYLOAD_OFFSET 0x248
+#define PAYLOAD_LENGTH 0x24c
+#define SECTOR_SIZE 512
+
+typedef struct archive Reader;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Reader, archive_read_free)
+
+static Reader *open_memory(GBytes *data, gboolean raw)
+{
+    Reader *reader = archive_read_new();
+    archive_read_support_filter_all(reader);
+    if (raw)
+        archive_read_support_format_raw(reader);
+    else
+        archive_read_support_format_all(reader);
+    archive_read_open_memory(reader, g_bytes_get_data(data, NULL), g_bytes_get_size(data));
+    return reader;
+}
+
+static GBytes *read_entry(Reader *reader)
+{
+    GByteArray *data = g_byte_array_new();
+    const void *block;
+    size_t size;
+    for (la_int64_t offset; archive_read_data_block(reader, &block, &size, &offset) == ARCHIVE_OK;)
+        g_byte_array_append(data, block, (guint)size);
+    return g_byte_array_free_to_bytes(data);
+}
+
+GBytes *decompress(GBytes *data)
+{
+    g_autoptr(Reader) reader = open_memory(data, TRUE);
+    struct archive_entry *entry;
+    return archive_read_next_header(reader, &entry) == ARCHIVE_OK ? read_entry(reader) : g_bytes_new(NULL, 0);
+}
+
+static char *module_name(const char *path)
+{
+    const char *name = strrchr(path, '/');
+    const char *suffix = name ? strstr(name, ".ko") : NULL;
+    return suffix ? g_strdelimit(g_strndup(name + 1, (gsize)(suffix - name - 1)), "-", '_') : NULL;
+}
+
+static void add_built_in(Kernel *kernel, GBytes *list)
+{
+    g_autofree char *text = g_strndup(g_bytes_get_data(list, NULL), g_bytes_get_size(list));
+    g_auto(GStrv) paths = g_strsplit(text ? text : "", "\n", -1);
+    for (char **path = paths; *path; path++)
+        if (strstr(*path, ".ko"))
+            g_hash_table_insert(kernel->modules, module_name(*path), NULL);
+}
+
+static gboolean read_files(Kernel *kernel, GBytes *tar, GError **error)
+{
+    g_autoptr(Reader) reader = open_memory(tar, FALSE);
+    struct archive_entry *entry;
+    int result;
+    while ((result = archive_read_next_header(reader, &entry)) == ARCHIVE_OK) {
+        const char *path = archive_entry_pathname(entry);
+        g_autofree char *module = module_name(path);
+        if (archive_entry_filetype(entry) != AE_IFREG || archive_entry_size(entry) == 0)
+            continue;
+        if (strstr(path, "/vmlinuz") && !kernel->image) {
+            kernel->image = read_entry(reader);
+        } else if (g_str_has_suffix(path, "/modules.builtin")) {
+            g_autoptr(GBytes) list = read_entry(reader);
+            add_built_in(kernel, list);
+        } else if (module) {
+            g_hash_table_insert(kernel->modules, g_steal_pointer(&module), read_entry(reader));
+        }
+    }
+    return result == ARCHIVE_EOF || fail(error, BERTH_ERROR_FAILED, "cannot unpack the kernel package: %s", archive_error_string(reader));
+}
+
+gboolean kernel_read_package(Kernel *kernel, const char *path, GError **error)
+{
+    g_autoptr(GMappedFile) file = g_mapped_file_new(path, FALSE, error);
+    if (!file)
+        return FALSE;
+    g_autoptr(GBytes) package = g_mapped_file_get_bytes(file);
+    g_autoptr(Reader) reader = open_memory(package, FALSE);
+    for (struct archive_entry *entry; archive_read_next_header(reader, &entry) == ARCHIVE_OK;) {
+        if (g_str_has_prefix(archive_entry_pathname(entry), "data.tar")) {
+            g_autoptr(GBytes) tar = read_entry(reader);
+            return read_files(kernel, tar, error);
+        }
+    }
+    return fail(error, BERTH_ERROR_FAILED, "%s is not a Debian package", path);
+}
+
+static gsize read_le32(const guint8 *at)
+{
+    guint32 value;
+    memcpy(&value, at, sizeof value);
+    return GUINT32_FROM_LE(value);
+}
+
+GBytes *kernel_extract_elf(GBytes *image, GError **error)
+{
+    gsize size;
+    const guint8 *data = g_bytes_get_data(image, &size);
+    gboolean has_header = size > PAYLOAD_LENGTH + 4;
+    gsize start = has_header ? ((gsize)data[SETUP_SECTORS] + 1) * SECTOR_SIZE + read_le32(data + PAYLOAD_OFFSET) : 0;
+    gsize length = has_header ? read_le32(data + PAYLOAD_LENGTH) : 0;
+    if (length > 4 && start + length <= size) {
+        /* The payload ends with its unpacked size, which only gzip counts as part of its own format. */
+        gsize expected = read_le32(data + start + length - 4);
+        g_autoptr(GBytes) payload = g_bytes_new_from_bytes(image, start, data[start] == 0x1f ? length : length - 4);
+        g_autoptr(GBytes) elf = decompress(payload);
+        if (g_bytes_get_size(elf) == expected && expected > SELFMAG && memcmp(g_bytes_get_data(elf, NULL), ELFMAG, SELFMAG) == 0)
+            return g_steal_pointer(&elf);
+    }
+    g_set_error(error, BERTH_ERROR, BERTH_ERROR_FAILED, "the package's kernel is not a bzImage that can be unpacked");
+    return NULL;
+}

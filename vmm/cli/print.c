@@ -1,0 +1,76 @@
+#include "cli/print.h"
+
+#include <json-glib/json-glib.h>
+
+static gboolean progress_showing;
+
+gboolean wants_colour(int fd)
+{
+    const char *no_colour = g_getenv("NO_COLOR");
+    return isatty(fd) && !(no_colour && *no_colour) && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
+}
+
+void clear_progress(void)
+{
+    if (progress_showing)
+        fputs("\r\033[K", stderr);
+    progress_showing = FALSE;
+}
+
+/* With a carriage return on a terminal, which may be in raw mode. */
+static void print_line(const char *prefix, const char *text)
+{
+    g_autofree char *safe = printable(text);
+    clear_progress();
+    fprintf(stderr, "%s%s%s\n", prefix, safe, isatty(STDERR_FILENO) ? "\r" : "");
+}
+
+int report_failure(const GError *error)
+{
+    g_auto(GStrv) lines = g_strsplit(error->message, BERTH_ERROR_DETAIL, -1);
+    for (char **line = lines; *line; line++)
+        print_line(line == lines ? "berth: " : &BERTH_ERROR_DETAIL[1], *line);
+    if (g_error_matches(error, BERTH_ERROR, BERTH_ERROR_COMMAND_NOT_FOUND))
+        return EXIT_NOT_FOUND;
+    return g_error_matches(error, BERTH_ERROR, BERTH_ERROR_NOT_EXECUTABLE) ? EXIT_NOT_EXECUTABLE : EXIT_BERTH_FAILED;
+}
+
+void print_notice(BerthNotice kind, const char *text, gpointer unused)
+{
+    if (kind != BERTH_NOTICE_PROGRESS) {
+        print_line("berth: ", text);
+    } else if (isatty(STDERR_FILENO)) {
+        /* The cursor goes back, so that whatever comes next starts a line. */
+        fprintf(stderr, "\r\033[K%s%s\r", *text ? "berth: " : "", text);
+        progress_showing = *text != '\0';
+    }
+}
+
+char *json_text(GVariant *value, gboolean pretty)
+{
+    g_autoptr(JsonNode) root = json_gvariant_serialize(value);
+    g_autofree char *text = json_to_string(root, pretty);
+    /* json-glib leaves 0x1f and the C1 controls as they are. They occur only inside strings. */
+    GString *safe = g_string_new(NULL);
+    for (const char *next = text; *next; next = g_utf8_next_char(next)) {
+        gunichar c = g_utf8_get_char(next);
+        if (c != '\n' && g_unichar_iscntrl(c))
+            g_string_append_printf(safe, "\\u%04x", c);
+        else
+            g_string_append_unichar(safe, c);
+    }
+    return g_string_free(safe, FALSE);
+}
+
+void print_json_value(GVariant *value)
+{
+    g_autofree char *text = json_text(value, TRUE);
+    puts(text);
+}
+
+char *printable_member(GVariant *object, const char *key)
+{
+    const char *text = "";
+    g_variant_lookup(object, key, "&s", &text);
+    return printable(text);
+}

@@ -1,0 +1,63 @@
+#include "cli/cli.h"
+
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <termios.h>
+
+static struct termios saved_modes;
+static gboolean modes_saved;
+
+gboolean terminal_is_ours(void)
+{
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
+    return isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && (foreground < 0 || foreground == getpgrp());
+}
+
+void terminal_size(guint *rows, guint *columns)
+{
+    struct winsize size = {0};
+    for (int fd = 0; fd < 3 && size.ws_row == 0; fd++)
+        ioctl(fd, TIOCGWINSZ, &size);
+    *rows = size.ws_row ? size.ws_row : 24;
+    *columns = size.ws_col ? size.ws_col : 80;
+}
+
+/* SIGKILL runs no handler, so a child that waits for this process to go puts the modes back. */
+static void start_restorer(void)
+{
+    static int lifeline[2] = {-1, -1};
+    if (lifeline[0] >= 0 || !make_pipe(lifeline, NULL) || fork() != 0)
+        return;
+    char byte;
+    struct termios now;
+    close_other_fds(lifeline[0]);
+    close(STDOUT_FILENO);
+    close(STDERR_FILENO);
+    setpgid(0, 0);
+    signal(SIGTTOU, SIG_IGN);
+    /* Unless they are back already, or a line editor, which leaves output processing on, has taken over. */
+    if (read(lifeline[0], &byte, 1) == 0 && tcgetattr(STDIN_FILENO, &now) == 0 && !(now.c_oflag & OPOST))
+        tcsetattr(STDIN_FILENO, TCSANOW, &saved_modes);
+    _exit(EXIT_SUCCESS);
+}
+
+void terminal_make_raw(void)
+{
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
+    if (modes_saved || (foreground >= 0 && foreground != getpgrp()) || tcgetattr(STDIN_FILENO, &saved_modes) < 0)
+        return;
+    struct termios raw = saved_modes;
+    cfmakeraw(&raw);
+    modes_saved = TRUE;
+    start_restorer();
+    tcsetattr(STDIN_FILENO, TCSADRAIN, &raw);
+}
+
+gboolean terminal_restore(void)
+{
+    gboolean was_raw = modes_saved;
+    if (was_raw)
+        tcsetattr(STDIN_FILENO, TCSADRAIN, &saved_modes);
+    modes_saved = FALSE;
+    return was_raw;
+}

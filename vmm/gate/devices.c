@@ -1,0 +1,120 @@
+/* The checks of the processor, /dev/kvm and /dev/vhost-vsock. */
+#include "gate/gate.h"
+#include "gate/host.h"
+
+#include <grp.h>
+#include <linux/kvm.h>
+#include <sys/ioctl.h>
+
+#define KVM_DEVICE "/dev/kvm"
+#define VSOCK_DEVICE "/dev/vhost-vsock"
+
+void check_cpu(Gate *gate, Check *check)
+{
+    g_autofree char *flags = host_cpu_flags();
+    if (!flags) {
+        check_set(check, STATUS_SKIP, NULL, "/proc/cpuinfo lists no flags on this architecture");
+    } else if (strstr(flags, " vmx ") || strstr(flags, " svm ")) {
+        check_set(check, STATUS_PASS, NULL, "/proc/cpuinfo lists %s", strstr(flags, " vmx ") ? "vmx" : "svm");
+    } else if (!strstr(flags, " hypervisor ")) {
+        check_set(check, STATUS_FAIL, g_strdup("turn on Intel VT-x or AMD SVM in the firmware's setup"),
+                  "virtualization is off in the firmware, or the processor has none: /proc/cpuinfo lists neither vmx nor svm");
+    } else {
+        Platform platform = host_platform();
+        const char *remedy = platform == PLATFORM_WSL2       ? "set nestedVirtualization=true under [wsl2] in .wslconfig, then: wsl --shutdown"
+                             : platform == PLATFORM_CHROMEOS ? "use a ChromeOS device that offers nested virtualization"
+                                                             : "turn on nested virtualization in the hypervisor that runs this machine";
+        check_set(check, STATUS_FAIL, g_strdup(remedy),
+                  "this is a virtual machine without nested virtualization: /proc/cpuinfo lists neither vmx nor svm");
+    }
+}
+
+static gboolean is_listed_in(const struct group *group)
+{
+    return group && g_strv_contains((const char *const *)group->gr_mem, g_get_user_name());
+}
+
+static void explain_denial(Check *check, CheckStatus status, const char *device, const char *seen)
+{
+    struct stat node = {0};
+    stat(device, &node);
+    const struct group *group = getgrgid(node.st_gid);
+    g_autofree char *name = group ? g_strdup(group->gr_name) : g_strdup_printf("%u", node.st_gid);
+    gboolean group_may = (node.st_mode & 0060) == 0060 && node.st_gid != 0;
+    gboolean in_effect = group_member(node.st_gid);
+    g_autofree char *evidence = g_strdup_printf("%s; it has mode %04o and group %s", seen, node.st_mode & 07777, name);
+    if (group_may && !in_effect && is_listed_in(group))
+        check_set(check, status, g_strdup("log out and in again"), "%s, which you were added to but have not logged in again since", evidence);
+    else if (host_platform() == PLATFORM_CONTAINER)
+        check_set(check, status, g_strdup_printf("start the container with --device %s --group-add %u", device, node.st_gid), "%s", evidence);
+    else if (group_may && !in_effect)
+        check_set(check, status, host_group_remedy(name), "%s, which you are not in", evidence);
+    else
+        check_set(check, status, g_strdup_printf("sudo setfacl -m u:%s:rw %s", g_get_user_name(), device), "%s", evidence);
+}
+
+static void explain_absence(Check *check, CheckStatus status, const char *device, const char *module, const char *seen)
+{
+    if (host_platform() == PLATFORM_CONTAINER) {
+        check_set(check, status, g_strdup_printf("start the container with --device %s", device), "%s; the container was not given it", seen);
+        return;
+    }
+    switch (host_module_state(module)) {
+    case MODULE_NOT_BUILT:
+        check_set(check, status, NULL, "%s; this kernel was not built with %s", seen, module);
+        break;
+    case MODULE_NOT_LOADED:
+        check_set(check, status, g_strdup_printf("sudo modprobe %s", module), "%s; the module %s is not loaded", seen, module);
+        break;
+    default:
+        check_set(check, status, g_strdup_printf("sudo dmesg | grep -i %s", device + strlen("/dev/")), "%s, although %s is in the kernel", seen, module);
+    }
+}
+
+/* Opening is the test, because permissions alone do not show ACLs or a container's device list. */
+static int open_device(Check *check, CheckStatus failure, const char *device, const char *module)
+{
+    int fd = open(device, O_RDWR | O_CLOEXEC);
+    int cause = errno;
+    if (fd >= 0)
+        return fd;
+    g_autofree char *seen = g_strdup_printf("cannot open %s: %s (%s)", device, strerrordesc_np(cause), strerrorname_np(cause));
+    if (cause == EACCES || cause == EPERM) {
+        explain_denial(check, failure, device, seen);
+    } else if (cause == ENOENT || cause == ENODEV || cause == ENXIO) {
+        explain_absence(check, failure, device, module, seen);
+    } else {
+        check_set(check, failure, g_strdup("try again"), "%s", seen);
+        check->passing = TRUE;
+    }
+    return -1;
+}
+
+void check_kvm(Gate *gate, Check *check)
+{
+    g_autofree char *flags = host_cpu_flags();
+    auto_fd fd = open_device(check, STATUS_FAIL, KVM_DEVICE, !flags ? "kvm" : strstr(flags, " svm ") ? "kvm_amd" : "kvm_intel");
+    gboolean cpu_refuses = gate_check(gate, CHECK_CPU)->status == STATUS_FAIL;
+    if (fd < 0 && cpu_refuses)
+        g_clear_pointer(&check->remedy, g_free); /* none would help */
+    else if (fd >= 0 && ioctl(fd, KVM_GET_API_VERSION, 0) != KVM_API_VERSION)
+        check_set(check, STATUS_FAIL, NULL, KVM_DEVICE " opens, but does not answer as KVM does");
+    else if (fd >= 0 && cpu_refuses)
+        check_set(check, STATUS_WARN, NULL, KVM_DEVICE " opens, but without the processor's support it cannot run the guest");
+    else if (fd >= 0)
+        check_set(check, STATUS_PASS, NULL, KVM_DEVICE " opens, API version %d", KVM_API_VERSION);
+}
+
+/* Never a failure: a VM does as well with virtio-serial. */
+void check_vsock(Gate *gate, Check *check)
+{
+    if (gate->policy && !gate->policy->allow_vsock) {
+        check_set(check, STATUS_SKIP, NULL, "policy forbids vsock (allow-vsock in " POLICY_FILE "); a VM uses virtio-serial");
+        return;
+    }
+    auto_fd fd = open_device(check, STATUS_WARN, VSOCK_DEVICE, "vhost_vsock");
+    if (fd >= 0)
+        check_set(check, STATUS_PASS, NULL, VSOCK_DEVICE " opens");
+    else
+        check_set(check, STATUS_WARN, g_steal_pointer(&check->remedy), "%s; a VM uses virtio-serial instead", check->detail);
+}

@@ -1,0 +1,64 @@
+/* What a command starts with, beyond what its caller named. */
+#include "keeper/keeper.h"
+
+#include "workspace/places.h"
+
+#define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+const char *sandbox_user_name(void)
+{
+    const char *name = g_get_user_name();
+    return name[strcspn(name, ":\n")] ? "user" : name;
+}
+
+/* The caller's own PATH comes first as far as it can be seen inside, so that sharing a toolchain is enough. */
+static char *search_path(const Spec *spec, const char *host_path)
+{
+    g_autoptr(GPtrArray) folders = strings_new();
+    g_auto(GStrv) standard = g_strsplit(SYSTEM_PATH, ":", -1);
+    g_auto(GStrv) entries = g_strsplit(host_path ? host_path : "", ":", -1);
+    for (char **entry = entries; *entry; entry++) {
+        g_autofree char *real = **entry == '/' && !g_strv_contains((const char *const *)standard, *entry) ? path_resolve(*entry) : NULL;
+        g_autofree char *inside = !real ? NULL : is_system_path(real) ? g_strdup(real) : spec_path_inside(spec, real);
+        if (inside && !strchr(inside, ':') && !strings_contain(folders, inside))
+            strings_add(folders, inside, NULL);
+    }
+    strings_add(folders, SYSTEM_PATH, NULL);
+    return g_strjoinv(":", strings_get(folders));
+}
+
+static void add_variables(GPtrArray *env, GHashTable *seen, const GPtrArray *variables)
+{
+    for (guint i = variables->len; i-- > 0;) {
+        const char *variable = variables->pdata[i];
+        if (g_hash_table_add(seen, g_strndup(variable, strcspn(variable, "="))))
+            strings_add(env, variable, NULL);
+    }
+}
+
+void environment_complete(const Spec *spec, Command *command)
+{
+    g_autofree char *usual = spec->workdir ? g_strdup(spec->workdir) : spec_default_directory(spec, command->host_directory);
+    g_autofree char *asked = command->workdir;
+    command->workdir = g_canonicalize_filename(asked ? asked : ".", usual);
+
+    g_autofree char *path = search_path(spec, command->host_path);
+    g_autoptr(GPtrArray) fixed = strings_new();
+    strings_add(fixed, "HOME=" SANDBOX_HOME, "LANG=C.UTF-8", NULL);
+    g_ptr_array_add(fixed, g_strconcat("PATH=", path, NULL));
+    g_ptr_array_add(fixed, g_strconcat("PWD=", command->workdir, NULL));
+    g_ptr_array_add(fixed, g_strconcat("USER=", sandbox_user_name(), NULL));
+    g_ptr_array_add(fixed, g_strconcat("LOGNAME=", sandbox_user_name(), NULL));
+
+    /* The last of a name counts, and the command's own come last. */
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GPtrArray) own = command->env;
+    command->env = strings_new();
+    add_variables(command->env, seen, own);
+    add_variables(command->env, seen, spec->env);
+    add_variables(command->env, seen, fixed);
+
+    /* The sandbox has no business knowing these. */
+    g_clear_pointer(&command->host_directory, g_free);
+    g_clear_pointer(&command->host_path, g_free);
+}

@@ -1,0 +1,128 @@
+/*
+ * The keeper owns one workspace. Callbacks of its main loop only take note of what has happened. Requests are
+ * served one at a time from main(), where they can wait for the agent while commands' streams keep flowing.
+ */
+#pragma once
+
+#include "base/watch.h"
+#include "keeper/sandbox.h"
+#include "view/guard.h"
+#include "view/plan.h"
+#include "view/watcher.h"
+#include "workspace/store.h"
+
+typedef struct Keeper Keeper;
+typedef struct Job Job;
+
+/* A connection, which makes one request at a time. Counted with g_rc_box_acquire() and client_release(). */
+typedef struct {
+    Keeper *keeper;
+    Link *link; /* NULL once it has gone */
+    gboolean greeted, waiting;
+    Message request; /* while `waiting` */
+    Job *job;
+} Client;
+
+struct Keeper {
+    Opening *opening; /* apart from the queue, so that a command can follow it at once */
+    gboolean opened;
+    gint64 stage_began;
+    gboolean stopping;
+    GError *failure;
+
+    Store *store;     /* NULL for a throwaway workspace */
+    Spec *definition; /* as stored */
+    Spec *spec;       /* with the lasting HOME among its shares */
+    char *audit_path;
+
+    Gate *gate;
+    Verdict verdict;
+    View *spare_view; /* started early, for the first sandbox to take */
+    Sandbox *sandbox;
+
+    GPtrArray *rules;
+    Watcher *watcher;
+    Guard *guard;
+    GHashTable *source_inodes; /* by target */
+    gboolean sources_replaced;
+
+    Client *owner; /* whose going stops the keeper; NULL once the workspace stands by itself */
+    GPtrArray *clients;
+    GQueue waiting;
+    int listener;
+    Watch *listener_watch;
+
+    GPtrArray *jobs;
+    guint commands_started;
+};
+
+/* clients.c */
+
+Client *client_new(Keeper *keeper, int fd);
+void client_release(Client *client);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Client, client_release)
+gboolean clients_listen(Keeper *keeper, GError **error);
+void clients_stop_listening(Keeper *keeper);
+/* Moves the waiting request into `request`. */
+void client_take_request(Client *client, Message *request);
+/* These do nothing for a client that is NULL or has gone. */
+void client_send(Client *client, MessageType type, GVariant *body);
+void client_answer(Client *client, const GError *error);
+void client_notify(Client *client, BerthNotice kind, const char *format, ...) G_GNUC_PRINTF(3, 4);
+/* Tells every client why, and lets them go. */
+void clients_dismiss(Keeper *keeper, const GError *reason);
+
+/* launch.c */
+
+gboolean keeper_open(Keeper *keeper, GError **error);
+/* Ends the sandbox and gives up the workspace. May improve on `*failure`, which is NULL for an orderly stop. */
+void keeper_close(Keeper *keeper, GError **failure);
+Sandbox *keeper_new_sandbox(Keeper *keeper, const Backend *given, GError **error);
+/* Begins a line of the audit log with the workspace and its backend. */
+GString *keeper_audit(const Keeper *keeper, const char *event);
+void keeper_write_audit(Keeper *keeper, GString *line, Client *to_warn);
+
+/* shares.c: the shares as they are. */
+
+/* Derives the spec from the definition, checks it, and makes berth's own folders for it. */
+gboolean shares_prepare(Keeper *keeper, GError **error);
+gboolean shares_check(const Keeper *keeper, const Share *share, GError **error);
+/* Makes a share that a client asked for fit for the definition. */
+void shares_adopt(const Keeper *keeper, Share *share);
+void shares_audit(Keeper *keeper, const char *event, const Share *share);
+/* Fills the view. `mounts` gets what the agent must mount. */
+gboolean shares_populate(Keeper *keeper, GPtrArray *mounts, GError **error);
+/* Brings masks, watches and the guard in line with the spec. */
+gboolean shares_refresh(Keeper *keeper, GError **error);
+/* Attaches the shares at or below `target`, and has the agent mount them. */
+gboolean shares_attach(Keeper *keeper, const char *target, GError **error);
+gboolean shares_detach(Keeper *keeper, const char *target, GError **error);
+gboolean shares_source_is_current(const Keeper *keeper, const Share *share);
+/* Protects and audits the default names that have appeared, and tells `client` unless that is NULL. */
+void shares_note_new_files(Keeper *keeper, Client *client);
+void shares_follow_replaced_files(Keeper *keeper);
+
+/* reshare.c: requests that change them. */
+
+/* `share` is NULL to remove the one at `target`. */
+gboolean reshare(Keeper *keeper, const char *target, Share *share, gboolean force, GError **error);
+gboolean reshare_hold_review(Client *client, const char *target, gboolean force, GError **error);
+
+/* commands.c */
+
+gboolean command_start(Client *client, Message *request, GError **error);
+/* A signal or a new size. */
+void command_control(Job *job, const Message *message);
+void command_lose_client(Job *job);
+void command_free(Job *job);
+
+/* environment.c */
+
+/* Fills in the command's environment and working directory. */
+void environment_complete(const Spec *spec, Command *command);
+const char *sandbox_user_name(void);
+
+/* diagnose.c */
+
+/* Floating. */
+GVariant *keeper_diagnose(Keeper *keeper, GError **error);

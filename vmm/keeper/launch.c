@@ -1,0 +1,242 @@
+/* From the first request to a running sandbox, and back to none. */
+#include "keeper/keeper.h"
+
+#include "policy/audit.h"
+#include "workspace/places.h"
+
+GString *keeper_audit(const Keeper *keeper, const char *event)
+{
+    GString *line = audit_begin(event);
+    if (keeper->store)
+        audit_text(line, "workspace", keeper->store->name);
+    else
+        audit_number(line, "run", getpid());
+    if (keeper->verdict.backend)
+        audit_text(line, "backend", backend_names[keeper->verdict.backend]);
+    return line;
+}
+
+/* Commands still run: on a full disk they may be what frees it. */
+void keeper_write_audit(Keeper *keeper, GString *line, Client *to_warn)
+{
+    g_autoptr(GError) error = NULL;
+    if (!audit_write(line, keeper->audit_path, &error))
+        client_notify(to_warn, BERTH_NOTICE_WARNING, "%s", error->message);
+}
+
+static void notify_owner(BerthNotice kind, const char *text, gpointer data)
+{
+    Keeper *keeper = data;
+    gint64 now = g_get_monotonic_time();
+    if (kind != BERTH_NOTICE_STAGE) {
+        client_notify(keeper->owner, kind, "%s", text);
+    } else if (keeper->opening && keeper->opening->timings) {
+        client_notify(keeper->owner, kind, "%s: %.1f ms", text, (double)(now - keeper->stage_began) / 1000);
+        keeper->stage_began = now;
+    }
+}
+
+Sandbox *keeper_new_sandbox(Keeper *keeper, const Backend *given, GError **error)
+{
+    Backend backend = *given;
+    backend.gate = keeper->gate;
+    backend.notify = notify_owner;
+    backend.data = keeper;
+    backend.view = keeper->spare_view ? g_steal_pointer(&keeper->spare_view) : view_start(error);
+    return backend.view ? sandbox_new(&backend, &keeper->stopping) : NULL;
+}
+
+static void end_sandbox(Keeper *keeper)
+{
+    g_clear_pointer(&keeper->sandbox, sandbox_free);
+    g_clear_pointer(&keeper->guard, guard_free);
+    g_clear_pointer(&keeper->watcher, watcher_free);
+}
+
+static gboolean boot(Keeper *keeper, GError **error)
+{
+    const Spec *spec = keeper->spec;
+    const Policy *policy = keeper->gate->policy;
+    Backend wanted = {
+        .verdict = &keeper->verdict,
+        .limits = {spec->memory, spec->cpus, spec->pids},
+        .caps = {.memory = policy->max_memory, .cpus = policy->max_cpus},
+        /* A filter cannot be added later, when a lasting workspace may be given a nodelete share. */
+        .guarded = keeper->store || spec_has_mode(spec, SHARE_NODELETE),
+    };
+    keeper->sandbox = keeper_new_sandbox(keeper, &wanted, error);
+    if (!keeper->sandbox || !sandbox_start(keeper->sandbox, error))
+        return FALSE;
+    if (wanted.guarded) {
+        g_autofree char *memory = keeper->store ? store_file(keeper->store, STORE_CREATED_NAMES) : NULL;
+        keeper->guard = guard_new(g_steal_fd(&sandbox_backend(keeper->sandbox)->guard_listener), memory);
+    }
+    g_autoptr(GPtrArray) mounts = strings_new();
+    if (!shares_populate(keeper, mounts, error))
+        return FALSE;
+    notify_owner(BERTH_NOTICE_STAGE, "assembling the view", keeper);
+    /* A throwaway workspace's command is sent right behind the setup, and shares its fate. */
+    gboolean wait = keeper->store || keeper->opening->timings;
+    if (!sandbox_connect(keeper->sandbox, mounts, error) || (wait && !sandbox_wait_ready(keeper->sandbox, error)))
+        return FALSE;
+    notify_owner(BERTH_NOTICE_STAGE, "setting up the sandbox", keeper);
+    return TRUE;
+}
+
+static gboolean decide(Keeper *keeper, GError **error)
+{
+    g_clear_pointer(&keeper->verdict.reason, g_free);
+    if (!gate_decide(keeper->gate, keeper->definition->backend, keeper->definition->accel, &keeper->verdict, error))
+        return FALSE;
+    notify_owner(BERTH_NOTICE_STAGE, "choosing a backend", keeper);
+    return TRUE;
+}
+
+/* Remembers a KVM that does not work. TRUE when that, and nothing else, is why a first VM failed. */
+static gboolean note_failed_boot(Keeper *keeper, const GError *error)
+{
+    if (keeper->verdict.accel != ACCEL_KVM || !keeper->sandbox || !sandbox_backend(keeper->sandbox)->kvm_is_at_fault || kvm_has_booted())
+        return FALSE;
+    g_autofree char *cause = g_strndup(error->message, strcspn(error->message, ";\n"));
+    remember_kvm_failure(keeper->gate, cause);
+    check_set(&keeper->gate->checks[CHECK_BOOT], STATUS_FAIL, NULL, "under KVM, %s", cause);
+    return keeper->verdict.may_fall_back;
+}
+
+static gboolean launch(Keeper *keeper, GError **error)
+{
+    if (!decide(keeper, error) || !policy_check_limits(keeper->gate->policy, keeper->definition, error) || !shares_prepare(keeper, error))
+        return FALSE;
+    if (keeper->verdict.fell_back && is_first_fallback())
+        client_notify(keeper->owner, BERTH_NOTICE_INFO, "using the namespace sandbox, not a VM: %s (see 'berth doctor')", keeper->verdict.reason);
+    if (boot(keeper, error)) {
+        if (keeper->verdict.accel == ACCEL_KVM)
+            remember_kvm_booted();
+        return TRUE;
+    }
+    if (!note_failed_boot(keeper, *error))
+        return FALSE;
+    g_clear_error(error);
+    end_sandbox(keeper);
+    return launch(keeper, error);
+}
+
+static gboolean write_status(Keeper *keeper, const char *failure, GError **error)
+{
+    g_autoptr(Status) status = record_new(&status_type);
+    *status = (Status){
+        .pid = (guint)getpid(),
+        .backend = keeper->verdict.backend,
+        .accel = keeper->verdict.accel,
+        .transport = g_strdup(keeper->sandbox ? sandbox_backend(keeper->sandbox)->transport : NULL),
+        .reason = g_strdup(keeper->verdict.reason),
+        .boot_id = host_boot_id(),
+        .failure = g_strdup(failure),
+    };
+    return store_write_status(keeper->store, status, error);
+}
+
+static void audit_start(Keeper *keeper)
+{
+    GString *line = keeper_audit(keeper, "start");
+    audit_text(line, "reason", keeper->verdict.reason);
+    keeper_write_audit(keeper, line, keeper->owner);
+    FOR_EACH (const Share, share, keeper->definition->shares)
+        shares_audit(keeper, "mount", share);
+}
+
+/* A workspace that was once a VM stays one until it is told otherwise. */
+static gboolean record_start(Keeper *keeper, gboolean definition_changed, GError **error)
+{
+    Spec *definition = keeper->definition;
+    const Verdict *verdict = &keeper->verdict;
+    if (verdict->backend == BACKEND_VM)
+        definition->backend = BACKEND_VM;
+    definition_changed |= definition->last_backend != verdict->backend || definition->accel != verdict->accel;
+    definition->last_backend = verdict->backend;
+    definition->accel = verdict->accel;
+    audit_start(keeper);
+    return (!definition_changed || store_write_spec(keeper->store, definition, error)) && write_status(keeper, NULL, error);
+}
+
+static gboolean load_definition(Keeper *keeper, const Spec *asked, GError **error)
+{
+    const Opening *opening = keeper->opening;
+    if (opening->mode == OPEN_THROWAWAY || opening->mode == OPEN_CREATE) {
+        keeper->definition = record_copy(asked);
+        keeper->definition->format = SPEC_FORMAT;
+        FOR_EACH (Share, share, keeper->definition->shares)
+            shares_adopt(keeper, share);
+        return opening->mode == OPEN_THROWAWAY || (keeper->store = store_create(opening->name, keeper->definition, error));
+    }
+    g_autoptr(Store) store = store_open(opening->name, error);
+    if (!store || !store_lock(store, error) || !(keeper->definition = store_read_spec(store, error)))
+        return FALSE;
+    keeper->store = g_steal_pointer(&store);
+    if (asked->backend && asked->backend != keeper->definition->backend)
+        keeper->definition->accel = ACCEL_UNSET;
+    keeper->definition->backend = asked->backend ? asked->backend : keeper->definition->backend;
+    keeper->definition->accel = asked->accel ? asked->accel : keeper->definition->accel;
+    return TRUE;
+}
+
+gboolean keeper_open(Keeper *keeper, GError **error)
+{
+    const Opening *opening = keeper->opening;
+    if (opening->spec->len != 1 || (opening->mode != OPEN_THROWAWAY && !opening->name))
+        return fail(error, BERTH_ERROR_PROTOCOL, "the request is incomplete");
+    const Spec *asked = opening->spec->pdata[0];
+    if (!(keeper->gate = gate_new(FALSE, error)) || !load_definition(keeper, asked, error))
+        return FALSE;
+    /* A run's lines would go with the workspace that was made for it. */
+    keeper->audit_path = opening->one_command && !spec_has_mode(asked, SHARE_REVIEW) ? path_join(state_folder(), AUDIT_RUNS_FILE) : store_file(keeper->store, STORE_AUDIT_LOG);
+    if (opening->mode == OPEN_STOPPED)
+        return TRUE;
+    if (!keeper->store)
+        return launch(keeper, error);
+    return clients_listen(keeper, error) && launch(keeper, error) && record_start(keeper, asked->backend != BACKEND_UNSET, error);
+}
+
+static void close_store(Keeper *keeper, const GError *failure)
+{
+    const Opening *opening = keeper->opening;
+    gboolean has_use = keeper->opened && (!opening->one_command || spec_has_mode(keeper->definition, SHARE_REVIEW));
+    if (opening->mode == OPEN_CREATE && !has_use) {
+        store_remove(keeper->store, NULL);
+    } else if (keeper->opened && opening->mode != OPEN_STOPPED) {
+        GString *line = keeper_audit(keeper, failure ? "broken" : "stop");
+        if (failure)
+            audit_text(line, "cause", failure->message);
+        keeper_write_audit(keeper, line, NULL);
+        if (failure)
+            write_status(keeper, failure->message, NULL);
+        else
+            store_write_status(keeper->store, NULL, NULL);
+    }
+}
+
+void keeper_close(Keeper *keeper, GError **failure)
+{
+    if (keeper->store)
+        clients_stop_listening(keeper);
+    if (keeper->store && keeper->opened && keeper->sandbox && !*failure)
+        sandbox_shut_down(keeper->sandbox);
+    /* The view helper and bubblewrap only see that they were refused. */
+    if (keeper->gate && g_error_matches(*failure, BERTH_ERROR, BERTH_ERROR_NO_NAMESPACES))
+        gate_explain_refusal(keeper->gate, failure);
+    end_sandbox(keeper);
+    if (keeper->rules)
+        shares_note_new_files(keeper, NULL);
+    if (keeper->store)
+        close_store(keeper, *failure);
+    g_clear_pointer(&keeper->store, store_free);
+    g_clear_pointer(&keeper->spare_view, view_free);
+    g_clear_pointer(&keeper->gate, gate_free);
+    g_clear_pointer(&keeper->opening, record_free);
+    g_clear_pointer(&keeper->definition, record_free);
+    g_clear_pointer(&keeper->spec, record_free);
+    g_clear_pointer(&keeper->rules, g_ptr_array_unref);
+    g_clear_pointer(&keeper->source_inodes, g_hash_table_unref);
+    g_clear_pointer(&keeper->audit_path, g_free);
+    g_clear_pointer(&keeper->verdict.reason, g_free);
+}

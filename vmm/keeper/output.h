@@ -1,0 +1,21 @@
+/* What a helper program or a guest's console prints: line by line, with the last few kept to explain a failure. */
+#pragma once
+
+#include "base/base.h"
+
+typedef struct Output Output;
+
+typedef struct {
+    /* Lines are printable and bounded. Returning TRUE keeps one out of the tail. May be NULL. */
+    gboolean (*line)(const char *text, gpointer data);
+    void (*ended)(Output *output, gpointer data);
+} OutputHandlers;
+
+/* Takes `fd`. `name` must outlive the output. */
+Output *output_new(int fd, const char *name, const OutputHandlers *handlers, gpointer data);
+void output_free(Output *output);
+const char *output_name(const Output *output);
+/* Takes in what has arrived, and returns the last line or "". */
+const char *output_last_line(Output *output);
+/* Takes in what has arrived, and appends each of the last lines after BERTH_ERROR_DETAIL. */
+void output_append_tail(Output *output, GString *message);

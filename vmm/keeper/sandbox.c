@@ -1,0 +1,225 @@
+#include "keeper/sandbox.h"
+
+#include "base/watch.h"
+
+#include <sys/timerfd.h>
+
+#define CALL_DEADLINE_MS 60000
+#define SHUTDOWN_DEADLINE_MS 5000
+/* The agent's last words take a slower way than the end of its stream. */
+#define EXPLANATION_DELAY_MS 300
+
+typedef struct {
+    AnswerFunc answer;
+    gpointer data;
+} Request;
+
+typedef struct {
+    gboolean answered;
+    GError *error;
+} Outcome;
+
+struct Sandbox {
+    Backend backend;
+    const BackendType *type;
+    const gboolean *interrupted;
+    Link *agent;
+    GHashTable *requests;
+    guint32 last_id;
+    Outcome setup;
+    guint explanation_timer;
+    int clock_fd;
+    Watch *clock_watch;
+};
+
+Sandbox *sandbox_new(const Backend *backend, const gboolean *interrupted)
+{
+    Sandbox *sandbox = g_new(Sandbox, 1);
+    *sandbox = (Sandbox){*backend, backend->verdict->backend == BACKEND_VM ? &vm_backend : &namespace_backend, interrupted,
+                         .requests = g_hash_table_new_full(NULL, NULL, NULL, g_free), .clock_fd = -1};
+    sandbox->backend.agent_fd = sandbox->backend.guard_listener = -1;
+    sandbox->backend.setup = record_new(&setup_type);
+    return sandbox;
+}
+
+void sandbox_free(Sandbox *sandbox)
+{
+    Backend *backend = &sandbox->backend;
+    view_free(backend->view);
+    if (backend->state)
+        sandbox->type->clean_up(backend);
+    g_clear_handle_id(&sandbox->explanation_timer, g_source_remove);
+    g_clear_pointer(&sandbox->agent, link_free);
+    watch_clear(&sandbox->clock_watch);
+    close_fd(&sandbox->clock_fd);
+    close_fd(&backend->agent_fd);
+    close_fd(&backend->guard_listener);
+    record_free(backend->setup);
+    g_clear_error(&backend->failure);
+    g_clear_error(&sandbox->setup.error);
+    g_hash_table_unref(sandbox->requests);
+    g_free(sandbox);
+}
+
+Backend *sandbox_backend(Sandbox *sandbox)
+{
+    return &sandbox->backend;
+}
+
+const GError *sandbox_failure(Sandbox *sandbox)
+{
+    return sandbox->backend.failure ? sandbox->backend.failure : sandbox->setup.error;
+}
+
+static void make_error_printable(Message *message)
+{
+    g_autoptr(GError) error = error_from_body(message->body);
+    char *safe = printable(error->message);
+    g_free(error->message);
+    error->message = safe;
+    g_variant_unref(message->body);
+    message->body = g_variant_ref_sink(error_to_body(error));
+}
+
+/* What answers no open request is dropped. */
+static void on_agent_message(Link *link, Message *message, gpointer data)
+{
+    Sandbox *sandbox = data;
+    const Request *request = g_hash_table_lookup(sandbox->requests, GUINT_TO_POINTER(message->id));
+    if (request && message->type == MSG_ERROR)
+        make_error_printable(message);
+    if (request && request->answer(message, request->data))
+        g_hash_table_remove(sandbox->requests, GUINT_TO_POINTER(message->id));
+}
+
+static gboolean explain_closing(gpointer data)
+{
+    Sandbox *sandbox = data;
+    sandbox->explanation_timer = 0;
+    backend_fail(&sandbox->backend, sandbox->type->explain(&sandbox->backend));
+    return G_SOURCE_REMOVE;
+}
+
+static void on_agent_closed(Link *link, const GError *reason, gpointer data)
+{
+    Sandbox *sandbox = data;
+    if (reason->code == BERTH_ERROR_BROKEN)
+        sandbox->explanation_timer = g_timeout_add(EXPLANATION_DELAY_MS, explain_closing, sandbox);
+    else
+        backend_fail(&sandbox->backend, g_error_new(BERTH_ERROR, BERTH_ERROR_BROKEN, "the agent was cut off: %s", reason->message));
+}
+
+guint32 sandbox_request(Sandbox *sandbox, MessageType type, GVariant *body, const int *fds, guint n_fds, AnswerFunc answer, gpointer data)
+{
+    Request *request = g_new(Request, 1);
+    *request = (Request){answer, data};
+    g_hash_table_insert(sandbox->requests, GUINT_TO_POINTER(++sandbox->last_id), request);
+    link_send_fds(sandbox->agent, type, sandbox->last_id, body, fds, n_fds);
+    return sandbox->last_id;
+}
+
+void sandbox_send(Sandbox *sandbox, MessageType type, guint32 id, GVariant *body)
+{
+    link_send(sandbox->agent, type, id, body);
+}
+
+static gboolean record_outcome(Message *message, gpointer data)
+{
+    Outcome *outcome = data;
+    outcome->answered = TRUE;
+    outcome->error = message->type == MSG_ERROR ? error_from_body(message->body) : NULL;
+    return TRUE;
+}
+
+static gboolean set_true(gpointer flag)
+{
+    *(gboolean *)flag = TRUE;
+    return G_SOURCE_CONTINUE;
+}
+
+static gboolean is_usable(Sandbox *sandbox, GError **error)
+{
+    if (sandbox_failure(sandbox))
+        g_propagate_error(error, g_error_copy(sandbox_failure(sandbox)));
+    else if (*sandbox->interrupted)
+        g_set_error(error, BERTH_ERROR, BERTH_ERROR_CANCELLED, "the workspace was stopped");
+    return !sandbox_failure(sandbox) && !*sandbox->interrupted;
+}
+
+static gboolean wait_for(Sandbox *sandbox, const Outcome *outcome, guint deadline_ms, GError **error)
+{
+    gboolean late = FALSE;
+    guint timer = g_timeout_add(deadline_ms, set_true, &late);
+    while (!outcome->answered && !late && is_usable(sandbox, NULL))
+        g_main_context_iteration(NULL, TRUE);
+    g_source_remove(timer);
+    if (late && !outcome->answered)
+        backend_fail(&sandbox->backend, g_error_new(BERTH_ERROR, BERTH_ERROR_BROKEN, "the agent did not answer within %u s", deadline_ms / 1000));
+    if (outcome->error)
+        g_propagate_error(error, g_error_copy(outcome->error));
+    return !outcome->error && is_usable(sandbox, error);
+}
+
+static gboolean call(Sandbox *sandbox, MessageType type, GVariant *body, guint deadline_ms, GError **error)
+{
+    Outcome outcome = {0};
+    guint32 id = sandbox_request(sandbox, type, body, NULL, 0, record_outcome, &outcome);
+    gboolean done = wait_for(sandbox, &outcome, deadline_ms, error);
+    g_hash_table_remove(sandbox->requests, GUINT_TO_POINTER(id));
+    g_clear_error(&outcome.error);
+    return done;
+}
+
+gboolean sandbox_call(Sandbox *sandbox, MessageType type, GVariant *body, GError **error)
+{
+    return call(sandbox, type, body, CALL_DEADLINE_MS, error);
+}
+
+void sandbox_shut_down(Sandbox *sandbox)
+{
+    static const gboolean never = FALSE;
+    sandbox->interrupted = &never;
+    if (sandbox->agent)
+        call(sandbox, MSG_SHUTDOWN, NULL, SHUTDOWN_DEADLINE_MS, NULL);
+}
+
+/* The kernel cancels this timer whenever the host's clock jumps, as it does on waking from sleep. */
+static void send_clock(gpointer data)
+{
+    Sandbox *sandbox = data;
+    const struct itimerspec never = {.it_value.tv_sec = G_MAXINT32 * 2L};
+    timerfd_settime(sandbox->clock_fd, TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET, &never, NULL);
+    sandbox_send(sandbox, MSG_SET_CLOCK, 0, g_variant_new_int64(g_get_real_time()));
+}
+
+gboolean sandbox_start(Sandbox *sandbox, GError **error)
+{
+    return sandbox->type->start(&sandbox->backend, error);
+}
+
+gboolean sandbox_connect(Sandbox *sandbox, GPtrArray *mounts, GError **error)
+{
+    static const LinkHandlers handlers = {on_agent_message, on_agent_closed};
+    Backend *backend = &sandbox->backend;
+    while (backend->agent_fd < 0 && is_usable(sandbox, NULL))
+        g_main_context_iteration(NULL, TRUE);
+    if (!is_usable(sandbox, error))
+        return FALSE;
+    sandbox->agent = link_new(channel_new(g_steal_fd(&backend->agent_fd), backend->shares_kernel), &handlers, sandbox);
+    if (!backend->shares_kernel) {
+        sandbox->clock_fd = timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC);
+        sandbox->clock_watch = watch_new(sandbox->clock_fd, G_IO_IN, send_clock, sandbox);
+        send_clock(sandbox);
+    }
+    backend->setup->uid = geteuid();
+    backend->setup->gid = getegid();
+    FOR_EACH (const char, path, mounts)
+        strings_add(backend->setup->mounts, path, NULL);
+    sandbox_request(sandbox, MSG_SETUP, record_pack(backend->setup), NULL, 0, record_outcome, &sandbox->setup);
+    return TRUE;
+}
+
+gboolean sandbox_wait_ready(Sandbox *sandbox, GError **error)
+{
+    return wait_for(sandbox, &sandbox->setup, CALL_DEADLINE_MS, error);
+}

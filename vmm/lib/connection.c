@@ -1,0 +1,154 @@
+/* Starting keepers, and talking to them. */
+#include "lib/private.h"
+
+#include "workspace/places.h"
+
+#include <spawn.h>
+#include <sys/wait.h>
+
+#define BUSY_DEADLINE_US ((gint64)30 * G_USEC_PER_SEC)
+#define BUSY_PAUSE_US 10000
+
+static Channel *greet(int fd)
+{
+    Channel *channel = channel_new(fd, TRUE);
+    channel_queue(channel, MSG_HELLO, 0, g_variant_new_uint32(PROTOCOL_VERSION), NULL, 0);
+    return channel;
+}
+
+static gpointer reap(gpointer pid)
+{
+    TEMP_FAILURE_RETRY(waitpid(GPOINTER_TO_INT(pid), NULL, 0));
+    return NULL;
+}
+
+/* In a session of its own, away from the caller's terminal, and holding none of its pipes or folders. */
+static int spawn_detached(const char *program, int fd, pid_t *pid)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t all, none;
+    sigfillset(&all);
+    sigemptyset(&none);
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, fd, INHERITED_FD);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDWR, 0);
+    posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, STDERR_FILENO);
+    posix_spawn_file_actions_addchdir_np(&actions, "/");
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+    int failure = posix_spawn(pid, program, &actions, &attributes, (char *[]){(char *)program, NULL}, environ);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    return failure;
+}
+
+Channel *keeper_spawn(const Opening *opening, GError **error)
+{
+    g_autoptr(GVariant) packed = opening ? g_variant_ref_sink(record_pack(opening)) : NULL;
+    int ends[2];
+    if (packed && g_variant_get_size(packed) > FRAME_MAX_SIZE) {
+        g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID, TOO_LARGE_MESSAGE);
+        return NULL;
+    }
+    if (!make_socket_pair(ends, error))
+        return NULL;
+    g_autoptr(Channel) channel = greet(ends[0]);
+    auto_fd keeper_end = ends[1];
+    g_autofree char *program = helper_path("berth-keeper");
+    pid_t pid;
+    errno = spawn_detached(program, keeper_end, &pid);
+    if (errno) {
+        set_errno_error(error, "cannot run %s (reinstall berth)", program);
+        return NULL;
+    }
+    if (packed)
+        channel_queue(channel, MSG_OPEN, 0, packed, NULL, 0);
+    channel_flush(channel, NULL);
+    /* A thread needs neither the caller's SIGCHLD nor its main loop. */
+    GThread *reaper = g_thread_try_new("berth reaper", reap, GINT_TO_POINTER(pid), NULL);
+    g_clear_pointer(&reaper, g_thread_unref);
+    return g_steal_pointer(&channel);
+}
+
+Opening *opening_new(OpenMode mode, const char *name, const Spec *spec)
+{
+    Opening *opening = record_new(&opening_type);
+    opening->mode = mode;
+    opening->name = g_strdup(name);
+    g_ptr_array_add(opening->spec, spec ? record_copy(spec) : record_new(&spec_type));
+    return opening;
+}
+
+static gboolean receive(Channel *channel, Message *message, GCancellable *cancellable, GError **error)
+{
+    int cancel_fd = g_cancellable_get_fd(cancellable);
+    gboolean received = channel_receive(channel, message, cancel_fd, error);
+    if (cancel_fd >= 0)
+        g_cancellable_release_fd(cancellable);
+    if (error && g_error_matches(*error, BERTH_ERROR, BERTH_ERROR_BROKEN)) {
+        g_clear_error(error);
+        return fail(error, BERTH_ERROR_BROKEN, "the workspace's keeper has ended; try again");
+    }
+    return received;
+}
+
+gboolean keeper_receive(BerthWorkspace *workspace, Channel *channel, Message *answer, GCancellable *cancellable, GError **error)
+{
+    for (; receive(channel, answer, cancellable, error); message_clear(answer)) {
+        if (answer->type == MSG_ERROR) {
+            g_propagate_error(error, error_from_body(answer->body));
+            return FALSE;
+        }
+        if (answer->type != MSG_NOTICE)
+            return TRUE;
+        guint kind;
+        const char *text;
+        g_variant_get(answer->body, "(u&s)", &kind, &text);
+        workspace_notify(workspace, kind, "%s", text);
+    }
+    return FALSE;
+}
+
+/* A keeper that has refused to listen has said why, so it is the answer that counts, not a failed send. */
+gboolean keeper_await(BerthWorkspace *workspace, Channel *channel, GCancellable *cancellable, GError **error)
+{
+    g_auto(Message) answer = {0};
+    channel_drain(channel, NULL);
+    return keeper_receive(workspace, channel, &answer, cancellable, error);
+}
+
+gboolean keeper_call(BerthWorkspace *workspace, Channel *channel, MessageType type, GVariant *body, GCancellable *cancellable, GError **error)
+{
+    channel_queue(channel, type, 0, body, NULL, 0);
+    return keeper_await(workspace, channel, cancellable, error);
+}
+
+Channel *keeper_connect(BerthWorkspace *workspace, OpenMode mode, const Spec *asked, gboolean *started, GCancellable *cancellable, GError **error)
+{
+    g_autoptr(Store) store = store_open(workspace->name, error);
+    for (gint64 deadline = g_get_monotonic_time() + BUSY_DEADLINE_US; store; g_usleep(BUSY_PAUSE_US)) {
+        int fd = store_connect(store);
+        if (fd >= 0)
+            return greet(fd);
+        gboolean may_wait = g_get_monotonic_time() < deadline && !g_cancellable_is_cancelled(cancellable);
+        if (may_wait && store_is_locked(store))
+            continue;
+        g_autoptr(GError) failure = NULL;
+        g_autoptr(Opening) opening = opening_new(mode, workspace->name, asked);
+        g_autoptr(Channel) channel = keeper_spawn(opening, &failure);
+        if (channel && keeper_await(workspace, channel, cancellable, &failure)) {
+            if (started)
+                *started = TRUE;
+            return g_steal_pointer(&channel);
+        }
+        if (!may_wait || !g_error_matches(failure, BERTH_ERROR, BERTH_ERROR_BUSY)) {
+            g_propagate_error(error, g_steal_pointer(&failure));
+            break;
+        }
+    }
+    return NULL;
+}

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "base/base.h"
+
+/*
+ * Appends KEY=VALUE for each variable of a dotenv file: KEY=VALUE or a bare KEY on each line, with comments,
+ * `export`, and single or double quotes. Nothing is expanded. Errors name the line, never a value.
+ */
+gboolean env_file_read(const char *path, GPtrArray *env, GError **error);

@@ -1,0 +1,208 @@
+/* The life of a workspace, and its commands and shares. */
+#include "lib/private.h"
+
+#include "review/review.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/pidfd.h>
+#include <sys/socket.h>
+
+#define STOP_DEADLINE_MS 10000
+#define LOCK_TRIES 3000
+#define LOCK_PAUSE_US 10000
+
+G_DEFINE_FINAL_TYPE(BerthWorkspace, berth_workspace, G_TYPE_OBJECT)
+
+static void finalize(GObject *object)
+{
+    g_free(BERTH_WORKSPACE(object)->name);
+    G_OBJECT_CLASS(berth_workspace_parent_class)->finalize(object);
+}
+
+static void berth_workspace_class_init(BerthWorkspaceClass *class)
+{
+    G_OBJECT_CLASS(class)->finalize = finalize;
+}
+
+static void berth_workspace_init(BerthWorkspace *workspace)
+{
+}
+
+BerthWorkspace *berth_workspace_new(const char *name)
+{
+    BerthWorkspace *workspace = g_object_new(BERTH_TYPE_WORKSPACE, NULL);
+    workspace->name = g_strdup(name);
+    return workspace;
+}
+
+const char *berth_workspace_get_name(BerthWorkspace *workspace)
+{
+    return workspace->name;
+}
+
+void berth_workspace_set_notice_func(BerthWorkspace *workspace, BerthNoticeFunc func, gpointer data)
+{
+    workspace->notice = func;
+    workspace->notice_data = data;
+}
+
+void workspace_notify(BerthWorkspace *workspace, BerthNotice kind, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    g_autofree char *text = g_strdup_vprintf(format, args);
+    va_end(args);
+    g_autofree char *safe = printable(text);
+    if (workspace->notice)
+        workspace->notice(kind, safe, workspace->notice_data);
+}
+
+BerthProcess *berth_workspace_run(BerthWorkspace *workspace, BerthOptions *options, const char *const *argv, GError **error)
+{
+    g_return_val_if_fail(!workspace->name && argv[0], NULL);
+    g_autoptr(Spec) spec = definition_build(workspace, options, error);
+    if (!spec)
+        return NULL;
+    if (options->command->flags & COMMAND_DETACH || (spec_has_mode(spec, SHARE_REVIEW) && !spec->read_only))
+        workspace->name = g_strdup_printf("run-%06x", g_random_int() & 0xffffff);
+    g_autoptr(Opening) opening = opening_new(workspace->name ? OPEN_CREATE : OPEN_THROWAWAY, workspace->name, spec);
+    opening->one_command = TRUE;
+    opening->timings = options->timings;
+    Channel *channel = keeper_spawn(opening, error);
+    return channel ? process_start(workspace, channel, options->command, argv, error) : NULL;
+}
+
+gboolean berth_workspace_create(BerthWorkspace *workspace, BerthOptions *options, GCancellable *cancellable, GError **error)
+{
+    g_autoptr(Spec) spec = store_check_name(workspace->name, error) ? definition_build(workspace, options, error) : NULL;
+    if (!spec)
+        return FALSE;
+    const Command *defaults = options->command;
+    FOR_EACH (const char, variable, defaults->env)
+        strings_add(spec->env, variable, NULL);
+    spec->timeout_ms = defaults->timeout_ms;
+    if (defaults->workdir) {
+        g_autofree char *here = getcwd(NULL, 0);
+        g_autofree char *usual = spec_default_directory(spec, here);
+        spec->workdir = g_canonicalize_filename(defaults->workdir, usual);
+    }
+    g_autoptr(Opening) opening = opening_new(OPEN_CREATE, workspace->name, spec);
+    opening->timings = options->timings;
+    g_autoptr(Channel) channel = keeper_spawn(opening, error);
+    return channel && keeper_await(workspace, channel, cancellable, error);
+}
+
+gboolean berth_workspace_start(BerthWorkspace *workspace, BerthOptions *options, GCancellable *cancellable, GError **error)
+{
+    const Spec *asked = options ? options->spec : NULL;
+    gboolean started = FALSE;
+    g_autoptr(Channel) channel = keeper_connect(workspace, OPEN_START, asked, &started, cancellable, error);
+    /* Another caller's start may still be under way. */
+    if (!channel || (!started && !keeper_call(workspace, channel, MSG_DONE, NULL, cancellable, error)))
+        return FALSE;
+    g_autoptr(Store) store = started || !asked ? NULL : store_open(workspace->name, NULL);
+    g_autoptr(Status) status = store ? store_read_status(store) : NULL;
+    if (status && ((asked->backend > BACKEND_AUTO && asked->backend != status->backend) || (asked->accel && status->accel && asked->accel != status->accel)))
+        return fail(error, BERTH_ERROR_BUSY, "workspace '%s' is running on another backend or accelerator; run 'berth stop' on it first", workspace->name);
+    return TRUE;
+}
+
+/* The keeper is whoever listens on the workspace's socket. Signals reach one that hangs, or is of another version. */
+static void end_keeper(const Store *store)
+{
+    auto_fd connection = store_connect(store);
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    auto_fd keeper = getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 ? pidfd_open(peer.pid, 0) : -1;
+    /* Still connected now, so the pid was not given to another process before it was pinned. */
+    struct pollfd state = {connection, POLLRDHUP, 0};
+    if (keeper < 0 || poll(&state, 1, 0) != 0)
+        return;
+    state = (struct pollfd){keeper, POLLIN, 0};
+    pidfd_send_signal(keeper, SIGTERM, NULL, 0);
+    if (TEMP_FAILURE_RETRY(poll(&state, 1, STOP_DEADLINE_MS)) == 0)
+        pidfd_send_signal(keeper, SIGKILL, NULL, 0);
+}
+
+/* The workspace of a detached run goes when it stops. */
+static gboolean is_gone(const Store *store)
+{
+    return access(store->path, F_OK) < 0 && errno == ENOENT;
+}
+
+static gboolean stop_and_lock(Store *store, GError **error)
+{
+    end_keeper(store);
+    for (int tries = 0; tries < LOCK_TRIES && store_is_locked(store); tries++) {
+        g_usleep(LOCK_PAUSE_US);
+        end_keeper(store);
+    }
+    return is_gone(store) || store_lock(store, error);
+}
+
+gboolean berth_workspace_stop(BerthWorkspace *workspace, GError **error)
+{
+    g_autoptr(Store) store = store_open(workspace->name, error);
+    return store && stop_and_lock(store, error) && store_write_status(store, NULL, error);
+}
+
+static gboolean check_nothing_unapplied(const Store *store, GError **error)
+{
+    g_autofree char *reviews = store_file(store, STORE_REVIEWS);
+    if (access(reviews, F_OK) < 0)
+        return TRUE;
+    g_autoptr(Spec) spec = store_read_spec(store, error);
+    if (!spec)
+        return FALSE;
+    FOR_EACH (const Share, share, spec->shares)
+        if (share->mode == SHARE_REVIEW && !review_check_settled(store, share, error))
+            return FALSE;
+    return TRUE;
+}
+
+gboolean berth_workspace_remove(BerthWorkspace *workspace, gboolean force, GError **error)
+{
+    g_autoptr(Store) store = store_open(workspace->name, error);
+    /* Before stopping, so that a refusal disturbs nothing, and after, when nothing can write any more. */
+    return store && (force || check_nothing_unapplied(store, error)) && stop_and_lock(store, error) &&
+           (is_gone(store) || ((force || check_nothing_unapplied(store, error)) && store_remove(store, error)));
+}
+
+BerthProcess *berth_workspace_exec(BerthWorkspace *workspace, BerthOptions *options, const char *const *argv, GCancellable *cancellable, GError **error)
+{
+    g_return_val_if_fail(workspace->name && argv[0], NULL);
+    Channel *channel = keeper_connect(workspace, OPEN_START, NULL, NULL, cancellable, error);
+    return channel ? process_start(workspace, channel, options->command, argv, error) : NULL;
+}
+
+gboolean berth_workspace_mount(BerthWorkspace *workspace, const char *share, gboolean force, GCancellable *cancellable, GError **error)
+{
+    g_autoptr(Share) parsed = share_parse(share, error);
+    g_autoptr(Channel) channel = parsed ? keeper_connect(workspace, OPEN_STOPPED, NULL, NULL, cancellable, error) : NULL;
+    return channel && keeper_call(workspace, channel, MSG_SHARE, g_variant_new("(@a{sv}b)", record_pack(parsed), force), cancellable, error);
+}
+
+/* DST, or the SRC that it was mounted from. */
+static char *find_target(BerthWorkspace *workspace, const char *typed)
+{
+    g_autoptr(Store) store = store_open(workspace->name, NULL);
+    g_autoptr(Spec) spec = store ? store_read_spec(store, NULL) : NULL;
+    g_autofree char *absolute = g_canonicalize_filename(typed, NULL);
+    g_autofree char *source = resolve_what_exists(absolute);
+    char *target = target_parse(typed, NULL);
+    if (!spec || (target && spec_find_share(spec, target)))
+        return target ? target : g_steal_pointer(&absolute);
+    g_free(target);
+    FOR_EACH (const Share, share, spec->shares)
+        if (g_str_equal(share->source, source))
+            return g_strdup(share->target);
+    return g_steal_pointer(&absolute);
+}
+
+gboolean berth_workspace_unmount(BerthWorkspace *workspace, const char *target, gboolean force, GCancellable *cancellable, GError **error)
+{
+    g_autofree char *found = find_target(workspace, target);
+    g_autoptr(Channel) channel = keeper_connect(workspace, OPEN_STOPPED, NULL, NULL, cancellable, error);
+    return channel && keeper_call(workspace, channel, MSG_UNSHARE, g_variant_new("(^ayb)", found, force), cancellable, error);
+}

@@ -1,0 +1,18 @@
+/* The audit log: one JSON object per line, in two files of bounded size. */
+#pragma once
+
+#include "base/base.h"
+
+#define AUDIT_FILE_LIMIT ((off_t)4 * 1024 * 1024)
+#define AUDIT_OLDER_SUFFIX ".1"
+/* Under the state folder: the log of all throwaway workspaces. */
+#define AUDIT_RUNS_FILE "runs.log"
+
+/* Begins a line with the time and the event. */
+GString *audit_begin(const char *event);
+/* Long values are cut, and bytes that are not UTF-8 replaced. */
+void audit_text(GString *line, const char *key, const char *value);
+void audit_list(GString *line, const char *key, const GPtrArray *values);
+void audit_number(GString *line, const char *key, gint64 value);
+/* Appends the line to the log at `path`, and frees it. */
+gboolean audit_write(GString *line, const char *path, GError **error);

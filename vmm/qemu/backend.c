@@ -1,0 +1,301 @@
+/* The VM backend: two virtiofsds and berth-vmm, each under bubblewrap, and the boot from start to agent. */
+#include "keeper/backend.h"
+
+#include "guest-image.h"
+#include "keeper/output.h"
+#include "policy/values.h"
+#include "qemu/capabilities.h"
+#include "qemu/doorway.h"
+#include "qemu/machine.h"
+#include "workspace/places.h"
+#include "workspace/store.h"
+
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <x86intrin.h>
+
+#define MIN_MEMORY (128 * MIB)
+#define DEFAULT_MEMORY (4096 * MIB)
+#define MAX_DEFAULT_CPUS 8
+#define MAX_CPUS 128
+#define KVM_DEADLINE_MS 15000
+#define TCG_DEADLINE_MS 90000
+/* libvirt's first look at a QEMU takes seconds. */
+#define CONTROLLER_DEADLINE_MS 60000
+/* With fewer descriptors than this, virtiofsd cannot afford a guest that caches. */
+#define MIN_FILES_FOR_CACHING 16384
+
+typedef struct {
+    Backend *backend;
+    Machine machine;
+    int vm_folder, export_folder, console_listener;
+    Doorway *doorway;
+    GPtrArray *outputs;
+    pid_t builder;
+    char *stage; /* NULL once the agent is connected */
+    gboolean guest_started, guest_spoke;
+    guint deadline, deadline_ms;
+    guint64 first_tsc;
+    gint64 first_time;
+} State;
+
+static void enter_stage(State *state, const char *next)
+{
+    state->backend->notify(BERTH_NOTICE_STAGE, state->stage, state->backend->data);
+    g_free(state->stage);
+    state->stage = g_strdup(next);
+}
+
+static GError *describe_failure(State *state, const char *what)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    if (state->stage)
+        g_string_printf(text, "the VM failed while %s: %s; 'berth doctor' checks this host", state->stage, what);
+    else
+        g_string_printf(text, "the VM has ended: %s", what);
+    FOR_EACH (Output, output, state->outputs)
+        output_append_tail(output, text);
+    return g_error_new_literal(BERTH_ERROR, BERTH_ERROR_BROKEN, text->str);
+}
+
+static GError *explain(Backend *backend)
+{
+    return describe_failure(backend->state, "its agent has gone");
+}
+
+static void on_program_ended(Output *output, gpointer data)
+{
+    State *state = data;
+    g_autofree char *what = g_strdup_printf("%s has exited", output_name(output));
+    GError *error = describe_failure(state, what);
+    /* The words of QEMU and of libvirt for a KVM that opens and then does not work. */
+    if (!state->guest_spoke && g_regex_match_simple("failed to initialize kvm|KVM: entry failed|KVM internal error|support virt type 'kvm'", error->message, G_REGEX_CASELESS, 0))
+        state->backend->kvm_is_at_fault = TRUE;
+    backend_fail(state->backend, error);
+}
+
+static gboolean on_deadline(gpointer data)
+{
+    State *state = data;
+    g_autofree char *what = g_strdup_printf("no answer within %g s", state->deadline_ms / 1000.0);
+    state->deadline = 0;
+    /* A guest that has said anything shows that KVM works, and that the host is merely slow. */
+    state->backend->kvm_is_at_fault = state->guest_started && !state->guest_spoke;
+    backend_fail(state->backend, describe_failure(state, what));
+    return G_SOURCE_REMOVE;
+}
+
+static void set_deadline(State *state, guint milliseconds)
+{
+    g_clear_handle_id(&state->deadline, g_source_remove);
+    state->deadline_ms = milliseconds;
+    state->deadline = g_timeout_add(milliseconds, on_deadline, state);
+}
+
+static void add_output(State *state, int fd, const char *name, const OutputHandlers *handlers)
+{
+    g_ptr_array_add(state->outputs, output_new(fd, name, handlers, state));
+}
+
+static gboolean on_console_line(const char *text, gpointer data)
+{
+    State *state = data;
+    state->guest_spoke = TRUE;
+    if (!g_str_has_prefix(text, GUEST_STAGE_PREFIX))
+        return FALSE;
+    if (state->stage)
+        enter_stage(state, text + strlen(GUEST_STAGE_PREFIX));
+    return TRUE;
+}
+
+/* The controller ends with QEMU, and has more to say. */
+static void on_console_ended(Output *output, gpointer data)
+{
+}
+
+static void on_agent_connected(int fd, GError *error, gpointer data)
+{
+    State *state = data;
+    g_clear_handle_id(&state->deadline, g_source_remove);
+    if (error) {
+        backend_fail(state->backend, error);
+        return;
+    }
+    enter_stage(state, NULL);
+    capabilities_keep(state->vm_folder, state->machine.accel);
+    state->backend->agent_fd = fd;
+}
+
+static gboolean on_controller_line(const char *text, gpointer data)
+{
+    static const OutputHandlers handlers = {on_console_line, on_console_ended};
+    State *state = data;
+    if (state->guest_started || !g_str_has_prefix(text, VM_STARTED_PREFIX))
+        return FALSE;
+    guint configured = (guint)state->backend->gate->settings->boot_timeout_ms;
+    state->guest_started = TRUE;
+    enter_stage(state, "booting the kernel");
+    set_deadline(state, configured ? configured : state->machine.accel == ACCEL_KVM ? KVM_DEADLINE_MS : TCG_DEADLINE_MS);
+    doorway_open(state->doorway, (guint)g_ascii_strtoull(text + strlen(VM_STARTED_PREFIX), NULL, 10), on_agent_connected, state);
+    int console = accept4(state->console_listener, NULL, NULL, SOCK_CLOEXEC);
+    if (console >= 0)
+        add_output(state, console, "console", &handlers);
+    return TRUE;
+}
+
+static gboolean write_vm_file(const State *state, const char *name, const char *text, GError **error)
+{
+    g_autofree char *path = path_through_fd(state->vm_folder, name);
+    return g_file_set_contents(path, text, -1, error);
+}
+
+/* An emulated guest reads the host's own counter, so this is its true rate. */
+static guint measure_tsc_khz(const State *state)
+{
+    g_usleep((gulong)MAX(0, state->first_time + 5000 - g_get_monotonic_time()));
+    return (guint)((__rdtsc() - state->first_tsc) * 1000 / (guint64)(g_get_monotonic_time() - state->first_time));
+}
+
+static gboolean start_controller(State *state, GError **error)
+{
+    static const OutputHandlers handlers = {on_controller_line, on_program_ended};
+    g_autofree char *controller = helper_path("berth-vmm");
+    g_autofree char *kernel = guest_image_path(GUEST_KERNEL);
+    g_autofree char *initramfs = kernel ? guest_initramfs_path(kernel) : NULL;
+    Machine machine = state->machine;
+    machine.controller = controller;
+    machine.kernel = kernel;
+    machine.initramfs = initramfs;
+    capabilities_lend(state->vm_folder, machine.accel);
+    machine.tsc_khz = machine.accel == ACCEL_TCG ? measure_tsc_khz(state) : 0;
+
+    g_autofree char *xml = machine_domain_xml(&machine);
+    g_autoptr(Launch) launch = record_new(&launch_type);
+    machine_controller_args(&machine, launch->argv);
+    if (!write_vm_file(state, VM_DOMAIN_FILE, xml, error) || !write_vm_file(state, "passwd", "nobody:x:65534:65534::/tmp:/bin/false\n", error))
+        return FALSE;
+    int output = view_launch(state->backend->view, launch, -1, NULL, error);
+    if (output < 0)
+        return FALSE;
+    add_output(state, output, "QEMU", &handlers);
+    set_deadline(state, CONTROLLER_DEADLINE_MS);
+    return TRUE;
+}
+
+static gboolean on_builder_line(const char *text, gpointer data)
+{
+    const State *state = data;
+    return guest_image_relay(text, state->backend->notify, state->backend->data);
+}
+
+static void on_builder_ended(Output *output, gpointer data)
+{
+    State *state = data;
+    GError *error = NULL;
+    gboolean built = guest_image_finish_build(&state->builder, output_last_line(output), &error);
+    state->backend->notify(BERTH_NOTICE_PROGRESS, "", state->backend->data);
+    if (built)
+        enter_stage(state, "starting QEMU");
+    if (!built || !start_controller(state, &error))
+        backend_fail(state->backend, error);
+}
+
+static gboolean start_builder(State *state, GError **error)
+{
+    static const OutputHandlers handlers = {on_builder_line, on_builder_ended};
+    int output = guest_image_start_build(FALSE, &state->builder, error);
+    if (output >= 0)
+        add_output(state, output, "berth-image", &handlers);
+    return output >= 0;
+}
+
+static gboolean start_file_server(State *state, const char *tag, gboolean cached, gboolean guarded, GError **error)
+{
+    static const OutputHandlers handlers = {.ended = on_program_ended};
+    int listener = listen_in_folder(state->vm_folder, tag);
+    if (listener < 0)
+        return fail_errno(error, "cannot make virtiofsd's socket");
+    g_autoptr(Launch) launch = record_new(&launch_type);
+    machine_file_server_args(&state->machine, tag, cached, launch->argv);
+    launch->file_server = TRUE;
+    launch->guarded = guarded;
+    int output = view_launch(state->backend->view, launch, listener, &state->backend->guard_listener, error);
+    if (output >= 0)
+        add_output(state, output, "virtiofsd", &handlers);
+    return output >= 0;
+}
+
+static gboolean choose_size(const Backend *backend, Machine *machine, GError **error)
+{
+    const Settings *settings = backend->gate->settings;
+    const Limits *caps = &backend->caps;
+    guint64 memory = settings->vm_memory ? settings->vm_memory : MIN(DEFAULT_MEMORY, host_memory() / 2);
+    guint cpus = settings->vm_cpus ? settings->vm_cpus : MIN(g_get_num_processors(), MAX_DEFAULT_CPUS);
+    machine->memory = backend->limits.memory ? backend->limits.memory : caps->memory ? MIN(memory, caps->memory) : memory;
+    machine->cpus = backend->limits.cpus ? backend->limits.cpus : caps->cpus ? MIN(cpus, caps->cpus) : cpus;
+    g_autofree char *most = format_size(host_memory());
+    if (machine->memory < MIN_MEMORY || machine->memory > host_memory())
+        return fail(error, BERTH_ERROR_INVALID, "a VM here can have from 128M to %s of memory; change --memory", most);
+    if (machine->cpus > MAX_CPUS)
+        return fail(error, BERTH_ERROR_INVALID, "a VM can have at most %d CPUs; change --cpus", MAX_CPUS);
+    return TRUE;
+}
+
+static gboolean open_sockets(State *state, GError **error)
+{
+    Backend *backend = state->backend;
+    if (!view_open_folders(backend->view, &state->vm_folder, &state->export_folder, error) ||
+        !(state->doorway = doorway_new(state->vm_folder, state->export_folder, backend->verdict->vsock, error)))
+        return FALSE;
+    state->machine.vsock_port = doorway_vsock_port(state->doorway);
+    state->console_listener = listen_in_folder(state->vm_folder, VM_CONSOLE_SOCKET);
+    if (state->console_listener < 0)
+        return fail_errno(error, "cannot make the console's socket");
+    set_nonblocking(state->console_listener);
+    return TRUE;
+}
+
+static gboolean start(Backend *backend, GError **error)
+{
+    const Gate *gate = backend->gate;
+    gboolean image_ready = guest_image_is_ready();
+    State *state = backend->state = g_new(State, 1);
+    *state = (State){
+        .backend = backend,
+        .machine = {.bwrap = gate->bwrap, .qemu = gate->qemu, .virtiofsd = gate->virtiofsd, .rust_virtiofsd = gate->rust_virtiofsd, .accel = backend->verdict->accel},
+        .vm_folder = -1, .export_folder = -1, .console_listener = -1,
+        .outputs = g_ptr_array_new_with_free_func((GDestroyNotify)output_free),
+        .stage = g_strdup(image_ready ? "starting QEMU" : "building the guest"),
+        .first_time = g_get_monotonic_time(), .first_tsc = __rdtsc(),
+    };
+    guint64 files = raise_file_limit();
+    gboolean cache_system = files >= MIN_FILES_FOR_CACHING;
+    backend->limits_memory = TRUE;
+    backend->transport = backend->verdict->vsock ? "vsock" : "virtio-serial";
+    backend->setup->max_processes = backend->limits.pids;
+    backend->setup->max_cached_inodes = cache_system ? (guint)MIN(files, G_MAXINT) : 0;
+    return choose_size(backend, &state->machine, error) && open_sockets(state, error) &&
+           start_file_server(state, VIEW_SYSTEM, cache_system, FALSE, error) &&
+           start_file_server(state, VIEW_EXPORT, FALSE, backend->guarded, error) &&
+           (image_ready ? start_controller(state, error) : start_builder(state, error));
+}
+
+static void clean_up(Backend *backend)
+{
+    State *state = backend->state;
+    if (state->builder) {
+        kill(state->builder, SIGKILL);
+        waitpid(state->builder, NULL, 0);
+    }
+    g_clear_handle_id(&state->deadline, g_source_remove);
+    g_clear_pointer(&state->doorway, doorway_free);
+    g_ptr_array_unref(state->outputs);
+    close_fd(&state->vm_folder);
+    close_fd(&state->export_folder);
+    close_fd(&state->console_listener);
+    g_free(state->stage);
+    g_free(state);
+}
+
+const BackendType vm_backend = {start, explain, clean_up};

@@ -1,0 +1,127 @@
+#include "qemu/machine.h"
+
+#include "bwrap-args.h"
+#include "view/layout.h"
+#include "workspace/places.h"
+
+#define VM_KERNEL "/run/guest/kernel"
+#define VM_INITRAMFS "/run/guest/initramfs"
+#define VM_CONTROLLER "/run/guest/berth-vmm"
+#define SERVED_FOLDER "/export"
+
+static char *kernel_command_line(const Machine *machine)
+{
+    /* A panic ends QEMU at once. The rest skips probes of hardware that a microvm lacks, and self-tests. */
+    GString *line = g_string_new("console=ttyS0 quiet panic=-1 reboot=t pci=off i8042.noaux i8042.nokbd no_timer_check "
+                                 "cryptomgr.notests audit=0 nowatchdog rcupdate.rcu_expedited=1 page_reporting.page_reporting_order=4");
+    /* Calibration against an emulated timer can hang, and an emulated processor has nothing to mitigate. */
+    if (machine->accel == ACCEL_TCG)
+        g_string_append_printf(line, " tsc_early_khz=%u tsc=reliable mitigations=off", machine->tsc_khz);
+    if (machine->vsock_port)
+        g_string_append_printf(line, " berth_vsock_port=%u", machine->vsock_port);
+    return g_string_free(line, FALSE);
+}
+
+static void append_file_system(GString *xml, const char *tag)
+{
+    g_string_append_printf(xml,
+                           "    <filesystem type='mount'>\n"
+                           "      <driver type='virtiofs' queue='1024'/>\n"
+                           "      <source socket='" VM_FOLDER "/%s'/>\n"
+                           "      <target dir='%s'/>\n"
+                           "      <address type='virtio-mmio'/>\n"
+                           "    </filesystem>\n",
+                           tag, tag);
+}
+
+static const char vsock_device[] = "    <vsock model='virtio'>\n"
+                                   "      <cid auto='yes'/>\n"
+                                   "      <address type='virtio-mmio'/>\n"
+                                   "    </vsock>\n";
+
+static const char serial_device[] = "    <controller type='virtio-serial' ports='2'>\n"
+                                    "      <address type='virtio-mmio'/>\n"
+                                    "    </controller>\n"
+                                    "    <channel type='unix'>\n"
+                                    "      <source mode='connect' path='" VM_FOLDER "/" VM_AGENT_SOCKET "'/>\n"
+                                    "      <target type='virtio' name='berth.agent'/>\n"
+                                    "    </channel>\n";
+
+char *machine_domain_xml(const Machine *machine)
+{
+    gboolean kvm = machine->accel == ACCEL_KVM;
+    g_autofree char *command_line = kernel_command_line(machine);
+    g_autofree char *qemu = g_markup_escape_text(machine->qemu, -1);
+    GString *xml = g_string_new(NULL);
+    g_string_append_printf(xml,
+                           "<domain type='%s' xmlns:qemu='http://libvirt.org/schemas/domain/qemu/1.0'>\n"
+                           "  <name>berth</name>\n"
+                           "  <memory unit='MiB'>%" G_GUINT64_FORMAT "</memory>\n"
+                           "  <memoryBacking><source type='memfd'/><access mode='shared'/></memoryBacking>\n"
+                           "  <vcpu>%u</vcpu>\n"
+                           "  <cpu mode='%s' check='none'/>\n"
+                           "  <os>\n"
+                           "    <type arch='x86_64' machine='microvm'>hvm</type>\n"
+                           "    <kernel>" VM_KERNEL "</kernel>\n"
+                           "    <initrd>" VM_INITRAMFS "</initrd>\n"
+                           "    <cmdline>%s</cmdline>\n"
+                           "  </os>\n"
+                           "  <features><acpi/></features>\n"
+                           "  <on_reboot>destroy</on_reboot>\n"
+                           "  <devices>\n"
+                           "    <emulator>%s</emulator>\n"
+                           "    <controller type='usb' model='none'/>\n"
+                           "    <serial type='unix'>\n"
+                           "      <source mode='connect' path='" VM_FOLDER "/" VM_CONSOLE_SOCKET "'/>\n"
+                           "    </serial>\n"
+                           "    <memballoon model='virtio' freePageReporting='on'>\n"
+                           "      <address type='virtio-mmio'/>\n"
+                           "    </memballoon>\n",
+                           kvm ? "kvm" : "qemu", machine->memory >> 20, machine->cpus, kvm ? "host-passthrough" : "maximum", command_line, qemu);
+    append_file_system(xml, VIEW_SYSTEM);
+    append_file_system(xml, VIEW_EXPORT);
+    g_string_append(xml, machine->vsock_port ? vsock_device : serial_device);
+    /* vhost-user-fs is no legacy device, and libvirt has no element for this. */
+    g_string_append(xml, "  </devices>\n"
+                         "  <qemu:commandline>\n"
+                         "    <qemu:arg value='-global'/>\n"
+                         "    <qemu:arg value='virtio-mmio.force-legacy=false'/>\n"
+                         "  </qemu:commandline>\n"
+                         "</domain>\n");
+    return g_string_free(xml, FALSE);
+}
+
+void machine_controller_args(const Machine *machine, GPtrArray *argv)
+{
+    bwrap_args_for_tool(argv, machine->bwrap, machine->qemu);
+    if (!is_system_path(machine->qemu)) {
+        g_autofree char *firmware = g_canonicalize_filename("../../share/qemu", machine->qemu);
+        strings_add(argv, "--ro-bind-try", firmware, firmware, NULL);
+    }
+    if (machine->accel == ACCEL_KVM)
+        strings_add(argv, "--dev-bind", "/dev/kvm", "/dev/kvm", NULL);
+    if (machine->vsock_port)
+        strings_add(argv, "--dev-bind", "/dev/vhost-vsock", "/dev/vhost-vsock", NULL);
+    /* Never uid 0, which libvirt would take for leave to manage the host. */
+    strings_add(argv, "--uid", "65534", "--gid", "65534", "--cap-drop", "ALL", "--ro-bind", HELPER_VM "/passwd", "/etc/passwd",
+                "--ro-bind", "/sys/devices/system", "/sys/devices/system",
+                "--bind", HELPER_VM, VM_FOLDER, "--ro-bind", machine->kernel, VM_KERNEL, "--ro-bind", machine->initramfs, VM_INITRAMFS,
+                "--ro-bind", machine->controller, VM_CONTROLLER, VM_CONTROLLER, NULL);
+}
+
+void machine_file_server_args(const Machine *machine, const char *tag, gboolean cached, GPtrArray *argv)
+{
+    g_autofree char *folder = path_join(HELPER_VIEW, tag);
+    bwrap_args_for_tool(argv, machine->bwrap, machine->virtiofsd);
+    strings_add(argv, "--bind", folder, SERVED_FOLDER, NULL);
+    /* Reading a folder would otherwise open every file in it, faster than the guest forgets them. */
+    if (machine->rust_virtiofsd)
+        strings_add(argv, "--cap-drop", "ALL", machine->virtiofsd, "--shared-dir=" SERVED_FOLDER, "--sandbox=none", "--announce-submounts",
+                    "--no-readdirplus", "--inode-file-handles=never", "--rlimit-nofile=0", "--log-level=error",
+                    cached ? "--cache=always" : "--cache=never", cached ? NULL : "--allow-mmap", NULL);
+    else /* It insists on the capabilities that it then keeps, which reach no further than the user's own files. */
+        strings_add(argv, "--cap-add", "ALL", machine->virtiofsd, "--rlimit-nofile=0", "-o",
+                    "source=" SERVED_FOLDER ",sandbox=chroot,announce_submounts,no_readdirplus,log_level=err", "-o",
+                    cached ? "cache=always" : "cache=auto,timeout=0", NULL);
+    strings_add(argv, "--fd=" G_STRINGIFY(INHERITED_FD), NULL);
+}

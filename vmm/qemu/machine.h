@@ -1,0 +1,31 @@
+/* The description of a VM, and builders that look at nothing else. */
+#pragma once
+
+#include "workspace/spec.h"
+
+/* Paths as libvirt and QEMU see them. */
+#define VM_FOLDER "/run/vm"
+#define VM_DOMAIN_FILE "domain.xml"
+#define VM_LIBVIRT_ROOT "libvirt"
+#define VM_CONSOLE_SOCKET "console"
+#define VM_AGENT_SOCKET "agent"
+
+/* What berth-vmm prints when the guest runs, followed by its vsock address or 0. */
+#define VM_STARTED_PREFIX "berth-vmm: started "
+
+typedef struct {
+    const char *bwrap, *controller, *qemu, *virtiofsd;
+    gboolean rust_virtiofsd;
+    const char *kernel, *initramfs;
+    Accel accel;
+    guint64 memory;
+    guint cpus;
+    guint vsock_port; /* the host's; 0 for virtio-serial */
+    guint tsc_khz;    /* under emulation */
+} Machine;
+
+char *machine_domain_xml(const Machine *machine);
+/* berth-vmm, and through it libvirt and QEMU. */
+void machine_controller_args(const Machine *machine, GPtrArray *argv);
+/* virtiofsd for the part `tag` of the view. Unless `cached`, the guest asks the host on every access. */
+void machine_file_server_args(const Machine *machine, const char *tag, gboolean cached, GPtrArray *argv);

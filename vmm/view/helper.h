@@ -1,0 +1,21 @@
+/* The inside of the view helper: PID 1 of its own user, mount and PID namespaces. */
+#pragma once
+
+#include "base/mounts.h"
+#include "view/layout.h"
+
+/* helper.c */
+G_NORETURN void helper_main(int fd, uid_t uid, gid_t gid);
+
+/* system.c: the host's tools, a small /etc and a few devices. */
+gboolean system_populate(const Skeleton *view, const Layout *layout, GError **error);
+
+/* layers.c: the shares. */
+typedef struct Layers Layers;
+Layers *layers_new(const Skeleton *view, GError **error);
+/* A layer at a path that has one goes on top, and the older one stays for those who hold it. */
+gboolean layers_attach(Layers *layers, const Layer *layer, GError **error);
+/* Removes every layer at or below `path`. */
+void layers_detach(Layers *layers, const char *path);
+/* Takes over the masks of `layout`, and puts back whatever the host has undone by replacing a file. */
+gboolean layers_refresh(Layers *layers, const Layout *layout, GError **error);

@@ -1,0 +1,210 @@
+/*
+ * Each share is assembled out of sight, with its masks, and only then copied into the export. The copy, and
+ * the sandbox's copies of that, receive whatever is later mounted on the assembled one.
+ */
+#include "view/helper.h"
+#include "workspace/store.h"
+
+#include <sys/statvfs.h>
+
+#define BLANK_FOLDER HELPER_BASE "/blank-folder"
+#define BLANK_FILE HELPER_BASE "/blank-file"
+
+typedef struct {
+    Layer *layer;
+    char *stage;
+    int root;
+    gboolean folder;
+    gboolean covered; /* by a later layer at the same path */
+    int exported;
+} Mounted;
+
+struct Layers {
+    const Skeleton *view;
+    GPtrArray *mounted;
+    dev_t own_device;
+    guint count;
+};
+
+static void mounted_free(gpointer data)
+{
+    Mounted *mounted = data;
+    close_fd(&mounted->exported);
+    close_fd(&mounted->root);
+    umount2(mounted->stage, MNT_DETACH);
+    remove(mounted->stage);
+    record_free(mounted->layer);
+    g_free(mounted->stage);
+    g_free(mounted);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Mounted, mounted_free)
+
+Layers *layers_new(const Skeleton *view, GError **error)
+{
+    struct stat status;
+    if (mkdir(BLANK_FOLDER, 0) < 0 || mknod(BLANK_FILE, S_IFREG, 0) < 0 || stat(HELPER_BASE, &status) < 0) {
+        set_errno_error(error, "cannot prepare the view");
+        return NULL;
+    }
+    Layers *layers = g_new(Layers, 1);
+    *layers = (Layers){view, g_ptr_array_new_with_free_func(mounted_free), status.st_dev, 0};
+    return layers;
+}
+
+static gboolean is_masked(const Layers *layers, int fd, const struct stat *status, MaskKind kind)
+{
+    struct statvfs mount;
+    if (status->st_dev == layers->own_device)
+        return TRUE;
+    if (kind == MASK_HIDE || fstatvfs(fd, &mount) < 0)
+        return FALSE;
+    /* Nothing can be renamed on a read-only mount. */
+    return mount.f_flag & ST_RDONLY || (kind == MASK_PIN && is_mount_root(fd));
+}
+
+/* A path that is not there needs no mask until it appears. */
+static gboolean mask_one(const Layers *layers, int root, const char *path, MaskKind kind)
+{
+    auto_fd fd = open_no_links(root, path, O_PATH | O_NOFOLLOW);
+    struct stat status;
+    if (fd < 0)
+        return errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
+    if (fstat(fd, &status) < 0)
+        return FALSE;
+    if (is_masked(layers, fd, &status, kind))
+        return TRUE;
+    auto_fd cover = kind == MASK_HIDE ? tree_clone(AT_FDCWD, S_ISDIR(status.st_mode) ? BLANK_FOLDER : BLANK_FILE, MOUNT_READ_ONLY, MS_PRIVATE)
+                                      : tree_clone(fd, "", kind == MASK_PROTECT ? MOUNT_READ_ONLY : 0, MS_PRIVATE);
+    /* The host may have replaced it again just now, which brings another refresh. */
+    return (cover >= 0 && tree_attach(cover, fd, "")) || errno == ENOENT;
+}
+
+static gboolean apply_masks(const Layers *layers, const Mounted *mounted, GError **error)
+{
+    FOR_EACH (const Mask, mask, mounted->layer->masks) {
+        gboolean applied = TRUE;
+        for (const char *slash = mask->path; applied && (slash = strchr(slash + 1, '/'));) {
+            g_autofree char *parent = g_strndup(mask->path, (gsize)(slash - mask->path));
+            applied = mask_one(layers, mounted->root, parent, MASK_PIN);
+        }
+        if (!applied || !mask_one(layers, mounted->root, mask->path, mask->kind))
+            return fail_errno(error, "cannot %s %s/%s", mask->kind == MASK_HIDE ? "hide" : "protect", mounted->layer->source, mask->path);
+    }
+    return TRUE;
+}
+
+/* Folders go by descriptor, so that no character in a name can be taken for part of the options. */
+static gboolean mount_overlay(const Mounted *mounted, int source, GError **error)
+{
+    const Layer *layer = mounted->layer;
+    auto_fd folder = open(layer->review_folder, O_PATH | O_CLOEXEC);
+    g_autofree char *options = g_strdup_printf("userxattr,index=off,lowerdir=/proc/self/fd/%d,upperdir=/proc/self/fd/%d/" REVIEW_UPPER
+                                               ",workdir=/proc/self/fd/%d/" REVIEW_WORK, source, folder, folder);
+    struct statvfs status;
+    if (mount("review", mounted->stage, "overlay", MS_NOSUID | MS_NODEV, options) < 0 || statvfs(mounted->stage, &status) < 0)
+        return fail_errno(error, "cannot review %s, which needs a folder with no mounts and none of berth's state in it, "
+                                 "and a state folder on a local file system", layer->source);
+    return !(status.f_flag & ST_RDONLY) || fail(error, BERTH_ERROR_FAILED, "cannot write changes to %s; is its disk full?", layer->review_folder);
+}
+
+static gboolean assemble(const Layers *layers, Mounted *mounted, GError **error)
+{
+    const Layer *layer = mounted->layer;
+    /* The path was resolved when it was granted. A link in it now was put there since, perhaps by a command. */
+    auto_fd source = open_no_links(AT_FDCWD, layer->source, O_PATH);
+    struct stat status;
+    if (source < 0 || fstat(source, &status) < 0)
+        return fail(error, BERTH_ERROR_NOT_FOUND, "cannot share %s: %s; restore it, or drop the share with 'berth umount'", layer->source,
+                    errno == ELOOP ? "it has become a link" : strerrordesc_np(errno));
+    mounted->folder = S_ISDIR(status.st_mode);
+    if (mounted->folder ? mkdir(mounted->stage, 0700) : mknod(mounted->stage, S_IFREG, 0))
+        return fail_errno(error, "cannot share %s", layer->source);
+    if (layer->review_folder) {
+        if (!mount_overlay(mounted, source, error))
+            return FALSE;
+    } else {
+        /* Private, or what the host mounts inside later would arrive without these flags. */
+        auto_fd tree = tree_clone(source, "", layer->read_only ? MOUNT_READ_ONLY : MOUNT_PLAIN, MS_PRIVATE);
+        if (tree < 0 || !tree_attach(tree, AT_FDCWD, mounted->stage))
+            return fail_errno(error, "cannot share %s", layer->source);
+    }
+    if (mount(NULL, mounted->stage, NULL, MS_SHARED | MS_REC, NULL) < 0 || (mounted->root = open(mounted->stage, O_PATH | O_CLOEXEC)) < 0)
+        return fail_errno(error, "cannot share %s", layer->source);
+    return apply_masks(layers, mounted, error);
+}
+
+static char *path_in_view(const Layer *layer)
+{
+    return g_strconcat("/" VIEW_EXPORT, layer->path, NULL);
+}
+
+/* A share below /etc needs a mount point there, which the sandbox cannot make in its read-only /etc. */
+static void prepare_etc(const Layers *layers, const Mounted *mounted)
+{
+    const char *below = path_below(mounted->layer->path, EXPORT_SHARES "/etc");
+    g_autofree char *path = below ? path_join("/" VIEW_SYSTEM "/etc", below) : NULL;
+    int point = path ? skeleton_mount_point(layers->view, path, mounted->folder) : -1;
+    close_fd(&point);
+}
+
+static gboolean export_layer(const Layers *layers, Mounted *mounted, GError **error)
+{
+    g_autofree char *path = path_in_view(mounted->layer);
+    auto_fd point = skeleton_mount_point(layers->view, path, mounted->folder);
+    if (point < 0)
+        return fail(error, BERTH_ERROR_INVALID, "cannot put %s inside another share, which has no such %s (%s); make one there, or choose another path with SRC:DST",
+                    mounted->layer->source, mounted->folder ? "folder" : "file", strerrordesc_np(errno));
+    prepare_etc(layers, mounted);
+    close_fd(&mounted->exported);
+    mounted->exported = tree_clone(mounted->root, "", 0, MS_SLAVE);
+    return (mounted->exported >= 0 && tree_attach(mounted->exported, point, "")) || fail_errno(error, "cannot share %s", mounted->layer->source);
+}
+
+gboolean layers_attach(Layers *layers, const Layer *layer, GError **error)
+{
+    g_autoptr(Mounted) mounted = g_new(Mounted, 1);
+    *mounted = (Mounted){record_copy(layer), g_strdup_printf(HELPER_BASE "/stage-%u", layers->count++), .root = -1, .exported = -1};
+    if (!assemble(layers, mounted, error) || !export_layer(layers, mounted, error))
+        return FALSE;
+    FOR_EACH (Mounted, older, layers->mounted)
+        older->covered |= path_below(older->layer->path, layer->path) != NULL;
+    g_ptr_array_add(layers->mounted, g_steal_pointer(&mounted));
+    return TRUE;
+}
+
+void layers_detach(Layers *layers, const char *path)
+{
+    for (guint i = layers->mounted->len; i-- > 0;) {
+        const Mounted *mounted = layers->mounted->pdata[i];
+        if (!path_below(mounted->layer->path, path))
+            continue;
+        g_autofree char *exported = path_through_fd(mounted->exported, "");
+        g_autofree char *point = path_in_view(mounted->layer);
+        umount2(exported, MNT_DETACH);
+        skeleton_remove_mount_point(layers->view, point);
+        g_ptr_array_remove_index(layers->mounted, i);
+    }
+}
+
+/* A share inside another loses its place when the host replaces its mount point, or a new mask covers it. */
+static gboolean restore_place(const Layers *layers, Mounted *mounted, GError **error)
+{
+    g_autofree char *path = path_in_view(mounted->layer);
+    auto_fd seen = open_no_links(layers->view->root, path + 1, O_PATH);
+    return mounted->covered || seen < 0 || mount_id(seen, "") == mount_id(mounted->exported, "") || export_layer(layers, mounted, error);
+}
+
+gboolean layers_refresh(Layers *layers, const Layout *layout, GError **error)
+{
+    FOR_EACH (Mounted, mounted, layers->mounted) {
+        FOR_EACH (const Layer, layer, layout->layers) {
+            if (g_str_equal(layer->path, mounted->layer->path) && g_str_equal(layer->source, mounted->layer->source)) {
+                record_free(mounted->layer);
+                mounted->layer = record_copy(layer);
+            }
+        }
+        if (!apply_masks(layers, mounted, error) || !restore_place(layers, mounted, error))
+            return FALSE;
+    }
+    return TRUE;
+}

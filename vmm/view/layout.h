@@ -1,0 +1,53 @@
+/* What the keeper asks of the view helper. */
+#pragma once
+
+#include "wire/protocol.h"
+
+/*
+ * In the helper's own mount namespace a tmpfs covers this folder. It exists on every host and is of no use in a
+ * share, so the view needs no file on the host and leaves none.
+ */
+#define HELPER_BASE "/dev/pts"
+#define HELPER_VIEW HELPER_BASE VIEW_PATH
+/* For the sockets and the state of a VM. */
+#define HELPER_VM HELPER_BASE "/vm"
+
+typedef enum {
+    MASK_PIN, /* cannot be renamed or removed; every folder above a mask is pinned too */
+    MASK_PROTECT,
+    MASK_HIDE,
+} MaskKind;
+
+typedef struct {
+    char *path; /* relative to the share */
+    MaskKind kind;
+} Mask;
+extern const RecordType mask_type;
+
+/* A share as it is mounted. */
+typedef struct {
+    char *source;
+    char *path; /* below the export */
+    gboolean read_only;
+    char *review_folder;
+    GPtrArray *masks;
+} Layer;
+extern const RecordType layer_type;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Layer, record_free)
+
+typedef struct {
+    GPtrArray *layers; /* outer ones first */
+    char *user, *git_name, *git_email;
+} Layout;
+extern const RecordType layout_type;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Layout, record_free)
+
+/* A program to run in the helper's namespaces. Its output and its INHERITED_FD come with the request. */
+typedef struct {
+    GPtrArray *argv;
+    gboolean file_server; /* under file_server_filter */
+    gboolean guarded;     /* under guard_filter; the answer carries the listener */
+    char *cgroup;
+} Launch;
+extern const RecordType launch_type;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Launch, record_free)

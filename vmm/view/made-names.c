@@ -1,0 +1,167 @@
+#include "view/made-names.h"
+
+#include "wire/record.h"
+
+/* Past this the older half is forgotten, and can no longer be removed. */
+#define MAX_NAMES 1000000
+/* A removal can fail and be tried again, so its entry is kept for this many further ones. */
+#define MAX_LEAVING 4096
+/* A file born later than this after the call that was to make it is someone else's. */
+#define CREATION_WINDOW_S 5
+#define STORED_TYPE "a(aytx)"
+
+/* Which file a name may hold and still be the workspace's. */
+typedef struct {
+    guint64 inode; /* 0 until it is known */
+    gint64 born;   /* in nanoseconds; until the inode is known, the latest that it can be */
+    gboolean leaving;
+} Entry;
+
+struct MadeNames {
+    char *path;
+    GHashTable *recent, *older;
+    GQueue leaving;
+};
+
+/* By the folder's identity, so that entries survive the renaming of folders above them. */
+static char *key_of(int dir, const char *name)
+{
+    struct stat status = {0};
+    fstat(dir, &status);
+    return g_strdup_printf("%lx:%lx/%s", status.st_dev, status.st_ino, name);
+}
+
+/* The inode is 0 when there is no such name. Where a file system keeps no birth time, that is 0. */
+static Entry identify(int dir, const char *name)
+{
+    struct statx status;
+    if (statx(dir, name, AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_BTIME, &status) < 0)
+        return (Entry){0};
+    gint64 born = status.stx_mask & STATX_BTIME ? status.stx_btime.tv_sec * 1000000000 + status.stx_btime.tv_nsec : 0;
+    return (Entry){.inode = status.stx_ino, .born = born};
+}
+
+static GHashTable *table_new(void)
+{
+    return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+}
+
+static Entry *find(const MadeNames *names, const char *key)
+{
+    Entry *entry = g_hash_table_lookup(names->recent, key);
+    return entry ? entry : g_hash_table_lookup(names->older, key);
+}
+
+static void forget(MadeNames *names, const char *key)
+{
+    g_hash_table_remove(names->recent, key);
+    g_hash_table_remove(names->older, key);
+}
+
+static void remember(MadeNames *names, const char *key, Entry entry)
+{
+    if (g_hash_table_size(names->recent) >= MAX_NAMES / 2) {
+        g_hash_table_unref(names->older);
+        names->older = names->recent;
+        names->recent = table_new();
+    }
+    g_hash_table_insert(names->recent, g_strdup(key), g_memdup2(&entry, sizeof entry));
+}
+
+static gboolean is_own(const MadeNames *names, const char *key, Entry file)
+{
+    const Entry *entry = find(names, key);
+    return entry && (entry->inode ? entry->inode == file.inode && entry->born == file.born : file.born <= entry->born);
+}
+
+static void mark_leaving(MadeNames *names, const char *key, Entry file)
+{
+    file.leaving = TRUE;
+    remember(names, key, file);
+    g_queue_push_tail(&names->leaving, g_strdup(key));
+    g_autofree char *oldest = names->leaving.length > MAX_LEAVING ? g_queue_pop_head(&names->leaving) : NULL;
+    const Entry *entry = oldest ? find(names, oldest) : NULL;
+    if (entry && entry->leaving && !g_str_equal(oldest, key))
+        forget(names, oldest);
+}
+
+void made_names_create(MadeNames *names, int dir, const char *name)
+{
+    g_autofree char *key = key_of(dir, name);
+    if (!identify(dir, name).inode && errno == ENOENT)
+        remember(names, key, (Entry){.born = (g_get_real_time() + (gint64)CREATION_WINDOW_S * G_USEC_PER_SEC) * 1000});
+}
+
+/* A name stays the user's when the workspace moves a file onto it, and so does a user's file that it moves. */
+void made_names_rename(MadeNames *names, int from_dir, const char *from, int to_dir, const char *to, gboolean exchange)
+{
+    g_autofree char *from_key = key_of(from_dir, from);
+    g_autofree char *to_key = key_of(to_dir, to);
+    Entry moved = identify(from_dir, from), replaced = identify(to_dir, to);
+    if (!moved.inode)
+        return;
+    gboolean own_source = is_own(names, from_key, moved);
+    gboolean own_target = !replaced.inode || is_own(names, to_key, replaced);
+    if (own_source && own_target && exchange)
+        remember(names, from_key, replaced);
+    else if (own_source)
+        mark_leaving(names, from_key, moved);
+    /* Tying the entry to the file that is there now makes it void once another has taken the name. */
+    if (own_source && own_target)
+        remember(names, to_key, moved);
+    else if (own_target && replaced.inode)
+        remember(names, to_key, replaced);
+    else
+        forget(names, to_key);
+}
+
+gboolean made_names_remove(MadeNames *names, int dir, const char *name)
+{
+    g_autofree char *key = key_of(dir, name);
+    Entry file = identify(dir, name);
+    /* Left to the kernel, so that `rm -f` of a missing file stays quiet. */
+    if (!file.inode)
+        return TRUE;
+    if (!is_own(names, key, file))
+        return FALSE;
+    mark_leaving(names, key, file);
+    return TRUE;
+}
+
+MadeNames *made_names_new(const char *path)
+{
+    MadeNames *names = g_new(MadeNames, 1);
+    *names = (MadeNames){g_strdup(path), table_new(), table_new(), G_QUEUE_INIT};
+    if (!path)
+        return names;
+    g_autoptr(GVariant) stored = variant_load(path, STORED_TYPE);
+    GVariantIter iter;
+    const char *key;
+    g_variant_iter_init(&iter, stored);
+    for (Entry entry = {0}; g_variant_iter_next(&iter, "(^&aytx)", &key, &entry.inode, &entry.born);)
+        remember(names, key, entry);
+    return names;
+}
+
+static void store_entry(gpointer key, gpointer value, gpointer builder)
+{
+    const Entry *entry = value;
+    if (!entry->leaving)
+        g_variant_builder_add(builder, "(^aytx)", key, entry->inode, entry->born);
+}
+
+void made_names_free(MadeNames *names)
+{
+    if (names->path && g_hash_table_size(names->recent) > 0) {
+        GVariantBuilder builder;
+        g_variant_builder_init(&builder, G_VARIANT_TYPE(STORED_TYPE));
+        g_hash_table_foreach(names->older, store_entry, &builder);
+        g_hash_table_foreach(names->recent, store_entry, &builder);
+        variant_save(names->path, g_variant_builder_end(&builder), NULL);
+    }
+    g_queue_clear_full(&names->leaving, g_free);
+    g_hash_table_unref(names->recent);
+    g_hash_table_unref(names->older);
+    g_free(names->path);
+    g_free(names);
+}

@@ -1,0 +1,225 @@
+#include "view/plan.h"
+
+#include "workspace/places.h"
+
+static const char *const executed_by_host[] = {".git", ".agents", ".codex", ".claude", ".mcp.json"};
+
+/* What git executes, or follows to other settings, in a git folder that commands may otherwise write to. */
+static const char *const executed_by_git[] = {"hooks", "config", "config.worktree", "commondir"};
+#define MAX_SUBMODULE_DEPTH 8
+
+static void rule_free(gpointer data)
+{
+    Rule *rule = data;
+    g_free(rule->path);
+    g_free(rule->target);
+    g_free(rule);
+}
+
+static gboolean exists(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) == 0;
+}
+
+GPtrArray *own_folders(void)
+{
+    static GPtrArray *folders;
+    if (g_once_init_enter(&folders)) {
+        GPtrArray *list = strings_new();
+        g_ptr_array_add(list, resolve_what_exists(state_folder()));
+        g_ptr_array_add(list, resolve_what_exists(cache_folder()));
+        g_ptr_array_add(list, resolve_what_exists(settings_folder()));
+        g_once_init_leave(&folders, list);
+    }
+    return g_ptr_array_ref(folders);
+}
+
+static void look_at(Rule *rule)
+{
+    struct stat status;
+    rule->present = lstat(rule->path, &status) == 0;
+    rule->armed |= rule->present;
+    if (rule->present && S_ISLNK(status.st_mode)) {
+        g_free(rule->target);
+        rule->target = path_resolve(rule->path);
+        rule->present = rule->target != NULL;
+    }
+}
+
+static void add_rule(GPtrArray *rules, const char *path, MaskKind kind, gboolean by_default)
+{
+    Rule *rule = g_new(Rule, 1);
+    *rule = (Rule){.path = g_strdup(path), .kind = kind, .by_default = by_default, .armed = !by_default};
+    look_at(rule);
+    g_ptr_array_add(rules, rule);
+}
+
+static void add_default(GPtrArray *rules, const Spec *spec, const char *folder, const char *name)
+{
+    g_autofree char *path = path_join(folder, name);
+    if (!strings_contain(spec->unprotected, path))
+        add_rule(rules, path, MASK_PROTECT, TRUE);
+}
+
+/* Submodules and linked worktrees have git folders of their own inside the main one. */
+static void add_git_rules(GPtrArray *rules, const Spec *spec, const char *git_folder, guint depth)
+{
+    g_autofree char *head = path_join(git_folder, "HEAD");
+    g_autoptr(GPtrArray) containers = strings_new();
+    if (depth == 0 || exists(head)) {
+        for (gsize i = 0; i < G_N_ELEMENTS(executed_by_git); i++)
+            add_default(rules, spec, git_folder, executed_by_git[i]);
+        g_ptr_array_add(containers, path_join(git_folder, "modules"));
+        g_ptr_array_add(containers, path_join(git_folder, "worktrees"));
+    } else {
+        strings_add(containers, git_folder, NULL);
+    }
+    FOR_EACH (const char, container, containers) {
+        g_autoptr(GDir) entries = depth < MAX_SUBMODULE_DEPTH && !g_file_test(container, G_FILE_TEST_IS_SYMLINK) ? g_dir_open(container, 0, NULL) : NULL;
+        for (const char *name; entries && (name = g_dir_read_name(entries));) {
+            g_autofree char *inner = path_join(container, name);
+            add_git_rules(rules, spec, inner, depth + 1);
+        }
+    }
+}
+
+static void add_defaults(GPtrArray *rules, const Spec *spec, const Share *share)
+{
+    for (gsize i = 0; i < G_N_ELEMENTS(executed_by_host); i++)
+        add_default(rules, spec, share->source, executed_by_host[i]);
+    g_autofree char *git = path_join(share->source, ".git");
+    if (g_str_has_suffix(share->source, "/.git")) {
+        add_git_rules(rules, spec, share->source, 0);
+    } else if (strings_contain(spec->unprotected, git)) {
+        g_autofree char *real = resolve_what_exists(git);
+        /* A worktree's pointer, a link, or the folder itself could be swapped for one with other hooks. */
+        add_rule(rules, git, g_file_test(git, G_FILE_TEST_IS_REGULAR) ? MASK_PROTECT : MASK_PIN, FALSE);
+        add_git_rules(rules, spec, real, 0);
+    }
+}
+
+GPtrArray *rules_new(const Spec *spec)
+{
+    GPtrArray *rules = g_ptr_array_new_with_free_func(rule_free);
+    g_autoptr(GPtrArray) own = own_folders();
+    FOR_EACH (const char, folder, own)
+        add_rule(rules, folder, MASK_HIDE, FALSE);
+    /* Dotfile managers link to the settings file from elsewhere. */
+    g_autofree char *settings = path_join(settings_folder(), "berth.conf");
+    add_rule(rules, settings, MASK_HIDE, FALSE);
+    /* As the helper sees them, these two hold the whole view. */
+    add_rule(rules, HELPER_BASE, MASK_HIDE, FALSE);
+    add_rule(rules, "/proc", MASK_HIDE, FALSE);
+    FOR_EACH (const char, path, spec->hidden)
+        add_rule(rules, path, MASK_HIDE, FALSE);
+    FOR_EACH (const char, path, spec->protected)
+        add_rule(rules, path, MASK_PROTECT, FALSE);
+    FOR_EACH (const Share, share, spec->shares)
+        if (share->mode != SHARE_RO && !share->own)
+            add_defaults(rules, spec, share);
+    return rules;
+}
+
+GPtrArray *rules_find_new_files(GPtrArray *rules)
+{
+    GPtrArray *found = strings_new();
+    FOR_EACH (Rule, rule, rules) {
+        gboolean was_present = rule->present;
+        if (rule->by_default)
+            look_at(rule);
+        if (rule->present && !was_present)
+            strings_add(found, rule->path, NULL);
+    }
+    return found;
+}
+
+gboolean rules_cover(const GPtrArray *rules, const char *path)
+{
+    FOR_EACH (const Rule, rule, rules)
+        if (rule->kind != MASK_PIN && (path_below(path, rule->path) || (rule->target && path_below(path, rule->target))))
+            return TRUE;
+    return FALSE;
+}
+
+gboolean plan_check_share(const Spec *spec, const Share *share, GError **error)
+{
+    g_autoptr(GPtrArray) own = own_folders();
+    FOR_EACH (const char, folder, own)
+        if (!share->own && path_below(share->source, folder))
+            return fail(error, BERTH_ERROR_INVALID, "%s is berth's own, and is never shared; share another folder", share->source);
+    if (path_below(share->source, HELPER_BASE) || path_below(share->source, "/proc"))
+        return fail(error, BERTH_ERROR_INVALID, "%s belongs to the kernel, and cannot be shared", share->source);
+    FOR_EACH (const char, path, spec->hidden)
+        if (path_below(share->source, path))
+            return fail(error, BERTH_ERROR_INVALID, "%s is both shared and hidden; drop the share or the --hide", share->source);
+    gboolean covers_home = !share->own && path_below(SANDBOX_HOME, share->target) && !g_str_equal(share->target, "/");
+    if (covers_home || g_str_equal(share->target, "/") || path_below(share->target, "/proc") || path_below(share->target, "/dev"))
+        return fail(error, BERTH_ERROR_INVALID, "a share cannot go at %s, which the sandbox needs; choose another path with SRC:DST", share->target);
+    return TRUE;
+}
+
+static void add_mask(Layer *layer, const char *path, MaskKind kind)
+{
+    if (!path || !*path)
+        return;
+    Mask *mask = record_new(&mask_type);
+    *mask = (Mask){g_strdup(path), kind};
+    g_ptr_array_add(layer->masks, mask);
+}
+
+static void apply_rule(Layer *layer, const Rule *rule, const char *path)
+{
+    add_mask(layer, path_below(path, layer->source), rule->kind);
+    /* Sharing a path that is protected by default is asking to write to it. */
+    if (rule->kind == MASK_PROTECT && !rule->by_default && path_below(layer->source, path))
+        layer->read_only = TRUE;
+}
+
+Layer *plan_layer(const Spec *spec, const GPtrArray *rules, const Share *share, const char *prefix)
+{
+    Layer *layer = record_new(&layer_type);
+    layer->source = g_strdup(share->source);
+    layer->path = g_strconcat(prefix, share->target, NULL);
+    layer->read_only = share->mode == SHARE_RO;
+    FOR_EACH (const Rule, rule, rules) {
+        if (rule->armed)
+            apply_rule(layer, rule, rule->path);
+        if (rule->target)
+            apply_rule(layer, rule, rule->target);
+    }
+    /* Or a command could move an inner share aside, and put a folder of its own in that place. */
+    FOR_EACH (const Share, inner, spec->shares) {
+        const char *below = path_below(inner->target, share->target);
+        g_autofree char *parent = below && strchr(below, '/') ? g_path_get_dirname(below) : NULL;
+        if (!share->own)
+            add_mask(layer, parent, MASK_PIN);
+    }
+    return layer;
+}
+
+static int by_target(gconstpointer one, gconstpointer other)
+{
+    return strcmp((*(Share *const *)one)->target, (*(Share *const *)other)->target);
+}
+
+GPtrArray *plan_shares_below(const Spec *spec, const char *target)
+{
+    GPtrArray *shares = g_ptr_array_new();
+    FOR_EACH (Share, share, spec->shares)
+        if (path_below(share->target, target))
+            g_ptr_array_add(shares, share);
+    g_ptr_array_sort(shares, by_target);
+    return shares;
+}
+
+const Share *plan_outer_share(const Spec *spec, const Share *share)
+{
+    const Share *nearest = NULL;
+    FOR_EACH (const Share, outer, spec->shares) {
+        const char *below = path_below(share->target, outer->target);
+        if (below && *below && (!nearest || path_below(outer->target, nearest->target)))
+            nearest = outer;
+    }
+    return nearest;
+}

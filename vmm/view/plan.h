@@ -1,0 +1,32 @@
+/* Path policy: which paths of which shares are hidden or protected. Reads the host's folders and changes none. */
+#pragma once
+
+#include "view/layout.h"
+#include "workspace/spec.h"
+
+typedef struct {
+    char *path;   /* on the host */
+    char *target; /* where it leads, if it is a link; the rule covers both */
+    MaskKind kind;
+    gboolean by_default; /* one of the names whose contents the host later executes */
+    gboolean armed;      /* a default applies only from when its file exists */
+    gboolean present;
+} Rule;
+
+/* The rules that `spec` gives, and those that keep berth's own folders out of every share. */
+GPtrArray *rules_new(const Spec *spec);
+/* Arms the defaults whose files have appeared, and returns their paths. */
+GPtrArray *rules_find_new_files(GPtrArray *rules);
+/* Whether any rule, armed or not, covers a path of the host. */
+gboolean rules_cover(const GPtrArray *rules, const char *path);
+
+gboolean plan_check_share(const Spec *spec, const Share *share, GError **error);
+/* `prefix` is the part of the export that the layer goes to. */
+Layer *plan_layer(const Spec *spec, const GPtrArray *rules, const Share *share, const char *prefix);
+/* The shares at or below `target`, outer ones first. The list does not own them. */
+GPtrArray *plan_shares_below(const Spec *spec, const char *target);
+/* The nearest share that `share` lies inside, or NULL. */
+const Share *plan_outer_share(const Spec *spec, const Share *share);
+
+/* The folders that no command may see, resolved as far as they exist. */
+GPtrArray *own_folders(void);

@@ -1,0 +1,113 @@
+#include "view/helper.h"
+#include "workspace/places.h"
+
+#include <fnmatch.h>
+
+/* What tools need of the host's /etc. None of it holds credentials, as pip.conf, npmrc or gitconfig can. */
+static const char *const wanted_in_etc[] = {
+    "alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf",
+    "ssl/ca-bundle.pem", "pki/ca-trust", "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf", "ca-certificates/extracted",
+    "crypto-policies", "localtime", "os-release", "fonts", "protocols", "services", "mime.types",
+    "inputrc", "vim", "java", "maven/m2.conf", "maven/logging", "mono", "R", "texmf", "fpc.cfg",
+};
+/* Settings of toolchains whose folders carry a version. */
+static const char *const wanted_patterns[] = {"java-*", "python3.*", "fpc-*.cfg"};
+
+static const char hosts[] = "127.0.0.1 localhost " SANDBOX_HOSTNAME "\n::1 localhost\n";
+static const char nsswitch[] = "passwd: files\ngroup: files\nhosts: files dns\n";
+
+static gboolean make_parents(const Skeleton *view, const char *path)
+{
+    g_autofree char *parent = g_path_get_dirname(path);
+    auto_fd made = skeleton_mount_point(view, parent, TRUE);
+    return made >= 0;
+}
+
+/* A link into the system folders stays a link, which costs less than a mount. What is missing is left out. */
+static gboolean show_host_path(const Skeleton *view, const char *path, GError **error)
+{
+    struct stat status;
+    if (lstat(path, &status) < 0)
+        return TRUE;
+    g_autofree char *real = S_ISLNK(status.st_mode) ? path_resolve(path) : g_strdup(path);
+    g_autofree char *inside = g_strconcat("/" VIEW_SYSTEM, path, NULL);
+    if (!real)
+        return TRUE;
+    if (S_ISLNK(status.st_mode) && is_system_path(real)) {
+        return (make_parents(view, inside) && symlinkat(real, view->writable, inside + 1) == 0) || fail_errno(error, "cannot show %s", path);
+    }
+    auto_fd tree = tree_clone(AT_FDCWD, real, MOUNT_READ_ONLY, MS_PRIVATE);
+    auto_fd point = tree < 0 || fstat(tree, &status) < 0 ? -1 : skeleton_mount_point(view, inside, S_ISDIR(status.st_mode));
+    return (point >= 0 && tree_attach(tree, point, "")) || fail_errno(error, "cannot show %s", path);
+}
+
+static gboolean show_etc(const Skeleton *view, GError **error)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    for (gsize i = 0; i < G_N_ELEMENTS(wanted_in_etc); i++)
+        g_ptr_array_add(names, path_join("/etc", wanted_in_etc[i]));
+    g_autoptr(GDir) entries = g_dir_open("/etc", 0, NULL);
+    for (const char *name; entries && (name = g_dir_read_name(entries));)
+        for (gsize i = 0; i < G_N_ELEMENTS(wanted_patterns); i++)
+            if (fnmatch(wanted_patterns[i], name, 0) == 0)
+                g_ptr_array_add(names, path_join("/etc", name));
+    FOR_EACH (const char, path, names)
+        if (!show_host_path(view, path, error))
+            return FALSE;
+    return TRUE;
+}
+
+static gboolean write_etc(const Skeleton *view, const char *name, const char *text, GError **error)
+{
+    g_autofree char *path = path_join(VIEW_SYSTEM "/etc", name);
+    auto_fd fd = openat(view->writable, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    return (fd >= 0 && write_all(fd, text, strlen(text))) || fail_errno(error, "cannot write /etc/%s", name);
+}
+
+static void append_git_value(GString *text, const char *key, const char *value)
+{
+    g_autoptr(GString) quoted = g_string_new(value);
+    g_string_replace(quoted, "\\", "\\\\", 0);
+    g_string_replace(quoted, "\"", "\\\"", 0);
+    g_string_replace(quoted, "\n", "\\n", 0);
+    if (value)
+        g_string_append_printf(text, "\t%s = \"%s\"\n", key, quoted->str);
+}
+
+static gboolean generate_etc(const Skeleton *view, const Layout *layout, GError **error)
+{
+    g_autofree char *passwd = g_strdup_printf("%s:x:%u:%u::" SANDBOX_HOME ":/bin/sh\nnobody:x:65534:65534::/:/bin/false\n%s", layout->user,
+                                              view->uid, view->gid, view->uid ? "root:x:0:0::/:/bin/false\n" : "");
+    g_autofree char *group = g_strdup_printf("%s:x:%u:\nnogroup:x:65534:\n%s", layout->user, view->gid, view->gid ? "root:x:0:\n" : "");
+    g_autoptr(GString) git = g_string_new("[user]\n");
+    append_git_value(git, "name", layout->git_name);
+    append_git_value(git, "email", layout->git_email);
+    if (mkdirat(view->writable, VIEW_SYSTEM "/etc", 0755) < 0 || symlinkat("/proc/self/mounts", view->writable, VIEW_SYSTEM "/etc/mtab") < 0)
+        return fail_errno(error, "cannot make /etc");
+    return write_etc(view, "passwd", passwd, error) && write_etc(view, "group", group, error) && write_etc(view, "hosts", hosts, error) &&
+           write_etc(view, "nsswitch.conf", nsswitch, error) &&
+           (!(layout->git_name || layout->git_email) || write_etc(view, "gitconfig", git->str, error));
+}
+
+/* Read-only, which still lets a device be written, but keeps a root caller from changing the host's nodes. */
+static gboolean show_devices(const Skeleton *view, GError **error)
+{
+    static const char *const names[] = DEVICE_NAMES;
+    if (!make_device_folder(view->writable, VIEW_DEVICES))
+        return fail_errno(error, "cannot make /dev");
+    for (gsize i = 0; i < G_N_ELEMENTS(names); i++) {
+        g_autofree char *path = path_join("/" VIEW_DEVICES, names[i]);
+        if (mknodat(view->writable, path + 1, S_IFREG, 0) < 0 ||
+            !tree_bind(AT_FDCWD, path, view->root, path + 1, MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY))
+            return fail_errno(error, "cannot show %s", path);
+    }
+    return TRUE;
+}
+
+gboolean system_populate(const Skeleton *view, const Layout *layout, GError **error)
+{
+    for (const char *const *folder = system_folders; *folder; folder++)
+        if (!show_host_path(view, *folder, error))
+            return FALSE;
+    return generate_etc(view, layout, error) && show_etc(view, error) && show_devices(view, error);
+}

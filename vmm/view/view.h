@@ -1,0 +1,28 @@
+/* The keeper's handle on the view helper, and on the programs that run under it. */
+#pragma once
+
+#include "view/layout.h"
+
+typedef struct View View;
+
+/*
+ * Forks the helper, so the caller must have no threads. A refusal of user namespaces is the error
+ * BERTH_ERROR_NO_NAMESPACES, from here or from the first call that is answered.
+ */
+View *view_start(GError **error);
+/* Returns when the helper and everything launched under it are dead. */
+void view_free(View *view);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(View, view_free)
+
+gboolean view_populate(View *view, const Layout *layout, GError **error);
+gboolean view_refresh(View *view, const Layout *layout, GError **error);
+gboolean view_attach(View *view, const Layer *layer, GError **error);
+gboolean view_detach(View *view, const char *path, GError **error);
+/* Descriptors of HELPER_VM and of the export, both writable. */
+gboolean view_open_folders(View *view, int *vm_folder, int *export_folder, GError **error);
+
+/*
+ * Takes `inherited_fd`, which may be -1. Returns the reading end of the program's output, which ends when the
+ * program does, or -1. A guarded launch also gives the listener of its filter.
+ */
+int view_launch(View *view, const Launch *launch, int inherited_fd, int *guard_listener, GError **error);

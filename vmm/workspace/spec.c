@@ -1,0 +1,110 @@
+#include "workspace/spec.h"
+
+const char *const backend_names[] = {"", "auto", "vm", "namespace", NULL};
+const char *const accel_names[] = {"", "kvm", "tcg", NULL};
+const char *const share_mode_names[] = {"ro", "rw", "nodelete", "review", NULL};
+
+const RecordType share_type = {
+    sizeof(Share),
+    (const Field[]){
+        FIELD(Share, source, FIELD_STRING),
+        FIELD(Share, target, FIELD_STRING),
+        FIELD(Share, mode, FIELD_UINT),
+        FIELD(Share, own, FIELD_UINT),
+        FIELD(Share, changes, FIELD_STRING),
+        {0},
+    },
+};
+
+const RecordType spec_type = {
+    sizeof(Spec),
+    (const Field[]){
+        FIELD(Spec, format, FIELD_UINT),
+        FIELD(Spec, backend, FIELD_UINT),
+        FIELD(Spec, accel, FIELD_UINT),
+        FIELD(Spec, last_backend, FIELD_UINT),
+        FIELD(Spec, read_only, FIELD_UINT),
+        FIELD(Spec, shares, FIELD_RECORDS, &share_type),
+        FIELD(Spec, hidden, FIELD_STRINGS),
+        FIELD(Spec, protected, FIELD_STRINGS),
+        FIELD(Spec, unprotected, FIELD_STRINGS),
+        FIELD(Spec, env, FIELD_STRINGS),
+        FIELD(Spec, workdir, FIELD_STRING),
+        FIELD(Spec, git_name, FIELD_STRING),
+        FIELD(Spec, git_email, FIELD_STRING),
+        FIELD(Spec, timeout_ms, FIELD_UINT64),
+        FIELD(Spec, memory, FIELD_UINT64),
+        FIELD(Spec, cpus, FIELD_UINT),
+        FIELD(Spec, pids, FIELD_UINT),
+        {0},
+    },
+};
+
+const RecordType opening_type = {
+    sizeof(Opening),
+    (const Field[]){
+        FIELD(Opening, mode, FIELD_UINT),
+        FIELD(Opening, name, FIELD_STRING),
+        FIELD(Opening, spec, FIELD_RECORDS, &spec_type),
+        FIELD(Opening, one_command, FIELD_UINT),
+        FIELD(Opening, timings, FIELD_UINT),
+        {0},
+    },
+};
+
+Share *share_new(const char *source, const char *target, ShareMode mode)
+{
+    Share *share = record_new(&share_type);
+    share->source = g_strdup(source);
+    share->target = g_strdup(target);
+    share->mode = mode;
+    return share;
+}
+
+Share *spec_find_share(const Spec *spec, const char *target)
+{
+    FOR_EACH (Share, share, spec->shares)
+        if (g_str_equal(share->target, target))
+            return share;
+    return NULL;
+}
+
+gboolean spec_has_mode(const Spec *spec, ShareMode mode)
+{
+    FOR_EACH (const Share, share, spec->shares)
+        if (share->mode == mode)
+            return TRUE;
+    return FALSE;
+}
+
+static char *translate(const Spec *spec, const char *path, gboolean inward)
+{
+    const char *shortest = NULL, *other_side = NULL;
+    FOR_EACH (const Share, share, spec->shares) {
+        const char *below = path_below(path, inward ? share->source : share->target);
+        if (below && (!shortest || strlen(below) < strlen(shortest))) {
+            shortest = below;
+            other_side = inward ? share->target : share->source;
+        }
+    }
+    return shortest ? path_join(other_side, shortest) : NULL;
+}
+
+char *spec_path_inside(const Spec *spec, const char *host_path)
+{
+    return translate(spec, host_path, TRUE);
+}
+
+char *spec_path_on_host(const Spec *spec, const char *inside_path)
+{
+    return translate(spec, inside_path, FALSE);
+}
+
+char *spec_default_directory(const Spec *spec, const char *host_directory)
+{
+    char *inside = host_directory ? spec_path_inside(spec, host_directory) : NULL;
+    FOR_EACH (const Share, share, spec->shares)
+        if (!inside && !share->own && g_file_test(share->source, G_FILE_TEST_IS_DIR))
+            inside = g_strdup(share->target);
+    return inside ? inside : g_strdup(SANDBOX_HOME);
+}
