@@ -7,7 +7,7 @@
 static void add_isolation(GPtrArray *argv, const char *bwrap)
 {
     strings_add(argv, bwrap, "--unshare-user", "--unshare-ipc", "--unshare-pid", "--unshare-net", "--unshare-uts", "--unshare-cgroup",
-                "--die-with-parent", "--new-session", "--as-pid-1", "--proc", "/proc", NULL);
+                "--die-with-parent", "--new-session", "--proc", "/proc", NULL);
 }
 
 void bwrap_args_for_agent(GPtrArray *argv, const char *bwrap, const char *agent)
@@ -17,7 +17,7 @@ void bwrap_args_for_agent(GPtrArray *argv, const char *bwrap, const char *agent)
      * The capabilities count only inside the sandbox's own user namespace, where the view's flags are locked,
      * and only the agent keeps them. The view has set nodev on all but its few devices.
      */
-    strings_add(argv, "--hostname", SANDBOX_HOSTNAME, "--cap-add", "ALL", "--dev-bind", HELPER_VIEW, VIEW_PATH,
+    strings_add(argv, "--as-pid-1", "--hostname", SANDBOX_HOSTNAME, "--cap-add", "ALL", "--dev-bind", HELPER_VIEW, VIEW_PATH,
                 "--ro-bind", agent, "/berth-agent", "/berth-agent", NULL);
 }
 

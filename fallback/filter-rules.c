@@ -71,6 +71,7 @@ static const struct {
     {"renameat2", CALL_RENAMES, AT(2), AT(0), 4},
     {"open", CALL_CREATES, PATH(0), NONE, 1},
     {"openat", CALL_CREATES, AT(0), NONE, 2},
+    {"openat2", CALL_OPENS, AT(0), NONE, NO_ARGUMENT},
     {"creat", CALL_CREATES, PATH(0), NONE, NO_ARGUMENT},
     {"mkdir", CALL_CREATES, PATH(0), NONE, NO_ARGUMENT},
     {"mkdirat", CALL_CREATES, AT(0), NONE, NO_ARGUMENT},
@@ -193,8 +194,6 @@ static void print_guard_filter(void)
                    guarded[i].flags, g_str_equal(name, "bind"));
     }
     printf("    {0},\n};\n");
-    /* Its flags are out of a filter's sight, and virtiofsd falls back to openat(). */
-    add_rule(filter, SCMP_ACT_ERRNO(ENOSYS), "openat2", 0);
     print_program("guard_filter", NULL, 0, filter);
 }
 

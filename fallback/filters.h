@@ -20,6 +20,7 @@ extern const struct sock_fprog guard_filter;
 
 typedef enum {
     CALL_CREATES,
+    CALL_OPENS, /* creates if the open_how after its path says so, which is out of a filter's sight */
     CALL_REMOVES,
     CALL_RENAMES,
 } CallEffect;

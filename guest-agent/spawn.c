@@ -14,7 +14,7 @@
 typedef struct {
     const Command *command;
     int stdio[3];
-    gboolean reached_exec;
+    gboolean reached_exec, program_exists;
     int failure;
 } Launch;
 
@@ -34,6 +34,7 @@ static int become_command(void *data)
     if (launch->reached_exec)
         execvp(command->argv->pdata[0], strings_get(command->argv));
     launch->failure = errno;
+    launch->program_exists = access(command->argv->pdata[0], F_OK) == 0;
     _exit(EXIT_FAILURE);
 }
 
@@ -83,7 +84,7 @@ static gboolean explain(const Launch *launch, GError **error)
                     launch->command->workdir, cause);
     if (launch->failure != ENOENT)
         return fail(error, BERTH_ERROR_NOT_EXECUTABLE, "%s: cannot be executed: %s", program, cause);
-    if (strchr(program, '/') && access(program, F_OK) == 0)
+    if (strchr(program, '/') && launch->program_exists)
         return fail(error, BERTH_ERROR_NOT_EXECUTABLE,
                     "%s: its interpreter is not in the sandbox; check its first line, and that lines do not end in CRLF", program);
     return fail(error, BERTH_ERROR_COMMAND_NOT_FOUND, "%s: command not found", program);

@@ -1,0 +1,30 @@
+test_environment = {'SUPPORT_SOURCE': meson.current_source_dir() / 'support'}
+
+runner = executable('runner', 'support/runner.c', dependencies: common)
+probe = executable(
+  'probe',
+  'support/probe.c', filters,
+  include_directories: includes,
+  c_args: '-fno-sanitize=all',
+  link_args: '-fno-sanitize=all',
+)
+programs = [berth, helpers, probe]
+
+shell_suites = [['host', 'usage', 'namespace'], ['host', 'readiness', 'namespace'], ['host', 'vm', 'vm']]
+foreach name : ['run', 'isolation', 'shares', 'mounts', 'review', 'workspaces', 'terminal']
+  shell_suites += [['conformance', name, 'namespace'], ['conformance', name, 'vm']]
+endforeach
+
+foreach entry : shell_suites
+  test(
+    '@0@ on @1@'.format(entry[1], entry[2]),
+    runner,
+    args: [entry[2], meson.project_build_root(), files(entry[0] / entry[1] + '.sh')],
+    depends: programs,
+    env: test_environment,
+    suite: [entry[0], entry[2]],
+    priority: entry[2] == 'vm' ? 1 : 0,
+    protocol: 'tap',
+    timeout: 1200,
+  )
+endforeach

@@ -35,6 +35,11 @@ char *path_through_fd(int fd, const char *name);
 /* Opens a path without following any link in it. A relative path cannot leave `dir`. */
 int open_no_links(int dir, const char *path, int flags);
 
+static inline gboolean is_same_file(const struct stat *one, const struct stat *other)
+{
+    return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
+}
+
 gboolean write_all(int fd, const void *data, gsize size);
 /* Writes to a file that exists, as the kernel's control files do. */
 gboolean write_control_file(const char *path, const char *text, GError **error);

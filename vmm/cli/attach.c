@@ -105,7 +105,7 @@ static void on_notice(BerthNotice kind, const char *text, gpointer unused)
 static gboolean same_file(int one, int other)
 {
     struct stat first, second;
-    return fstat(one, &first) == 0 && fstat(other, &second) == 0 && first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+    return fstat(one, &first) == 0 && fstat(other, &second) == 0 && is_same_file(&first, &second);
 }
 
 static void prepare_options(Invocation *call)

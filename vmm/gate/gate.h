@@ -88,5 +88,6 @@ void remember_kvm_booted(void);
 /* Holds until the host restarts or a tool changes. */
 void remember_kvm_failure(Gate *gate, const char *cause);
 char *recall_kvm_failure(Gate *gate);
-/* TRUE once after each start of the host. */
-gboolean is_first_fallback(void);
+/* Since the host last started. */
+gboolean fallback_was_announced(void);
+void remember_fallback_announced(void);

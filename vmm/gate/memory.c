@@ -74,12 +74,15 @@ char *recall_kvm_failure(Gate *gate)
     return note && g_str_has_prefix(note, stamp) ? g_strdup(note + strlen(stamp)) : NULL;
 }
 
-gboolean is_first_fallback(void)
+gboolean fallback_was_announced(void)
 {
     g_autofree char *boot = host_boot_id();
     g_autofree char *told = read_note(FALLBACK_TOLD);
-    if (g_strcmp0(told, boot) == 0)
-        return FALSE;
+    return g_strcmp0(told, boot) == 0;
+}
+
+void remember_fallback_announced(void)
+{
+    g_autofree char *boot = host_boot_id();
     write_note(FALLBACK_TOLD, boot);
-    return TRUE;
 }

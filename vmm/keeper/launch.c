@@ -103,13 +103,22 @@ static gboolean note_failed_boot(Keeper *keeper, const GError *error)
     return keeper->verdict.may_fall_back;
 }
 
+static gboolean announce_fallback(Keeper *keeper, GError **error)
+{
+    if (!keeper->verdict.fell_back || fallback_was_announced())
+        return TRUE;
+    if (!sandbox_wait_ready(keeper->sandbox, error))
+        return FALSE;
+    client_notify(keeper->owner, BERTH_NOTICE_INFO, "using the namespace sandbox, not a VM: %s (see 'berth doctor')", keeper->verdict.reason);
+    remember_fallback_announced();
+    return TRUE;
+}
+
 static gboolean launch(Keeper *keeper, GError **error)
 {
     if (!decide(keeper, error) || !policy_check_limits(keeper->gate->policy, keeper->definition, error) || !shares_prepare(keeper, error))
         return FALSE;
-    if (keeper->verdict.fell_back && is_first_fallback())
-        client_notify(keeper->owner, BERTH_NOTICE_INFO, "using the namespace sandbox, not a VM: %s (see 'berth doctor')", keeper->verdict.reason);
-    if (boot(keeper, error)) {
+    if (boot(keeper, error) && announce_fallback(keeper, error)) {
         if (keeper->verdict.accel == ACCEL_KVM)
             remember_kvm_booted();
         return TRUE;
@@ -225,7 +234,7 @@ void keeper_close(Keeper *keeper, GError **failure)
     if (keeper->gate && g_error_matches(*failure, BERTH_ERROR, BERTH_ERROR_NO_NAMESPACES))
         gate_explain_refusal(keeper->gate, failure);
     end_sandbox(keeper);
-    if (keeper->rules)
+    if (keeper->jobs->len > 0)
         shares_note_new_files(keeper, NULL);
     if (keeper->store)
         close_store(keeper, *failure);

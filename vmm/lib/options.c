@@ -73,7 +73,8 @@ static Share *split_source(char *text, ShareMode mode, GError **error)
         return NULL;
     }
     const char *last_colon = destination ? strrchr(destination - 1, ':') : NULL;
-    if (last_colon && !strchr(last_colon, '/') && !g_str_equal(last_colon, ":~")) {
+    /* A mistyped "ro" must not become the end of a writable share's name. */
+    if (last_colon && !last_colon[strspn(last_colon, ":,-= " G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS)]) {
         g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID, "'%s' is neither a mode (rw, ro, nodelete, review) nor an absolute path", last_colon + 1);
         return NULL;
     }

@@ -3,7 +3,8 @@
 
 #include <libvirt/libvirt.h>
 #include <libvirt/virterror.h>
-#include <sys/wait.h>
+#include <poll.h>
+#include <sys/pidfd.h>
 
 #define LIBVIRT_ROOT VM_FOLDER "/" VM_LIBVIRT_ROOT
 
@@ -32,11 +33,12 @@ static guint64 vsock_address(virDomainPtr domain)
     return address ? g_ascii_strtoull(address + strlen("address='"), NULL, 10) : 0;
 }
 
-/* QEMU leaves its parent, and so becomes the child of this process, which is PID 1. libvirt notices later. */
+/* libvirt's own event for this can come more than a second late. */
 static void wait_for_qemu(void)
 {
-    while (wait(NULL) > 0 || errno == EINTR)
-        continue;
+    struct pollfd qemu = {pidfd_open((pid_t)read_counter(LIBVIRT_ROOT "/run/qemu/berth.pid", ""), 0), POLLIN, 0};
+    if (qemu.fd >= 0)
+        TEMP_FAILURE_RETRY(poll(&qemu, 1, -1));
 }
 
 static void print_end_of_log(void)

@@ -46,7 +46,7 @@ static gboolean is_guarded(const Guard *guard, int dir)
 {
     struct stat here, below = {0};
     auto_fd upper = -1;
-    for (int current = dir; fstat(current, &here) == 0 && (here.st_ino != below.st_ino || here.st_dev != below.st_dev); current = upper) {
+    for (int current = dir; fstat(current, &here) == 0 && !is_same_file(&here, &below); current = upper) {
         gboolean found = FALSE, nodelete = FALSE;
         for (guint i = 0; i < guard->roots->len; i++) {
             const ShareRoot *root = &g_array_index(guard->roots, ShareRoot, i);
@@ -64,14 +64,19 @@ static gboolean is_guarded(const Guard *guard, int dir)
     return FALSE;
 }
 
+static gboolean read_argument(const struct seccomp_notif *call, int argument, void *buffer, gsize size)
+{
+    struct iovec local = {buffer, size};
+    struct iovec remote = {GSIZE_TO_POINTER(call->data.args[argument]), size};
+    return process_vm_readv((pid_t)call->pid, &local, 1, &remote, 1, 0) >= 0;
+}
+
 static char *read_path(const struct seccomp_notif *call, int argument, gboolean socket_address)
 {
     char buffer[PATH_MAX + 1] = "";
     gsize skip = socket_address ? offsetof(struct sockaddr_un, sun_path) : 0;
     gsize size = socket_address ? MIN((guint32)call->data.args[argument + 1], sizeof(struct sockaddr_un)) : PATH_MAX;
-    struct iovec local = {buffer, size};
-    struct iovec remote = {(void *)(uintptr_t)call->data.args[argument], size};
-    if (process_vm_readv((pid_t)call->pid, &local, 1, &remote, 1, 0) < 0)
+    if (!read_argument(call, argument, buffer, size))
         return NULL;
     sa_family_t family;
     memcpy(&family, buffer, sizeof family);
@@ -142,6 +147,9 @@ static gboolean judge(Guard *guard, const struct seccomp_notif *call)
     /* What is left is the socketcall() of 32-bit programs, which removes nothing. */
     if (!kind->arch)
         return TRUE;
+    guint64 flags = 0;
+    if (kind->effect == CALL_OPENS && !(read_argument(call, kind->target.path + 1, &flags, sizeof flags) && flags & O_CREAT))
+        return TRUE;
     g_auto(Place) target = {.dir = -1};
     g_auto(Place) source = {.dir = -1};
     if (!locate(guard, call, kind->target, kind->socket_address, &target))
@@ -150,7 +158,7 @@ static gboolean judge(Guard *guard, const struct seccomp_notif *call)
         return TRUE;
     if (kind->effect == CALL_REMOVES)
         return made_names_remove(guard->made, target.dir, target.name);
-    if (kind->effect == CALL_CREATES)
+    if (kind->effect != CALL_RENAMES)
         made_names_create(guard->made, target.dir, target.name);
     else if (locate(guard, call, kind->source, FALSE, &source) && source.dir >= 0)
         made_names_rename(guard->made, source.dir, source.name, target.dir, target.name,

@@ -22,7 +22,7 @@ typedef struct {
 struct Layers {
     const Skeleton *view;
     GPtrArray *mounted;
-    dev_t own_device;
+    struct stat blank_folder, blank_file;
     guint count;
 };
 
@@ -41,20 +41,20 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Mounted, mounted_free)
 
 Layers *layers_new(const Skeleton *view, GError **error)
 {
-    struct stat status;
-    if (mkdir(BLANK_FOLDER, 0) < 0 || mknod(BLANK_FILE, S_IFREG, 0) < 0 || stat(HELPER_BASE, &status) < 0) {
+    struct stat folder, file;
+    if (mkdir(BLANK_FOLDER, 0) < 0 || mknod(BLANK_FILE, S_IFREG, 0) < 0 || stat(BLANK_FOLDER, &folder) < 0 || stat(BLANK_FILE, &file) < 0) {
         set_errno_error(error, "cannot prepare the view");
         return NULL;
     }
     Layers *layers = g_new(Layers, 1);
-    *layers = (Layers){view, g_ptr_array_new_with_free_func(mounted_free), status.st_dev, 0};
+    *layers = (Layers){view, g_ptr_array_new_with_free_func(mounted_free), folder, file, 0};
     return layers;
 }
 
 static gboolean is_masked(const Layers *layers, int fd, const struct stat *status, MaskKind kind)
 {
     struct statvfs mount;
-    if (status->st_dev == layers->own_device)
+    if (is_same_file(status, &layers->blank_folder) || is_same_file(status, &layers->blank_file))
         return TRUE;
     if (kind == MASK_HIDE || fstatvfs(fd, &mount) < 0)
         return FALSE;

@@ -1,0 +1,92 @@
+# shellcheck shell=bash disable=SC2016
+# Commands on a real terminal, which tmux provides.
+
+tm() { tmux -S "$CASE/tmux" "$@"; }
+open_terminal() {
+    # dash has no line editor, which would put the terminal's modes right by itself.
+    tm -f /dev/null new-session -d -x 100 -y 30 "PS1='host> ' dash"
+    trap 'tm kill-server; clean_up' EXIT
+    expect '^host>'
+}
+on_screen() { tm capture-pane -p >"$CASE/screen" && grep -qE -- "$1" "$CASE/screen"; }
+expect() { (eventually on_screen "$1") || fail "$(cat "$CASE/screen")"; }
+enter() { tm send-keys -l -- "$1" && tm send-keys Enter; }
+running_inside() { berth exec w -- pgrep -x "$1" >/dev/null; }
+
+test_a_shell_with_resizing_job_control_and_interrupts() {
+    berth create w
+    open_terminal
+    enter 'berth shell w; echo "left with $?"'
+    expect '^bash.*\$'
+    enter 'tty; stty size'
+    expect '^/dev/pts/0'
+    expect '^30 100'
+    tm resize-window -x 90 -y 25
+    enter 'until test "$(stty size)" = "25 90"; do sleep 0.1; done; echo re""sized'
+    expect '^resized'
+    enter 'sleep 1000'
+    eventually running_inside sleep
+    tm send-keys C-z
+    expect 'Stopped +sleep'
+    enter 'fg; echo "ended with $?"'
+    eventually inside 'ps -o stat= -C sleep | grep -q S+'
+    tm send-keys C-c
+    eventually inside '! pgrep -x sleep'
+    enter 'exit 5'
+    expect '^left with 5'
+}
+
+test_vim_less_and_python() {
+    seq 200 >numbers
+    berth create w
+    open_terminal
+    enter 'berth exec w -- vim note; berth exec w -- less numbers; echo "less gave $?"; berth exec w -- python3 -q; echo "python gave $?"'
+    expect '^"note"'
+    tm send-keys i 'typed in vim' Escape :wq Enter
+    expect '^29$'
+    is 'typed in vim' cat note
+    tm send-keys G
+    expect '^200$'
+    tm send-keys q
+    expect '^>>>'
+    enter '6 * 7'
+    expect '^42$'
+    tm send-keys C-d
+    expect 'python gave 0'
+}
+
+modes() { stty -g -F "$(tm display-message -p '#{pane_tty}')"; }
+has_modes() { [[ $(modes) == "$1" ]]; }
+
+test_the_terminal_is_restored_on_every_exit() {
+    berth create w
+    open_terminal
+    local before ending client
+    before=$(modes)
+    for ending in TERM KILL keeper; do
+        enter 'clear; berth exec w -- sh -c "echo run""ning; exec sleep 1000"'
+        expect '^running'
+        not has_modes "$before"
+        client=$(pgrep -P "$(tm display-message -p '#{pane_pid}')")
+        if [[ $ending == keeper ]]; then kill -KILL "$(field .pid)"; else kill "-$ending" "$client"; fi
+        eventually has_modes "$before"
+        eventually all_dead "$client"
+        tm send-keys -R
+    done
+}
+
+test_a_terminal_can_be_forced_or_forbidden() {
+    berth create w
+    is $'typed\r\nread typed\r' berth exec w -t -- sh -c 'test -t 0 -a -t 1 -a -t 2 && sed "s/^/read /"' <<<typed
+    open_terminal
+    enter 'berth exec w -T -- sh -c "test -t 0 -o -t 1 || echo pi""pes; exec sleep 1000"'
+    expect '^pipes'
+    tm send-keys C-z
+    eventually inside 'ps -o stat= -C sleep | grep -q T'
+    enter 'fg'
+    eventually inside 'ps -o stat= -C sleep | grep -q S'
+    tm send-keys C-c
+    eventually inside '! pgrep -x sleep'
+    enter 'echo "gave $?"'
+    expect '^gave 130'
+}

@@ -1,0 +1,125 @@
+# shellcheck shell=bash disable=SC2016
+# What only a VM has: its image, its boot, its memory and its helpers' confinement.
+
+own_cache() {
+    mkdir -p "$CASE/cache/berth/guest/linux-test"
+    cp "$XDG_CACHE_HOME"/berth/guest/current/{vmlinux,modules.cpio} "$CASE/cache/berth/guest/linux-test"
+    ln -s linux-test "$CASE/cache/berth/guest/current"
+    export XDG_CACHE_HOME=$CASE/cache
+}
+
+test_the_first_run_builds_the_guest_and_says_so() {
+    export XDG_CACHE_HOME=$CASE/cache
+    exits 0 berth run -- uname -r
+    says '^berth: downloading linux-image-.* MB'
+    same 1 "$(wc -l <"$CASE/err")"
+    readlink "$XDG_CACHE_HOME/berth/guest/current" | grep -qF "$(cat "$CASE/out")"
+    exits 0 script -qec 'berth image build' /dev/null
+    printed 'looking up'
+    not grep -q downloading "$CASE/out"
+}
+
+test_a_changed_agent_rebuilds_the_initramfs() {
+    own_cache
+    cp -r "$BIN" "$CASE/bin"
+    "$CASE/bin/berth" run -- true
+    echo changed >>"$CASE/bin/berth-agent"
+    "$CASE/bin/berth" run -- true
+    is 1 sh -c "grep -la 'changed$' '$XDG_CACHE_HOME'/berth/guest/current/initramfs-* | xargs -n1 tail -c 200 | grep -ac changed"
+}
+
+test_a_failed_boot_names_its_stage_and_shows_the_console() {
+    own_cache
+    sed -i 's|modules/serial.list|modules/broken.list|' "$XDG_CACHE_HOME/berth/guest/current/modules.cpio"
+    sed -i 's|modules/vsock.list|modules/wrong.list|' "$XDG_CACHE_HOME/berth/guest/current/modules.cpio"
+    exits 125 berth run -- touch ran
+    says '^berth: the VM failed while connecting to the host'
+    says '^  \| console: berth-agent: .*\.list'
+    is "" ls
+}
+
+test_a_guest_that_never_answers_meets_a_deadline() {
+    echo 'boot-timeout = 50ms' >>"$SETTINGS"
+    exits 125 berth run -- touch ran
+    says 'failed while booting the kernel: no answer within 0.05 s'
+    exits 1 berth doctor --boot --backend vm
+    printed '^fail +boot .*no answer'
+    is "" ls
+}
+
+test_a_signal_gives_up_a_boot() {
+    berth run -- touch ran &
+    eventually test -n "$(pgrep -P $!)"
+    sleep 0.1
+    kill -TERM $!
+    exits 143 wait $!
+    is "" ls
+}
+
+test_sizes_that_cannot_work_are_refused() {
+    refuses 'from 128M to' berth run --memory 16M -- true
+    refuses 'from 128M to' berth run --memory 900T -- true
+    refuses 'at most 128 CPUs' berth run --cpus 5000 -- true
+}
+
+test_a_workspace_moves_between_backends() {
+    berth create w -v .:review --backend namespace
+    inside 'echo home >~/note; echo change >file'
+    refuses 'berth stop' berth start w --backend vm
+    berth stop w
+    berth start w --backend vm --accel tcg
+    is 'vm tcg' field '"\(.backend) \(.accel)"'
+    is $'home\nchange' inside 'cat ~/note file'
+    berth stop w
+    rm "$SETTINGS"
+    berth start w
+    is vm field .backend
+    berth stop w
+    berth start w --backend namespace
+    is $'home\nchange' inside 'cat ~/note file'
+}
+
+test_qemu_and_virtiofsd_are_confined_and_see_no_secret() {
+    touch "$HOME/marker" in-share
+    berth create w
+    local qemu pid
+    qemu=$(find_below "$(field .pid)" qemu-system)
+    for pid in $qemu $(find_below "$(field .pid)" virtiofsd); do
+        test -d "/proc/$pid/root/"
+        not test -e "/proc/$pid/root$HOME/marker"
+        not test "$(readlink "/proc/$pid/ns/net")" = "$(readlink /proc/self/ns/net)"
+    done
+    not test -e "/proc/$qemu/root$PWD/in-share"
+    not grep -qaE 'netdev|virtio-net' "/proc/$qemu/cmdline"
+    grep -qa 'microvm' "/proc/$qemu/cmdline"
+}
+
+shared_kib() { awk '/^RssShmem/ { print $2 }' "/proc/$1/status"; }
+below() { (($(shared_kib "$1") < $2)); }
+ticks() { awk '{ print $14 + $15 }' "/proc/$1/stat"; }
+
+test_an_idle_vm_rests_and_gives_memory_back() {
+    berth create w --memory 1G -v "$SUPPORT:/support:ro"
+    local qemu idle before
+    qemu=$(find_below "$(field .pid)" qemu-system)
+    idle=$(shared_kib "$qemu")
+    inside '/support/probe fill 400'
+    not below "$qemu" $((idle + 200000))
+    eventually below "$qemu" $((idle + 100000))
+    sleep 3
+    before=$(ticks "$qemu")
+    sleep 3
+    # Of 300 ticks. Emulating a timer costs more than KVM's does.
+    (($(ticks "$qemu") - before < 30))
+}
+
+test_the_cached_system_folders_fit_virtiofsds_descriptors() {
+    ulimit -n 16384
+    local count='find /usr/include /usr/share /usr/lib -type f -size -1000M 2>&1 | head -20000 | grep -c "open files" || true'
+    is 0 berth run -- sh -c "$count"
+}
+
+test_doctor_boots_it() {
+    exits 0 berth doctor --boot --json --backend vm --accel tcg
+    is 'vm pass true' jq -r '.boots[] | "\(.backend) \(.status) \(.stages | map(.stage) | contains(["booting the kernel", "running a command"]))"' "$CASE/out"
+}

@@ -1,0 +1,133 @@
+/* What a test needs to do that a shell cannot. It runs inside sandboxes, so it needs only libc. */
+#include "filters.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#define BAD_POINTER 1
+#define BAD_SOCKET_TYPE 0x7fff0000
+#define PAGE 4096
+
+/* The kernel would refuse each of these arguments with another errno, so nothing is ever done or opened. */
+static int try_calls(void)
+{
+    static const struct {
+        const char *name;
+        long number, first, second;
+    } calls[] = {
+        {"vsock", SYS_socket, AF_VSOCK, BAD_SOCKET_TYPE},
+        {"vsock-high-bits", SYS_socket, AF_VSOCK | 1L << 32, BAD_SOCKET_TYPE},
+        {"packet", SYS_socket, AF_PACKET, BAD_SOCKET_TYPE},
+        {"inet", SYS_socket, AF_INET, BAD_SOCKET_TYPE},
+        {"io_uring", SYS_io_uring_setup, 1, BAD_POINTER},
+        {"clone-user", SYS_clone, CLONE_NEWUSER | CLONE_FS, 0},
+        {"clone3", SYS_clone3, BAD_POINTER, 0},
+        {"unshare", SYS_unshare, -1, 0},
+        {"setns", SYS_setns, -1, 0},
+        {"mount", SYS_mount, BAD_POINTER, BAD_POINTER},
+        {"open_tree", SYS_open_tree, -1, BAD_POINTER},
+        {"keyctl", SYS_keyctl, -1, 0},
+        {"tiocsti", SYS_ioctl, -1, TIOCSTI},
+        {"tiocsti-high-bits", SYS_ioctl, -1, TIOCSTI | 1L << 32},
+        {"tioclinux", SYS_ioctl, -1, TIOCLINUX},
+        {"setuid-bit", SYS_fchmod, -1, 04755},
+        {"plain-mode", SYS_fchmod, -1, 0755},
+    };
+    for (size_t i = 0; i < sizeof calls / sizeof *calls; i++) {
+        long result = syscall(calls[i].number, calls[i].first, calls[i].second, 0, 0, 0);
+        printf("%s %s\n", calls[i].name, result < 0 ? strerrorname_np(errno) : "allowed");
+    }
+    return 0;
+}
+
+static int use_socket(const char *path, int serve)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
+    int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+    if (!serve)
+        return connect(fd, (struct sockaddr *)&address, sizeof address) != 0;
+    return bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(fd, 8) < 0 || pause();
+}
+
+/* Writes through a shared mapping, and stays alive with it. */
+static int write_mapped(const char *path, const char *text)
+{
+    int fd = open(path, O_RDWR);
+    char *page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (page == MAP_FAILED)
+        return 1;
+    close(fd);
+    for (size_t i = 0; text[i]; i++)
+        page[i] = text[i];
+    puts("mapped");
+    fclose(stdout);
+    return pause();
+}
+
+/* Keeps a file open for writing where /proc does not show it: in flight in a socket. */
+static int hide_descriptor(const char *path)
+{
+    int ends[2];
+    int fd = open(path, O_WRONLY);
+    union {
+        struct cmsghdr header;
+        char space[CMSG_SPACE(sizeof fd)];
+    } control = {.header = {.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
+    memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
+    struct msghdr message = {.msg_iov = &(struct iovec){"x", 1}, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) < 0 || sendmsg(ends[0], &message, 0) < 0)
+        return 1;
+    close(fd);
+    puts("hidden");
+    fclose(stdout);
+    return pause();
+}
+
+static int fill_memory(const char *mebibytes)
+{
+    size_t size = strtoul(mebibytes, NULL, 10) << 20;
+    char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    for (size_t at = 0; memory != MAP_FAILED && at < size; at += PAGE)
+        memory[at] = 1;
+    return memory == MAP_FAILED;
+}
+
+/* Prints how many more processes could be started. */
+static int count_forks(void)
+{
+    int count = 0;
+    for (pid_t child; count < 100 && (child = fork()) >= 0; count++)
+        if (child == 0)
+            return pause();
+    printf("%d\n", count);
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    const char *verb = argc > 1 ? argv[1] : "";
+    if (strcmp(verb, "calls") == 0)
+        return try_calls();
+    if (strcmp(verb, "forks") == 0)
+        return count_forks();
+    if (argc == 3 && (strcmp(verb, "listen") == 0 || strcmp(verb, "connect") == 0))
+        return use_socket(argv[2], *verb == 'l');
+    if (argc == 3 && strcmp(verb, "hide") == 0)
+        return hide_descriptor(argv[2]);
+    if (argc == 3 && strcmp(verb, "fill") == 0)
+        return fill_memory(argv[2]);
+    if (argc == 4 && strcmp(verb, "map") == 0)
+        return write_mapped(argv[2], argv[3]);
+    if (argc > 2 && strcmp(verb, "as-file-server") == 0 && filter_install(&file_server_filter, 0) == 0)
+        execvp(argv[2], argv + 2);
+    return 2;
+}
