@@ -15,10 +15,12 @@ static GError *explain(Backend *backend)
     const State *state = backend->state;
     const char *last = output_last_line(state->output);
     /* bubblewrap speaks only when it could not build the sandbox. */
-    gboolean refused = g_str_has_prefix(last, "bwrap: ") && (strstr(last, "not permitted") || strstr(last, "denied") || strstr(last, "namespace"));
+    gboolean refused = g_str_has_prefix(last, "bwrap: ") &&
+                       (strstr(last, "not permitted") || strstr(last, "denied") || strstr(last, "namespace"));
     if (refused)
         return g_error_new_literal(BERTH_ERROR, BERTH_ERROR_NO_NAMESPACES, last);
-    return g_error_new(BERTH_ERROR, BERTH_ERROR_BROKEN, "the sandbox has ended: %s", *last ? last : "its agent was killed");
+    return g_error_new(BERTH_ERROR, BERTH_ERROR_BROKEN, "the sandbox has ended: %s",
+                       *last ? last : "its agent was killed");
 }
 
 static void on_ended(Output *output, gpointer backend)
@@ -31,8 +33,13 @@ static gboolean make_cgroup(const Limits *limits, State *state, GError **error)
     g_autoptr(GError) cause = NULL;
     if (!(limits->memory || limits->cpus || limits->pids) || (state->cgroup = cgroup_create(limits, &cause)))
         return TRUE;
-    return fail(error, BERTH_ERROR_FAILED, "the namespace sandbox cannot enforce %s: %s; use a VM, or a delegated cgroup v2 (" CGROUP_REMEDY ")",
-                limits->memory ? "--memory" : limits->cpus ? "--cpus" : "--pids", cause->message);
+    return fail(
+        error, BERTH_ERROR_FAILED,
+        "the namespace sandbox cannot enforce %s: %s; use a VM, or a delegated cgroup v2 (" CGROUP_REMEDY ")",
+        limits->memory ? "--memory"
+        : limits->cpus ? "--cpus"
+                       : "--pids",
+        cause->message);
 }
 
 static gboolean start(Backend *backend, GError **error)

@@ -6,8 +6,9 @@
 /* Each namespace is named, because --unshare-all goes on without some. Every option is in bubblewrap 0.6. */
 static void add_isolation(GPtrArray *argv, const char *bwrap)
 {
-    strings_add(argv, bwrap, "--unshare-user", "--unshare-ipc", "--unshare-pid", "--unshare-net", "--unshare-uts", "--unshare-cgroup",
-                "--die-with-parent", "--new-session", "--proc", "/proc", NULL);
+    strings_add(argv, bwrap, "--unshare-user", "--unshare-ipc", "--unshare-pid", "--unshare-net",
+                "--unshare-uts", "--unshare-cgroup", "--die-with-parent", "--new-session", "--proc", "/proc",
+                NULL);
 }
 
 void bwrap_args_for_agent(GPtrArray *argv, const char *bwrap, const char *agent)
@@ -17,8 +18,8 @@ void bwrap_args_for_agent(GPtrArray *argv, const char *bwrap, const char *agent)
      * The capabilities count only inside the sandbox's own user namespace, where the view's flags are locked,
      * and only the agent keeps them. The view has set nodev on all but its few devices.
      */
-    strings_add(argv, "--as-pid-1", "--hostname", SANDBOX_HOSTNAME, "--cap-add", "ALL", "--dev-bind", HELPER_VIEW, VIEW_PATH,
-                "--ro-bind", agent, "/berth-agent", "/berth-agent", NULL);
+    strings_add(argv, "--as-pid-1", "--hostname", SANDBOX_HOSTNAME, "--cap-add", "ALL", "--dev-bind",
+                HELPER_VIEW, VIEW_PATH, "--ro-bind", agent, "/berth-agent", "/berth-agent", NULL);
 }
 
 void bwrap_args_for_tool(GPtrArray *argv, const char *bwrap, const char *tool)
@@ -26,7 +27,8 @@ void bwrap_args_for_tool(GPtrArray *argv, const char *bwrap, const char *tool)
     add_isolation(argv, bwrap);
     for (const char *const *folder = system_folders; *folder; folder++)
         strings_add(argv, "--ro-bind-try", *folder, *folder, NULL);
-    strings_add(argv, "--ro-bind-try", "/etc/ld.so.cache", "/etc/ld.so.cache", "--dev", "/dev", "--dir", "/tmp", NULL);
+    strings_add(argv, "--ro-bind-try", "/etc/ld.so.cache", "/etc/ld.so.cache", "--dev", "/dev", "--dir",
+                "/tmp", NULL);
     if (!is_system_path(tool))
         strings_add(argv, "--ro-bind", tool, tool, NULL);
 }

@@ -14,11 +14,13 @@ static gboolean hands_down(const char *cgroup, const Limits *limits)
     g_autofree char *members = path_join(cgroup, "cgroup.procs");
     g_autofree char *text = NULL;
     /* Moving a process takes write access to the members of the cgroup above both ends of the move. */
-    if (access(cgroup, W_OK) < 0 || access(members, W_OK) < 0 || !g_file_get_contents(file, &text, NULL, NULL))
+    if (access(cgroup, W_OK) < 0 || access(members, W_OK) < 0 ||
+        !g_file_get_contents(file, &text, NULL, NULL))
         return FALSE;
     g_auto(GStrv) list = g_strsplit(g_strchomp(text), " ", -1);
     const char *const *names = (const char *const *)list;
-    return (!limits->memory || g_strv_contains(names, "memory")) && (!limits->cpus || g_strv_contains(names, "cpu")) &&
+    return (!limits->memory || g_strv_contains(names, "memory")) &&
+           (!limits->cpus || g_strv_contains(names, "cpu")) &&
            (!limits->pids || g_strv_contains(names, "pids"));
 }
 
@@ -35,7 +37,8 @@ char *cgroup_find_parent(const Limits *limits, GError **error)
     for (; strlen(path) >= strlen(CGROUP_ROOT); *strrchr(path, '/') = '\0')
         if (hands_down(path, limits))
             return g_steal_pointer(&path);
-    g_set_error(error, BERTH_ERROR, BERTH_ERROR_UNAVAILABLE, "no cgroup above this process is delegated to you with the controllers%s%s%s",
+    g_set_error(error, BERTH_ERROR, BERTH_ERROR_UNAVAILABLE,
+                "no cgroup above this process is delegated to you with the controllers%s%s%s",
                 limits->memory ? " memory" : "", limits->cpus ? " cpu" : "", limits->pids ? " pids" : "");
     return NULL;
 }
@@ -45,7 +48,9 @@ static void sweep(const char *parent)
 {
     g_autoptr(GDir) entries = g_dir_open(parent, 0, NULL);
     for (const char *name; entries && (name = g_dir_read_name(entries));) {
-        pid_t keeper = g_str_has_prefix(name, NAME_PREFIX) ? (pid_t)g_ascii_strtoll(name + strlen(NAME_PREFIX), NULL, 10) : 0;
+        pid_t keeper = g_str_has_prefix(name, NAME_PREFIX)
+                           ? (pid_t)g_ascii_strtoll(name + strlen(NAME_PREFIX), NULL, 10)
+                           : 0;
         g_autofree char *path = path_join(parent, name);
         if (keeper > 0 && (keeper == getpid() || (kill(keeper, 0) < 0 && errno == ESRCH)))
             rmdir(path);
@@ -62,7 +67,8 @@ static gboolean set_limit(const char *cgroup, const char *name, guint64 value, G
 static gboolean limit_memory(const char *cgroup, guint64 memory, GError **error)
 {
     g_autofree char *swap = path_join(cgroup, "memory.swap.max");
-    return set_limit(cgroup, "memory.max", memory, error) && (access(swap, F_OK) < 0 || write_control_file(swap, "0", error));
+    return set_limit(cgroup, "memory.max", memory, error) &&
+           (access(swap, F_OK) < 0 || write_control_file(swap, "0", error));
 }
 
 char *cgroup_create(const Limits *limits, GError **error)

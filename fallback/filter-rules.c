@@ -28,19 +28,47 @@ static const uint32_t architectures[] = {SCMP_ARCH_AARCH64, SCMP_ARCH_ARM};
 
 static const char *const refused_calls[] = {
     /* State of the kernel that namespaces do not divide. */
-    "syslog", "acct", "quotactl", "quotactl_fd", "add_key", "keyctl", "request_key",
+    "syslog",
+    "acct",
+    "quotactl",
+    "quotactl_fd",
+    "add_key",
+    "keyctl",
+    "request_key",
     /* A new user namespace brings back capabilities, and with them mounts and much of the kernel's code. */
-    "unshare", "setns", "mount", "umount", "umount2", "pivot_root", "chroot",
+    "unshare",
+    "setns",
+    "mount",
+    "umount",
+    "umount2",
+    "pivot_root",
+    "chroot",
     /* Frequent ways into the kernel that builds and tests do without. */
-    "bpf", "perf_event_open", "userfaultfd", "uselib", "modify_ldt", "open_by_handle_at", "move_pages", "migrate_pages",
+    "bpf",
+    "perf_event_open",
+    "userfaultfd",
+    "uselib",
+    "modify_ldt",
+    "open_by_handle_at",
+    "move_pages",
+    "migrate_pages",
 };
 
 /* ENOSYS makes callers fall back to an older call, whose arguments a filter can read. */
 static const char *const absent_calls[] = {
-    "clone3", "openat2",
-    "open_tree", "move_mount", "fsopen", "fsconfig", "fsmount", "fspick", "mount_setattr",
+    "clone3",
+    "openat2",
+    "open_tree",
+    "move_mount",
+    "fsopen",
+    "fsconfig",
+    "fsmount",
+    "fspick",
+    "mount_setattr",
     /* A ring opens sockets and files without passing any filter. */
-    "io_uring_setup", "io_uring_enter", "io_uring_register",
+    "io_uring_setup",
+    "io_uring_enter",
+    "io_uring_register",
 };
 
 /* A setuid file left in a share would let other users of the host act as this one. */
@@ -49,13 +77,28 @@ static const struct {
     unsigned mode;
     int flags; /* the mode of open() is read only with O_CREAT or O_TMPFILE */
 } mode_calls[] = {
-    {"chmod", 1, NO_ARGUMENT}, {"fchmod", 1, NO_ARGUMENT}, {"fchmodat", 2, NO_ARGUMENT}, {"creat", 1, NO_ARGUMENT},
-    {"mknod", 1, NO_ARGUMENT}, {"mknodat", 2, NO_ARGUMENT}, {"open", 2, 1}, {"openat", 3, 2},
+    {"chmod", 1, NO_ARGUMENT},
+    {"fchmod", 1, NO_ARGUMENT},
+    {"fchmodat", 2, NO_ARGUMENT},
+    {"creat", 1, NO_ARGUMENT},
+    {"mknod", 1, NO_ARGUMENT},
+    {"mknodat", 2, NO_ARGUMENT},
+    {"open", 2, 1},
+    {"openat", 3, 2},
 };
 
-#define NONE {NO_ARGUMENT, NO_ARGUMENT}
-#define PATH(index) {NO_ARGUMENT, index}
-#define AT(index) {index, (index) + 1}
+#define NONE                                                                                                 \
+    {                                                                                                        \
+        NO_ARGUMENT, NO_ARGUMENT                                                                             \
+    }
+#define PATH(index)                                                                                          \
+    {                                                                                                        \
+        NO_ARGUMENT, index                                                                                   \
+    }
+#define AT(index)                                                                                            \
+    {                                                                                                        \
+        index, (index) + 1                                                                                   \
+    }
 
 static const struct {
     const char *name;
@@ -90,7 +133,7 @@ static void check(int result, const char *what)
         g_error("%s: %s", what, g_strerror(-result));
 }
 
-#define add_rule(filter, action, name, ...) \
+#define add_rule(filter, action, name, ...)                                                                  \
     check(seccomp_rule_add(filter, action, seccomp_syscall_resolve_name(name), __VA_ARGS__), name)
 
 static scmp_filter_ctx filter_new(void)
@@ -103,7 +146,8 @@ static scmp_filter_ctx filter_new(void)
     return filter;
 }
 
-static void print_program(const char *name, const struct sock_filter *head, gsize head_length, scmp_filter_ctx filter)
+static void print_program(const char *name, const struct sock_filter *head, gsize head_length,
+                          scmp_filter_ctx filter)
 {
     int fd = memfd_create(name, 0);
     check(seccomp_export_bpf(filter, fd), name);
@@ -132,8 +176,10 @@ static void refuse_setuid_modes(scmp_filter_ctx filter)
         if (mode_calls[i].flags == NO_ARGUMENT) {
             add_rule(filter, SCMP_ACT_ERRNO(EPERM), name, 1, setuid);
         } else {
-            add_rule(filter, SCMP_ACT_ERRNO(EPERM), name, 2, setuid, HAS_BITS((unsigned)mode_calls[i].flags, O_CREAT));
-            add_rule(filter, SCMP_ACT_ERRNO(EPERM), name, 2, setuid, HAS_BITS((unsigned)mode_calls[i].flags, O_TMPFILE & ~O_DIRECTORY));
+            add_rule(filter, SCMP_ACT_ERRNO(EPERM), name, 2, setuid,
+                     HAS_BITS((unsigned)mode_calls[i].flags, O_CREAT));
+            add_rule(filter, SCMP_ACT_ERRNO(EPERM), name, 2, setuid,
+                     HAS_BITS((unsigned)mode_calls[i].flags, O_TMPFILE & ~O_DIRECTORY));
         }
     }
 }
@@ -190,8 +236,8 @@ static void print_guard_filter(void)
         for (gsize arch = 0; arch < G_N_ELEMENTS(architectures); arch++)
             printf("    {%#x, %d, %d, {%d, %d}, {%d, %d}, %d, %d},\n", architectures[arch],
                    seccomp_syscall_resolve_name_arch(architectures[arch], name), guarded[i].effect,
-                   guarded[i].target.dir, guarded[i].target.path, guarded[i].source.dir, guarded[i].source.path,
-                   guarded[i].flags, g_str_equal(name, "bind"));
+                   guarded[i].target.dir, guarded[i].target.path, guarded[i].source.dir,
+                   guarded[i].source.path, guarded[i].flags, g_str_equal(name, "bind"));
     }
     printf("    {0},\n};\n");
     print_program("guard_filter", NULL, 0, filter);

@@ -1,6 +1,7 @@
 /*
- * The agent is PID 1 of a guest or of a bubblewrap sandbox. It keeps its privileges, to mount shares, and runs
- * no command itself: each scope has a runner for that, which is PID 1 of a nested namespace and has none.
+ * The agent is PID 1 of a guest or of a bubblewrap sandbox. It keeps its privileges, to mount shares, and
+ * runs no command itself: each scope has a runner for that, which is PID 1 of a nested namespace and has
+ * none.
  */
 #pragma once
 

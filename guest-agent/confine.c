@@ -28,10 +28,12 @@ static gboolean drop_privileges(const Setup *setup)
 /* Commands may then connect only to Unix sockets that their own scope made, not to the host's in a share. */
 static gboolean restrict_unix_sockets(void)
 {
-    if (syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) < LANDLOCK_ABI_WITH_SOCKETS)
+    if (syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) <
+        LANDLOCK_ABI_WITH_SOCKETS)
         return TRUE;
     /* Any ruleset forbids moving files between folders unless it grants that. */
-    struct landlock_ruleset_attr handled = {.handled_access_fs = ACCESS_RESOLVE_UNIX | LANDLOCK_ACCESS_FS_REFER};
+    struct landlock_ruleset_attr handled = {.handled_access_fs =
+                                                ACCESS_RESOLVE_UNIX | LANDLOCK_ACCESS_FS_REFER};
     auto_fd ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
     auto_fd root = open("/", O_PATH | O_CLOEXEC);
     struct landlock_path_beneath_attr moves = {.allowed_access = LANDLOCK_ACCESS_FS_REFER, .parent_fd = root};

@@ -19,9 +19,11 @@ static void enter_stage(const char *name)
     fprintf(stderr, GUEST_STAGE_PREFIX "%s\n", name);
 }
 
-static gboolean mount_at(const char *source, const char *path, const char *type, unsigned long flags, GError **error)
+static gboolean mount_at(const char *source, const char *path, const char *type, unsigned long flags,
+                         GError **error)
 {
-    return (g_mkdir_with_parents(path, 0755) == 0 && mount(source, path, type, flags | MS_NOSUID, NULL) == 0) ||
+    return (g_mkdir_with_parents(path, 0755) == 0 &&
+            mount(source, path, type, flags | MS_NOSUID, NULL) == 0) ||
            fail_errno(error, "cannot mount %s", path);
 }
 
@@ -58,8 +60,9 @@ static gboolean make_devices(GError **error)
 
 static int connect_vsock(const char *port)
 {
-    struct sockaddr_vm host = {
-        .svm_family = AF_VSOCK, .svm_cid = VMADDR_CID_HOST, .svm_port = (guint32)g_ascii_strtoull(port, NULL, 10)};
+    struct sockaddr_vm host = {.svm_family = AF_VSOCK,
+                               .svm_cid = VMADDR_CID_HOST,
+                               .svm_port = (guint32)g_ascii_strtoull(port, NULL, 10)};
     auto_fd fd = socket(AF_VSOCK, SOCK_STREAM | SOCK_CLOEXEC, 0);
     return fd >= 0 && connect(fd, (struct sockaddr *)&host, sizeof host) == 0 ? g_steal_fd(&fd) : -1;
 }
@@ -109,7 +112,8 @@ int guest_boot(GError **error)
         return -1;
     enter_stage("mounting the view");
     if (!mount_at(VIEW_SYSTEM, VIEW_PATH "/" VIEW_SYSTEM, "virtiofs", MS_RDONLY | MS_NODEV, error) ||
-        !mount_at(VIEW_EXPORT, VIEW_PATH "/" VIEW_EXPORT, "virtiofs", MS_NODEV, error) || !make_devices(error))
+        !mount_at(VIEW_EXPORT, VIEW_PATH "/" VIEW_EXPORT, "virtiofs", MS_NODEV, error) ||
+        !make_devices(error))
         return -1;
     enter_stage("connecting to the host");
     return connect_to_host(error);
@@ -146,7 +150,8 @@ gboolean guest_configure(const Setup *setup, GError **error)
 {
     if (setup->max_cached_inodes) {
         InodeBudget *budget = g_new(InodeBudget, 1);
-        *budget = (InodeBudget){setup->max_cached_inodes / 2, open("/proc/sys/fs/dentry-state", O_RDONLY | O_CLOEXEC),
+        *budget = (InodeBudget){setup->max_cached_inodes / 2,
+                                open("/proc/sys/fs/dentry-state", O_RDONLY | O_CLOEXEC),
                                 open("/proc/sys/vm/drop_caches", O_WRONLY | O_CLOEXEC)};
         g_timeout_add_full(G_PRIORITY_DEFAULT, budget->most / INODES_PER_MS, trim_inodes, budget, g_free);
     }

@@ -18,7 +18,8 @@ typedef struct {
 static gboolean refers_to_share(const Search *search, const char *link)
 {
     g_autofree char *target = g_file_read_link(link, NULL);
-    return target && (path_below(target, search->path) || (search->mount && mount_id(AT_FDCWD, link) == search->mount));
+    return target &&
+           (path_below(target, search->path) || (search->mount && mount_id(AT_FDCWD, link) == search->mount));
 }
 
 static gboolean any_refers_to_share(const Search *search, int pid, const char *table)
@@ -59,7 +60,8 @@ static void check_process(int pid, int proc_dir, gpointer data)
     g_autofree char *file = g_strdup_printf("/proc/%d/comm", pid);
     g_autofree char *name = NULL;
     g_file_get_contents(file, &name, NULL, NULL);
-    g_string_append_printf(search->names, "%s%s (pid %d, %s)", search->names->len ? ", " : "", name ? g_strchomp(name) : "?", pid, use);
+    g_string_append_printf(search->names, "%s%s (pid %d, %s)", search->names->len ? ", " : "",
+                           name ? g_strchomp(name) : "?", pid, use);
 }
 
 static gboolean clear_holders(Search *search, GError **error)
@@ -80,15 +82,18 @@ static gboolean clear_holders(Search *search, GError **error)
 }
 
 /*
- * A search of /proc misses a descriptor that is in flight in a socket, or changes hands during the search. The
- * kernel's own count of writers does not, and once the mount is read-only no holder can write again.
+ * A search of /proc misses a descriptor that is in flight in a socket, or changes hands during the search.
+ * The kernel's own count of writers does not, and once the mount is read-only no holder can write again.
  */
 static gboolean forbid_writes(int share, Search *search, GError **error)
 {
     struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
-    for (int tries = 0; mount_setattr(share, "", AT_EMPTY_PATH | AT_RECURSIVE, &read_only, sizeof read_only) < 0; tries++) {
+    for (int tries = 0;
+         mount_setattr(share, "", AT_EMPTY_PATH | AT_RECURSIVE, &read_only, sizeof read_only) < 0; tries++) {
         if (errno != EBUSY || !search->kill || tries == 100)
-            return fail(error, BERTH_ERROR_BUSY, "a file in %s is still open for writing; --force ends every process that may hold it", search->path);
+            return fail(error, BERTH_ERROR_BUSY,
+                        "a file in %s is still open for writing; --force ends every process that may hold it",
+                        search->path);
         /* A process that was just killed closes its files a moment after it has left /proc's tables. */
         g_usleep(5000);
         search->everyone = tries >= 40;

@@ -4,7 +4,9 @@
 
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/reboot.h>
 #include <sys/wait.h>
+#include <termios.h>
 #include <time.h>
 
 typedef struct Agent Agent;
@@ -17,7 +19,6 @@ typedef struct {
 } Scope;
 
 struct Agent {
-    gboolean in_guest;
     Link *host;
     Setup *setup;
     Root *root;
@@ -25,9 +26,16 @@ struct Agent {
     GHashTable *private_scopes; /* by command */
 };
 
+static gboolean in_guest;
+
 G_NORETURN static void die(const char *reason)
 {
     fprintf(stderr, "berth-agent: %s\n", reason);
+    /* The panic that follows the exit of a guest's init would bury the reason. */
+    if (in_guest) {
+        tcdrain(STDERR_FILENO);
+        reboot(RB_AUTOBOOT);
+    }
     exit(EXIT_FAILURE);
 }
 
@@ -88,12 +96,13 @@ static void set_up(Agent *agent, Message *message)
 {
     g_autoptr(GError) error = NULL;
     agent->setup = record_unpack(&setup_type, message->body);
-    if ((agent->in_guest && !guest_configure(agent->setup, &error)) ||
+    if ((in_guest && !guest_configure(agent->setup, &error)) ||
         !(agent->root = root_enter(agent->setup, &error)) ||
         !mount_all(agent, (const char *const *)strings_get(agent->setup->mounts), &error) ||
         !(agent->own_scope = scope_new(agent, 0, NULL, &error)))
-        die(error->message);
-    link_forward(agent->own_scope->link, message->id, message);
+        link_answer(agent->host, message->id, error);
+    else
+        link_forward(agent->own_scope->link, message->id, message);
 }
 
 static void spawn(Agent *agent, Message *message)
@@ -119,7 +128,8 @@ static gboolean release(Agent *agent, GVariant *body, GError **error)
     g_variant_get(body, "(^&ayb)", &path, &force);
     g_autoptr(GList) scopes = g_hash_table_get_values(agent->private_scopes);
     if (scopes && !force)
-        return fail(error, BERTH_ERROR_BUSY, "%s is held by a command that runs with a grant; --force ends it", path);
+        return fail(error, BERTH_ERROR_BUSY,
+                    "%s is held by a command that runs with a grant; --force ends it", path);
     for (GList *item = scopes; item; item = item->next)
         end_private_scope(item->data);
     return release_share(agent->root, path, force, error);
@@ -137,10 +147,12 @@ static void on_host_message(Link *link, Message *message, gpointer data)
     g_autoptr(GError) error = NULL;
     Scope *scope = g_hash_table_lookup(agent->private_scopes, GUINT_TO_POINTER(message->id));
     if (message->type == MSG_SET_CLOCK) {
-        if (agent->in_guest)
+        if (in_guest)
             set_clock(g_variant_get_int64(message->body));
-    } else if (!agent->setup) {
-        set_up(agent, message);
+    } else if (!agent->own_scope) {
+        /* After a failed setup the host ends the sandbox, and nothing is run meanwhile. */
+        if (!agent->setup)
+            set_up(agent, message);
     } else if (message->type == MSG_SPAWN) {
         spawn(agent, message);
     } else if (message->type == MSG_MOUNT) {
@@ -174,15 +186,13 @@ int main(int argc, char **argv)
     signal(SIGPIPE, SIG_IGN);
 
     g_autoptr(GError) error = NULL;
-    Agent agent = {
-        .in_guest = g_str_equal(argv[0], "/init"),
-        .private_scopes = g_hash_table_new_full(NULL, NULL, NULL, scope_free),
-    };
-    int fd = agent.in_guest ? guest_boot(&error) : INHERITED_FD;
+    Agent agent = {.private_scopes = g_hash_table_new_full(NULL, NULL, NULL, scope_free)};
+    in_guest = g_str_equal(argv[0], "/init");
+    int fd = in_guest ? guest_boot(&error) : INHERITED_FD;
     if (fd < 0)
         die(error->message);
     raise_file_limit();
-    agent.host = link_new(channel_new(fd, !agent.in_guest), &handlers, &agent);
+    agent.host = link_new(channel_new(fd, !in_guest), &handlers, &agent);
     for (;;)
         g_main_context_iteration(NULL, TRUE);
 }

@@ -45,7 +45,8 @@ static gboolean add_system(GError **error)
 
 static gboolean add_devices(GError **error)
 {
-    if (!make_folder("dev", 0755) || mount(VIEW_PATH "/" VIEW_DEVICES, "dev", NULL, MS_BIND | MS_REC, NULL) < 0 ||
+    if (!make_folder("dev", 0755) ||
+        mount(VIEW_PATH "/" VIEW_DEVICES, "dev", NULL, MS_BIND | MS_REC, NULL) < 0 ||
         mount("devpts", "dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "newinstance,ptmxmode=0666,mode=620") < 0)
         return fail_errno(error, "cannot set up /dev");
     return TRUE;
@@ -63,7 +64,8 @@ static gboolean add_scratch(const Root *root, GError **error)
         {"run/shm", "dev/shm", 01777},
         {&SANDBOX_HOME[1], &SANDBOX_HOME[1], 0700},
     };
-    if (!make_folder("proc", 0555) || !make_folder("var", 0755) || !make_folder("run", 0755) || !make_folder("home", 0755))
+    if (!make_folder("proc", 0555) || !make_folder("var", 0755) || !make_folder("run", 0755) ||
+        !make_folder("home", 0755))
         return fail_errno(error, "cannot set up the root folder");
     for (gsize i = 0; i < G_N_ELEMENTS(folders); i++)
         if (!make_folder(folders[i].source, folders[i].mode) ||
@@ -76,8 +78,9 @@ static gboolean add_scratch(const Root *root, GError **error)
 static gboolean switch_root(Root *root, GError **error)
 {
     struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
-    if (mount_setattr(AT_FDCWD, ".", 0, &read_only, sizeof read_only) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 ||
-        chroot(".") < 0 || (root->skeleton.root = open("/", O_PATH | O_CLOEXEC)) < 0)
+    if (mount_setattr(AT_FDCWD, ".", 0, &read_only, sizeof read_only) < 0 ||
+        mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0 ||
+        (root->skeleton.root = open("/", O_PATH | O_CLOEXEC)) < 0)
         return fail_errno(error, "cannot enter the sandbox's root");
     return TRUE;
 }
@@ -118,8 +121,10 @@ int root_clone_share(Root *root, const char *prefix, const char *path, GError **
 gboolean root_make_mount_point(Root *root, int tree, const char *path, GError **error)
 {
     struct stat status;
-    auto_fd point = fstat(tree, &status) < 0 ? -1 : skeleton_mount_point(&root->skeleton, path, S_ISDIR(status.st_mode));
-    return point >= 0 || fail_errno(error, "cannot make a mount point at %s (choose another path with SRC:DST)", path);
+    auto_fd point =
+        fstat(tree, &status) < 0 ? -1 : skeleton_mount_point(&root->skeleton, path, S_ISDIR(status.st_mode));
+    return point >= 0 ||
+           fail_errno(error, "cannot make a mount point at %s (choose another path with SRC:DST)", path);
 }
 
 gboolean root_attach(int tree, const char *path, GError **error)
@@ -140,7 +145,8 @@ gboolean root_mount(Root *root, const char *path, GError **error)
     if (!g_hash_table_contains(root->mounted, path)) {
         g_autofree char *parent = g_path_get_dirname(path);
         MountPoint *point = g_new(MountPoint, 1);
-        *point = (MountPoint){open_no_links(AT_FDCWD, parent, O_PATH), g_path_get_basename(path), mount_id(AT_FDCWD, path)};
+        *point = (MountPoint){open_no_links(AT_FDCWD, parent, O_PATH), g_path_get_basename(path),
+                              mount_id(AT_FDCWD, path)};
         g_hash_table_insert(root->mounted, g_strdup(path), point);
     }
     return root_attach(tree, path, error);
@@ -156,7 +162,8 @@ void root_unmount(Root *root, const char *path)
         if (!path_below(key, path))
             continue;
         /* A share whose mode was loosened lies on top of its older self. */
-        while (mount_id(point->parent, point->name) != point->underneath && fchdir(point->parent) == 0 && umount2(point->name, MNT_DETACH | UMOUNT_NOFOLLOW) == 0)
+        while (mount_id(point->parent, point->name) != point->underneath && fchdir(point->parent) == 0 &&
+               umount2(point->name, MNT_DETACH | UMOUNT_NOFOLLOW) == 0)
             continue;
         skeleton_remove_mount_point(&root->skeleton, key);
         g_hash_table_iter_remove(&iter);

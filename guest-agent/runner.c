@@ -36,7 +36,8 @@ static void on_pump_done(Pump *pump, int sink, int failure, gpointer data)
 {
     Job *job = data;
     struct termios modes;
-    /* A terminal has no end of file. The first key hands over an unfinished line, the second ends the input. */
+    /* A terminal has no end of file. The first key hands over an unfinished line, the second ends the input.
+     */
     if (pump == job->pumps[STDIN_FILENO] && !failure && tcgetattr(sink, &modes) == 0)
         write_all(sink, (cc_t[]){modes.c_cc[VEOF], modes.c_cc[VEOF]}, 2);
     /* Nobody reads the terminal any more, as when its window is closed. */
@@ -79,7 +80,8 @@ static void finish_job(Runner *runner, Job *job, int status)
     gboolean killed = WIFSIGNALED(status);
     int code = killed ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
     /* A shell whose child was killed exits with the same code. */
-    ExitFlags flags = code == 128 + SIGKILL && count_oom_kills(job) > job->oom_kills_before ? EXIT_OUT_OF_MEMORY : 0;
+    ExitFlags flags =
+        code == 128 + SIGKILL && count_oom_kills(job) > job->oom_kills_before ? EXIT_OUT_OF_MEMORY : 0;
     if (job->flags & COMMAND_LAST)
         for (kill(-1, SIGKILL); wait(NULL) > 0;)
             continue;
@@ -104,7 +106,8 @@ static gboolean has_id(gconstpointer job, gconstpointer id)
 static Job *find_job(const Runner *runner, GEqualFunc matches, gconstpointer key)
 {
     guint index;
-    return g_ptr_array_find_with_equal_func(runner->jobs, key, matches, &index) ? runner->jobs->pdata[index] : NULL;
+    return g_ptr_array_find_with_equal_func(runner->jobs, key, matches, &index) ? runner->jobs->pdata[index]
+                                                                                : NULL;
 }
 
 static void reap(gpointer data)
@@ -190,7 +193,8 @@ void runner_serve(int fd)
     /* The default context is the agent's, and its descriptors are closed. */
     GMainContext *context = g_main_context_new();
     g_main_context_push_thread_default(context);
-    Runner runner = {.signals = signals_open((int[]){SIGCHLD, 0}), .jobs = g_ptr_array_new_with_free_func(g_free)};
+    Runner runner = {.signals = signals_open((int[]){SIGCHLD, 0}),
+                     .jobs = g_ptr_array_new_with_free_func(g_free)};
     watch_new(runner.signals, G_IO_IN, reap, &runner);
     runner.link = link_new(channel_new(fd, TRUE), &handlers, &runner);
     for (;;)

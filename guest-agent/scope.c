@@ -12,7 +12,8 @@ gboolean loopback_up(GError **error)
 {
     auto_fd fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK};
-    return (fd >= 0 && ioctl(fd, SIOCSIFFLAGS, &request) == 0) || fail_errno(error, "cannot bring up the loopback device");
+    return (fd >= 0 && ioctl(fd, SIOCSIFFLAGS, &request) == 0) ||
+           fail_errno(error, "cannot bring up the loopback device");
 }
 
 static void close_tree(gpointer element)

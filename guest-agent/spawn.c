@@ -80,13 +80,16 @@ static gboolean explain(const Launch *launch, GError **error)
     const char *program = launch->command->argv->pdata[0];
     const char *cause = strerrordesc_np(launch->failure);
     if (!launch->reached_exec)
-        return fail(error, BERTH_ERROR_INVALID, "cannot work in %s: %s; share it with -v, or choose another folder with -w",
+        return fail(error, BERTH_ERROR_INVALID,
+                    "cannot work in %s: %s; share it with -v, or choose another folder with -w",
                     launch->command->workdir, cause);
     if (launch->failure != ENOENT)
         return fail(error, BERTH_ERROR_NOT_EXECUTABLE, "%s: cannot be executed: %s", program, cause);
     if (strchr(program, '/') && launch->program_exists)
         return fail(error, BERTH_ERROR_NOT_EXECUTABLE,
-                    "%s: its interpreter is not in the sandbox; check its first line, and that lines do not end in CRLF", program);
+                    "%s: its interpreter is not in the sandbox; check its first line, and that lines do not "
+                    "end in CRLF",
+                    program);
     return fail(error, BERTH_ERROR_COMMAND_NOT_FOUND, "%s: command not found", program);
 }
 
@@ -109,7 +112,8 @@ gboolean spawn_command(const Command *command, Child *child, GError **error)
 {
     Launch launch = {command, .stdio = {-1, -1, -1}};
     *child = (Child){.stdio = {-1, -1, -1}};
-    gboolean started = open_stdio(command, launch.stdio, child->stdio, error) && start(&launch, &child->pid, error);
+    gboolean started =
+        open_stdio(command, launch.stdio, child->stdio, error) && start(&launch, &child->pid, error);
     for (int fd = 0; fd < 3; fd++) {
         close_fd(&launch.stdio[fd]);
         if (!started)

@@ -17,7 +17,8 @@ char *guest_initramfs_path(const char *kernel)
     struct stat status = {0};
     stat(agent, &status);
     /* Not the mtime, which packages and the Nix store set to a constant. */
-    return g_strdup_printf("%s/" GUEST_INITRAMFS_PREFIX "%lx-%lx-%lx", folder, status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+    return g_strdup_printf("%s/" GUEST_INITRAMFS_PREFIX "%lx-%lx-%lx", folder, status.st_size,
+                           status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
 }
 
 gboolean guest_image_is_ready(void)
@@ -32,11 +33,13 @@ int guest_image_start_build(gboolean update, pid_t *pid, GError **error)
     g_autofree char *builder = helper_path("berth-image");
     const char *argv[] = {builder, update ? "--update" : NULL, NULL};
     int output = -1;
-    g_spawn_async_with_pipes("/", (char **)argv, NULL, G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES, NULL, NULL, pid, NULL, &output, NULL, error);
+    g_spawn_async_with_pipes("/", (char **)argv, NULL, G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES,
+                             NULL, NULL, pid, NULL, &output, NULL, error);
     return output;
 }
 
-gboolean guest_image_relay(const char *line, void (*notify)(BerthNotice, const char *, gpointer), gpointer data)
+gboolean guest_image_relay(const char *line, void (*notify)(BerthNotice, const char *, gpointer),
+                           gpointer data)
 {
     gboolean progress = g_str_has_prefix(line, BUILD_PROGRESS_PREFIX);
     if (!progress && !g_str_has_prefix(line, BUILD_INFO_PREFIX))
@@ -50,5 +53,7 @@ gboolean guest_image_finish_build(pid_t *pid, const char *last_line, GError **er
     int status = 0;
     waitpid(*pid, &status, 0);
     *pid = 0;
-    return (status == 0 && guest_image_is_ready()) || fail(error, BERTH_ERROR_FAILED, "cannot build the guest: %s", *last_line ? last_line : "berth-image was killed");
+    return (status == 0 && guest_image_is_ready()) ||
+           fail(error, BERTH_ERROR_FAILED, "cannot build the guest: %s",
+                *last_line ? last_line : "berth-image was killed");
 }

@@ -23,6 +23,7 @@ gboolean guest_image_is_ready(void);
 /* Returns the builder's output, or -1. With `update` it looks for a newer kernel too. */
 int guest_image_start_build(gboolean update, pid_t *pid, GError **error);
 /* Whether the line was a notice. */
-gboolean guest_image_relay(const char *line, void (*notify)(BerthNotice, const char *, gpointer), gpointer data);
+gboolean guest_image_relay(const char *line, void (*notify)(BerthNotice, const char *, gpointer),
+                           gpointer data);
 /* Reaps the builder, whose output has ended. */
 gboolean guest_image_finish_build(pid_t *pid, const char *last_line, GError **error);

@@ -23,7 +23,8 @@ void say(const char *prefix, const char *format, ...)
 static gboolean save(const char *path, GBytes *data, GError **error)
 {
     return g_file_set_contents_full(path, g_bytes_get_data(data, NULL), (gssize)g_bytes_get_size(data),
-                                    G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE, 0644, error);
+                                    G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE, 0644,
+                                    error);
 }
 
 static GBytes *load(const char *path, GError **error)
@@ -39,7 +40,8 @@ static void remove_old(const char *folder, const char *prefix, const char *keep)
     for (const char *name; entries && (name = g_dir_read_name(entries));) {
         g_autofree char *path = path_join(folder, name);
         struct stat status;
-        if (g_str_has_prefix(name, prefix) && !g_str_has_suffix(keep, name) && stat(path, &status) == 0 && status.st_mtime + KEEP_OLD_FILES_S < time(NULL))
+        if (g_str_has_prefix(name, prefix) && !g_str_has_suffix(keep, name) && stat(path, &status) == 0 &&
+            status.st_mtime + KEEP_OLD_FILES_S < time(NULL))
             remove_tree(AT_FDCWD, path, NULL);
     }
 }
@@ -53,29 +55,33 @@ static gboolean read_packages(Kernel *kernel, GError **error)
             return FALSE;
         unlink(path);
     }
-    return entries && (kernel->image || fail(error, BERTH_ERROR_FAILED, "the kernel package holds no kernel"));
+    return entries &&
+           (kernel->image || fail(error, BERTH_ERROR_FAILED, "the kernel package holds no kernel"));
 }
 
 static gboolean unpack_kernel(GError **error)
 {
-    g_autoptr(GHashTable) all_modules = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_bytes_unref);
+    g_autoptr(GHashTable) all_modules =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_bytes_unref);
     Kernel kernel = {.modules = all_modules};
     say(BUILD_PROGRESS_PREFIX, "unpacking the kernel");
     gboolean read = read_packages(&kernel, error);
     g_autoptr(GBytes) image = kernel.image;
     g_autoptr(GBytes) elf = read ? kernel_extract_elf(image, error) : NULL;
     g_autoptr(GBytes) modules = elf ? initramfs_of_modules(&kernel, error) : NULL;
-    return modules && save(SCRATCH "/" GUEST_KERNEL, elf, error) && save(SCRATCH "/" GUEST_MODULES, modules, error);
+    return modules && save(SCRATCH "/" GUEST_KERNEL, elf, error) &&
+           save(SCRATCH "/" GUEST_MODULES, modules, error);
 }
 
 static gboolean fetch_kernel(const Packages *packages, GError **error)
 {
     g_autofree char *names = g_strjoinv(" and ", strings_get(packages->names));
-    g_autofree char *size = g_format_size(packages->size);
-    say(BUILD_INFO_PREFIX, "downloading %s (%s) with apt, for the guest's kernel", names, size);
+    say(BUILD_INFO_PREFIX, "downloading %s (%.0f MB) with apt, for the guest's kernel", names,
+        (double)packages->size / 1e6);
     if (mkdir(SCRATCH, 0755) < 0)
         return fail_errno(error, "cannot write to %s", cache_folder());
-    return packages_download(packages, SCRATCH, error) && unpack_kernel(error) && remove_tree(AT_FDCWD, packages->version, error) &&
+    return packages_download(packages, SCRATCH, error) && unpack_kernel(error) &&
+           remove_tree(AT_FDCWD, packages->version, error) &&
            (rename(SCRATCH, packages->version) == 0 || fail_errno(error, "cannot store the kernel"));
 }
 
@@ -110,11 +116,14 @@ static gboolean update_initramfs(GError **error)
 static gboolean build(gboolean update, GError **error)
 {
     g_autofree char *folder = path_join(cache_folder(), GUEST_FOLDER);
-    auto_fd lock = g_mkdir_with_parents(folder, 0700) == 0 && chdir(folder) == 0 ? open(".", O_RDONLY | O_CLOEXEC) : -1;
+    auto_fd lock =
+        g_mkdir_with_parents(folder, 0700) == 0 && chdir(folder) == 0 ? open(".", O_RDONLY | O_CLOEXEC) : -1;
     if (lock < 0 || flock(lock, LOCK_EX) < 0)
         return fail_errno(error, "cannot write to %s (XDG_CACHE_HOME chooses another folder)", folder);
-    gboolean has_kernel = access(GUEST_CURRENT "/" GUEST_KERNEL, R_OK) == 0 && access(GUEST_CURRENT "/" GUEST_MODULES, R_OK) == 0;
-    return ((has_kernel && !update) || update_kernel(error)) && (guest_image_is_ready() || update_initramfs(error));
+    gboolean has_kernel = access(GUEST_CURRENT "/" GUEST_KERNEL, R_OK) == 0 &&
+                          access(GUEST_CURRENT "/" GUEST_MODULES, R_OK) == 0;
+    return ((has_kernel && !update) || update_kernel(error)) &&
+           (guest_image_is_ready() || update_initramfs(error));
 }
 
 int main(int argc, char **argv)

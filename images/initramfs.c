@@ -56,7 +56,8 @@ static GStrv dependencies(GBytes *module)
     return g_strsplit(g_strdelimit(list, "-", '_'), ",", -1);
 }
 
-static gboolean add_module(struct archive *writer, const Kernel *kernel, const char *name, GPtrArray *written, GString *list, GError **error)
+static gboolean add_module(struct archive *writer, const Kernel *kernel, const char *name, GPtrArray *written,
+                           GString *list, GError **error)
 {
     gpointer packaged;
     if (!g_hash_table_lookup_extended(kernel->modules, name, NULL, &packaged))

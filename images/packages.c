@@ -30,7 +30,8 @@ static GPtrArray *apt_command(const char *tool, const char *verb, const GPtrArra
 static char *apt_output(GPtrArray *argv)
 {
     char *output = NULL;
-    g_spawn_sync(NULL, strings_get(argv), NULL, G_SPAWN_STDERR_TO_DEV_NULL, NULL, NULL, &output, NULL, NULL, NULL);
+    g_spawn_sync(NULL, strings_get(argv), NULL, G_SPAWN_STDERR_TO_DEV_NULL, NULL, NULL, &output, NULL, NULL,
+                 NULL);
     return output ? output : g_strdup("");
 }
 
@@ -40,9 +41,11 @@ static void add_kernel_dependencies(GPtrArray *names, const char *package)
     strings_add(asked, package, NULL);
     g_autoptr(GPtrArray) argv = apt_command("apt-cache", "depends", asked);
     g_autofree char *output = apt_output(argv);
-    g_autoptr(GRegex) pattern = g_regex_new("^ +Depends: (linux-(?:image|binary|modules)-[0-9]\\S+)$", G_REGEX_MULTILINE, 0, NULL);
+    g_autoptr(GRegex) pattern =
+        g_regex_new("^ +Depends: (linux-(?:image|binary|modules)-[0-9]\\S+)$", G_REGEX_MULTILINE, 0, NULL);
     g_autoptr(GMatchInfo) match = NULL;
-    for (g_regex_match(pattern, output, 0, &match); g_match_info_matches(match); g_match_info_next(match, NULL)) {
+    for (g_regex_match(pattern, output, 0, &match); g_match_info_matches(match);
+         g_match_info_next(match, NULL)) {
         g_autofree char *name = g_match_info_fetch(match, 1);
         if (!strings_contain(names, name)) {
             strings_add(names, name, NULL);
@@ -69,7 +72,9 @@ gboolean packages_find(Packages *packages, GError **error)
             packages->version = g_strndup(words[1], strlen(words[1]) - strlen(".deb"));
         packages->size += g_ascii_strtoull(words[2], NULL, 10);
     }
-    return packages->size > 0 || fail(error, BERTH_ERROR_UNAVAILABLE, "apt knows neither %s nor %s; run 'sudo apt-get update'", meta_packages[0], meta_packages[1]);
+    return packages->size > 0 ||
+           fail(error, BERTH_ERROR_UNAVAILABLE, "apt knows neither %s nor %s; run 'sudo apt-get update'",
+                meta_packages[0], meta_packages[1]);
 }
 
 static guint64 folder_size(const char *folder)
@@ -97,7 +102,9 @@ gboolean packages_download(const Packages *packages, const char *folder, GError 
     auto_fd complaints = -1;
     GPid pid;
     int status = 0;
-    if (!g_spawn_async_with_pipes(folder, strings_get(argv), NULL, G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDOUT_TO_DEV_NULL, end_with_parent, NULL, &pid, NULL, NULL, &complaints, error))
+    if (!g_spawn_async_with_pipes(folder, strings_get(argv), NULL,
+                                  G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDOUT_TO_DEV_NULL, end_with_parent,
+                                  NULL, &pid, NULL, NULL, &complaints, error))
         return FALSE;
     for (; waitpid(pid, &status, WNOHANG) == 0; g_usleep(PROGRESS_INTERVAL_US))
         say(BUILD_PROGRESS_PREFIX, "downloading: %u%%", (guint)(100 * folder_size(folder) / packages->size));
@@ -106,5 +113,7 @@ gboolean packages_download(const Packages *packages, const char *folder, GError 
         return TRUE;
     const char *cause = read(complaints, text, sizeof text - 1) > 0 ? strstr(text, "E: ") : NULL;
     cause = cause ? cause : "apt-get failed";
-    return fail(error, BERTH_ERROR_FAILED, "%.*s; check the network and run 'sudo apt-get update', or use --backend namespace", (int)strcspn(cause, "\n"), cause);
+    return fail(error, BERTH_ERROR_FAILED,
+                "%.*s; check the network and run 'sudo apt-get update', or use --backend namespace",
+                (int)strcspn(cause, "\n"), cause);
 }

@@ -77,7 +77,8 @@ static gboolean read_files(Kernel *kernel, GBytes *tar, GError **error)
             g_hash_table_insert(kernel->modules, g_steal_pointer(&module), read_entry(reader));
         }
     }
-    return result == ARCHIVE_EOF || fail(error, BERTH_ERROR_FAILED, "cannot unpack the kernel package: %s", archive_error_string(reader));
+    return result == ARCHIVE_EOF || fail(error, BERTH_ERROR_FAILED, "cannot unpack the kernel package: %s",
+                                         archive_error_string(reader));
 }
 
 gboolean kernel_read_package(Kernel *kernel, const char *path, GError **error)
@@ -108,16 +109,20 @@ GBytes *kernel_extract_elf(GBytes *image, GError **error)
     gsize size;
     const guint8 *data = g_bytes_get_data(image, &size);
     gboolean has_header = size > PAYLOAD_LENGTH + 4;
-    gsize start = has_header ? ((gsize)data[SETUP_SECTORS] + 1) * SECTOR_SIZE + read_le32(data + PAYLOAD_OFFSET) : 0;
+    gsize start =
+        has_header ? ((gsize)data[SETUP_SECTORS] + 1) * SECTOR_SIZE + read_le32(data + PAYLOAD_OFFSET) : 0;
     gsize length = has_header ? read_le32(data + PAYLOAD_LENGTH) : 0;
     if (length > 4 && start + length <= size) {
         /* The payload ends with its unpacked size, which only gzip counts as part of its own format. */
         gsize expected = read_le32(data + start + length - 4);
-        g_autoptr(GBytes) payload = g_bytes_new_from_bytes(image, start, data[start] == 0x1f ? length : length - 4);
+        g_autoptr(GBytes) payload =
+            g_bytes_new_from_bytes(image, start, data[start] == 0x1f ? length : length - 4);
         g_autoptr(GBytes) elf = decompress(payload);
-        if (g_bytes_get_size(elf) == expected && expected > SELFMAG && memcmp(g_bytes_get_data(elf, NULL), ELFMAG, SELFMAG) == 0)
+        if (g_bytes_get_size(elf) == expected && expected > SELFMAG &&
+            memcmp(g_bytes_get_data(elf, NULL), ELFMAG, SELFMAG) == 0)
             return g_steal_pointer(&elf);
     }
-    g_set_error(error, BERTH_ERROR, BERTH_ERROR_FAILED, "the package's kernel is not a bzImage that can be unpacked");
+    g_set_error(error, BERTH_ERROR, BERTH_ERROR_FAILED,
+                "the package's kernel is not a bzImage that can be unpacked");
     return NULL;
 }

@@ -28,3 +28,25 @@ foreach entry : shell_suites
     timeout: 1200,
   )
 endforeach
+
+test(
+  'lab',
+  find_program('lab/run'),
+  args: meson.project_build_root(),
+  depends: [programs, runner],
+  suite: 'lab',
+  priority: 2,
+  protocol: 'tap',
+  timeout: 1800,
+)
+
+foreach name : ['audit', 'builders', 'text', 'wire']
+  test(
+    name,
+    executable('test-' + name, 'unit' / name + '.c', dependencies: [libberth, json]),
+    env: {'G_TEST_SRCDIR': meson.current_source_dir() / 'unit', 'G_SLICE': 'always-malloc'},
+    suite: 'unit',
+    protocol: 'tap',
+    timeout: 120,
+  )
+endforeach

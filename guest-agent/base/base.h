@@ -65,7 +65,8 @@ void strings_sort(GPtrArray *list);
 
 /* Declares `type *item` for each element of a GPtrArray, which must not change meanwhile. */
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
-#define FOR_EACH(type, item, list) \
-    for (type *item, **item##_slot = (type **)(list)->pdata, **item##_end = (list)->len ? item##_slot + (list)->len : item##_slot; \
+#define FOR_EACH(type, item, list)                                                                           \
+    for (type * item, **item##_slot = (type **)(list)->pdata,                                                \
+                      **item##_end = (list)->len ? item##_slot + (list)->len : item##_slot;                  \
          item##_slot != item##_end && (item = *item##_slot, TRUE); item##_slot++)
 /* NOLINTEND(bugprone-macro-parentheses) */

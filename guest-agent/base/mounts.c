@@ -25,7 +25,9 @@ gboolean tree_bind(int from_dir, const char *from, int to_dir, const char *to, g
 guint64 mount_id(int dir, const char *path)
 {
     struct statx status;
-    return statx(dir, path, AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_MNT_ID, &status) == 0 ? status.stx_mnt_id : 0;
+    return statx(dir, path, AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_MNT_ID, &status) == 0
+               ? status.stx_mnt_id
+               : 0;
 }
 
 gboolean is_mount_root(int fd)
@@ -45,10 +47,12 @@ static int open_writable(const Skeleton *skeleton, int dir, const char *path)
     return open_no_links(skeleton->writable, path, O_PATH | O_DIRECTORY);
 }
 
-static gboolean make_entry(const Skeleton *skeleton, int dir, const char *dir_path, const char *name, gboolean folder)
+static gboolean make_entry(const Skeleton *skeleton, int dir, const char *dir_path, const char *name,
+                           gboolean folder)
 {
     auto_fd writable = open_writable(skeleton, dir, dir_path);
-    return writable >= 0 && (folder ? mkdirat(writable, name, 0755) : mknodat(writable, name, S_IFREG | 0644, 0)) == 0 &&
+    return writable >= 0 &&
+           (folder ? mkdirat(writable, name, 0755) : mknodat(writable, name, S_IFREG | 0644, 0)) == 0 &&
            fchownat(writable, name, skeleton->uid, skeleton->gid, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
@@ -76,7 +80,8 @@ void skeleton_remove_mount_point(const Skeleton *skeleton, const char *path)
     const char *name = strrchr(path, '/') + 1;
     auto_fd dir = open_no_links(skeleton->writable, parent, O_PATH | O_DIRECTORY);
     struct stat status;
-    if (dir >= 0 && fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && (S_ISDIR(status.st_mode) || status.st_size == 0))
+    if (dir >= 0 && fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+        (S_ISDIR(status.st_mode) || status.st_size == 0))
         unlinkat(dir, name, S_ISDIR(status.st_mode) ? AT_REMOVEDIR : 0);
 }
 

@@ -38,4 +38,7 @@ void skeleton_remove_mount_point(const Skeleton *skeleton, const char *path);
 
 /* Makes a /dev with its links and mount points, for the caller to put DEVICE_NAMES in. */
 gboolean make_device_folder(int parent, const char *path);
-#define DEVICE_NAMES {"null", "zero", "full", "random", "urandom", "tty"}
+#define DEVICE_NAMES                                                                                         \
+    {                                                                                                        \
+        "null", "zero", "full", "random", "urandom", "tty"                                                   \
+    }

@@ -105,7 +105,8 @@ static void push_frame(Channel *channel, Outgoing *frame, Header header)
     g_queue_push_tail(&channel->outgoing, frame);
 }
 
-void channel_queue(Channel *channel, MessageType type, guint32 id, GVariant *body, const int *fds, guint n_fds)
+void channel_queue(Channel *channel, MessageType type, guint32 id, GVariant *body, const int *fds,
+                   guint n_fds)
 {
     g_autoptr(GVariant) owned = body ? g_variant_ref_sink(body) : NULL;
     gsize size = owned ? g_variant_get_size(owned) : 0;
@@ -139,7 +140,8 @@ static ssize_t write_frames(Channel *channel)
 {
     struct iovec parts[MAX_FRAMES_PER_WRITE];
     struct msghdr message = {.msg_iov = parts};
-    for (GList *item = channel->outgoing.head; item && message.msg_iovlen < G_N_ELEMENTS(parts); item = item->next) {
+    for (GList *item = channel->outgoing.head; item && message.msg_iovlen < G_N_ELEMENTS(parts);
+         item = item->next) {
         Outgoing *frame = item->data;
         if (frame->n_fds > 0 && message.msg_iovlen > 0)
             break;
@@ -236,7 +238,8 @@ gboolean channel_fill(Channel *channel, GError **error)
 
     struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
     gboolean accepted = TRUE;
-    for (gsize at = 0; rights && rights->cmsg_type == SCM_RIGHTS && CMSG_LEN(at) < rights->cmsg_len; at += sizeof(int)) {
+    for (gsize at = 0; rights && rights->cmsg_type == SCM_RIGHTS && CMSG_LEN(at) < rights->cmsg_len;
+         at += sizeof(int)) {
         int fd;
         memcpy(&fd, CMSG_DATA(rights) + at, sizeof fd);
         accepted &= channel_supply_fd(channel, fd, accepted ? error : NULL);
@@ -256,7 +259,8 @@ gboolean channel_next(Channel *channel, Message *message, GError **error)
     if (held - sizeof header < header.size)
         return FALSE;
     if (channel->received_fds.length < header.n_fds)
-        return fail(error, BERTH_ERROR_PROTOCOL, "a message lost its descriptors; too many files may be open");
+        return fail(error, BERTH_ERROR_PROTOCOL,
+                    "a message lost its descriptors; too many files may be open");
 
     *message = (Message){.type = header.type, .id = header.id, .size = header.size};
     message->data = channel->buffer + channel->start + sizeof header;
@@ -291,7 +295,8 @@ gboolean channel_drain(Channel *channel, GError **error)
     return FALSE;
 }
 
-gboolean channel_send(Channel *channel, MessageType type, GVariant *body, const int *fds, guint n_fds, GError **error)
+gboolean channel_send(Channel *channel, MessageType type, GVariant *body, const int *fds, guint n_fds,
+                      GError **error)
 {
     channel_queue(channel, type, 0, body, fds, n_fds);
     return channel_drain(channel, error);

@@ -6,7 +6,8 @@
 #define MESSAGE_MAX_FDS 3
 /* Room for the most that execve() takes with the usual 8 MiB stack, twice over. */
 #define FRAME_MAX_SIZE ((gsize)4 * 1024 * 1024)
-#define TOO_LARGE_MESSAGE "arguments and environment come to more than 4 MiB; pass the data in a file or on stdin"
+#define TOO_LARGE_MESSAGE                                                                                    \
+    "arguments and environment come to more than 4 MiB; pass the data in a file or on stdin"
 
 typedef struct {
     MessageType type;
@@ -35,7 +36,8 @@ gboolean channel_carries_fds(const Channel *channel);
  * Queues a frame. Sinks `body`, which may be NULL for a message without one, and takes the descriptors.
  * On a channel that cannot carry them `fds` is NULL, and the peer supplies `n_fds` by channel_supply_fd().
  */
-void channel_queue(Channel *channel, MessageType type, guint32 id, GVariant *body, const int *fds, guint n_fds);
+void channel_queue(Channel *channel, MessageType type, guint32 id, GVariant *body, const int *fds,
+                   guint n_fds);
 /* Reads up to `most` bytes from `fd` straight into a MSG_STREAM_DATA frame. Returns as read() does. */
 ssize_t channel_queue_from(Channel *channel, guint32 stream, int fd, gsize most);
 gsize channel_backlog(const Channel *channel);

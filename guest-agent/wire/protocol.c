@@ -7,36 +7,22 @@
 const char *message_body_type(MessageType type)
 {
     static const char *const types[N_MESSAGE_TYPES] = {
-        [MSG_STREAM_OPEN] = "i",
-        [MSG_STREAM_CREDIT] = "u",
-        [MSG_HELLO] = "u",
-        [MSG_ERROR] = "(iay)",
-        [MSG_SPAWN] = "a{sv}",
-        [MSG_SIGNAL] = "i",
-        [MSG_RESIZE] = "(qq)",
-        [MSG_EXITED] = "(yu)",
-        [MSG_OPEN] = "a{sv}",
-        [MSG_NOTICE] = "(us)",
-        [MSG_RESULT] = "a{sv}",
-        [MSG_SHARE] = "(a{sv}b)",
-        [MSG_UNSHARE] = "(ayb)",
-        [MSG_HOLD_REVIEW] = "(ayb)",
-        [MSG_SETUP] = "a{sv}",
-        [MSG_MOUNT] = "aay",
-        [MSG_RELEASE] = "(ayb)",
-        [MSG_SET_CLOCK] = "x",
-        [MSG_VIEW_POPULATE] = "a{sv}",
-        [MSG_VIEW_LAUNCH] = "a{sv}",
-        [MSG_VIEW_ATTACH] = "a{sv}",
-        [MSG_VIEW_DETACH] = "ay",
-        [MSG_VIEW_REFRESH] = "a{sv}",
+        [MSG_STREAM_OPEN] = "i",       [MSG_STREAM_CREDIT] = "u",    [MSG_HELLO] = "u",
+        [MSG_ERROR] = "(iay)",         [MSG_SPAWN] = "a{sv}",        [MSG_SIGNAL] = "i",
+        [MSG_RESIZE] = "(qq)",         [MSG_EXITED] = "(yu)",        [MSG_OPEN] = "a{sv}",
+        [MSG_NOTICE] = "(us)",         [MSG_RESULT] = "a{sv}",       [MSG_SHARE] = "(a{sv}b)",
+        [MSG_UNSHARE] = "(ayb)",       [MSG_HOLD_REVIEW] = "(ayb)",  [MSG_SETUP] = "a{sv}",
+        [MSG_MOUNT] = "aay",           [MSG_RELEASE] = "(ayb)",      [MSG_SET_CLOCK] = "x",
+        [MSG_VIEW_POPULATE] = "a{sv}", [MSG_VIEW_LAUNCH] = "a{sv}",  [MSG_VIEW_ATTACH] = "a{sv}",
+        [MSG_VIEW_DETACH] = "ay",      [MSG_VIEW_REFRESH] = "a{sv}",
     };
     return types[type];
 }
 
 GVariant *error_to_body(const GError *error)
 {
-    return g_variant_new("(i^ay)", error->domain == BERTH_ERROR ? error->code : BERTH_ERROR_FAILED, error->message);
+    return g_variant_new("(i^ay)", error->domain == BERTH_ERROR ? error->code : BERTH_ERROR_FAILED,
+                         error->message);
 }
 
 GError *error_from_body(GVariant *body)
@@ -54,7 +40,8 @@ gboolean secret_expect(int fd, const guint8 *half, int timeout_ms)
     for (gsize held = 0; held < sizeof heard;) {
         struct pollfd wanted = {fd, POLLIN, 0};
         gint64 left = deadline - g_get_monotonic_time() / 1000;
-        ssize_t count = poll(&wanted, 1, (int)MAX(left, 0)) > 0 ? read(fd, heard + held, sizeof heard - held) : 0;
+        ssize_t count =
+            poll(&wanted, 1, (int)MAX(left, 0)) > 0 ? read(fd, heard + held, sizeof heard - held) : 0;
         if (count <= 0)
             return FALSE;
         held += (gsize)count;

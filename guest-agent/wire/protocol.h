@@ -22,12 +22,12 @@ typedef enum {
     MSG_STARTED, /* only for a command that is detached or has a terminal */
     MSG_SIGNAL,
     MSG_RESIZE,
-    MSG_EXITED,  /* exit status as a shell gives it, and ExitFlags */
-    MSG_FORGET,  /* the client has gone: end the command if it still runs, and its scope */
+    MSG_EXITED, /* exit status as a shell gives it, and ExitFlags */
+    MSG_FORGET, /* the client has gone: end the command if it still runs, and its scope */
 
     /* Between client and keeper. */
-    MSG_OPEN,    /* an Opening: the first request to a new keeper */
-    MSG_NOTICE,  /* BerthNotice and text */
+    MSG_OPEN,   /* an Opening: the first request to a new keeper */
+    MSG_NOTICE, /* BerthNotice and text */
     MSG_RESULT,
     MSG_DIAGNOSE,
     MSG_SHARE,

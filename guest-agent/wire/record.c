@@ -7,7 +7,8 @@ typedef union {
 } Prefix;
 
 static const char *const packed_types[] = {
-    [FIELD_UINT] = "u", [FIELD_UINT64] = "t", [FIELD_STRING] = "ay", [FIELD_STRINGS] = "aay", [FIELD_RECORDS] = "aa{sv}",
+    [FIELD_UINT] = "u",      [FIELD_UINT64] = "t",       [FIELD_STRING] = "ay",
+    [FIELD_STRINGS] = "aay", [FIELD_RECORDS] = "aa{sv}",
 };
 
 #define MEMBER(type, record, field) G_STRUCT_MEMBER(type, record, (field)->offset)
@@ -47,7 +48,8 @@ static GVariant *pack_list(const GPtrArray *list, FieldKind kind)
         return NULL;
     g_autofree GVariant **items = g_new(GVariant *, list->len);
     for (guint i = 0; i < list->len; i++)
-        items[i] = kind == FIELD_STRINGS ? g_variant_new_bytestring(list->pdata[i]) : record_pack(list->pdata[i]);
+        items[i] =
+            kind == FIELD_STRINGS ? g_variant_new_bytestring(list->pdata[i]) : record_pack(list->pdata[i]);
     return g_variant_new_array(NULL, items, list->len);
 }
 
@@ -72,7 +74,8 @@ GVariant *record_pack(gconstpointer record)
     for (const Field *field = type_of(record)->fields; field->name; field++) {
         GVariant *value = pack_field(record, field);
         if (value)
-            g_variant_builder_add_value(&builder, g_variant_new_dict_entry(g_variant_new_string(field->name), g_variant_new_variant(value)));
+            g_variant_builder_add_value(&builder, g_variant_new_dict_entry(g_variant_new_string(field->name),
+                                                                           g_variant_new_variant(value)));
     }
     return g_variant_builder_end(&builder);
 }
@@ -89,8 +92,9 @@ static void unpack_field(gpointer record, const Field *field, GVariant *value)
     } else {
         for (gsize i = 0, count = g_variant_n_children(value); i < count; i++) {
             g_autoptr(GVariant) item = g_variant_get_child_value(value, i);
-            g_ptr_array_add(MEMBER(GPtrArray *, record, field),
-                            field->items ? record_unpack(field->items, item) : g_variant_dup_bytestring(item, NULL));
+            g_ptr_array_add(MEMBER(GPtrArray *, record, field), field->items
+                                                                    ? record_unpack(field->items, item)
+                                                                    : g_variant_dup_bytestring(item, NULL));
         }
     }
 }
@@ -103,7 +107,8 @@ gpointer record_unpack(const RecordType *type, GVariant *packed)
         g_autoptr(GVariant) value = NULL;
         g_variant_get_child(packed, i, "{sv}", &name, &value);
         for (const Field *field = type->fields; field->name; field++)
-            if (g_str_equal(field->name, name) && g_str_equal(g_variant_get_type_string(value), packed_types[field->kind]))
+            if (g_str_equal(field->name, name) &&
+                g_str_equal(g_variant_get_type_string(value), packed_types[field->kind]))
                 unpack_field(record, field, value);
     }
     return record;

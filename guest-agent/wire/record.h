@@ -25,7 +25,10 @@ struct RecordType {
     const Field *fields; /* ends with a NULL name */
 };
 
-#define FIELD(type, member, ...) {.name = #member, .offset = offsetof(type, member), .kind = __VA_ARGS__}
+#define FIELD(type, member, ...)                                                                             \
+    {                                                                                                        \
+        .name = #member, .offset = offsetof(type, member), .kind = __VA_ARGS__                               \
+    }
 
 /* Zeroed, with empty lists. */
 gpointer record_new(const RecordType *type);

@@ -24,9 +24,9 @@ typedef struct {
     int fd;
     Watch *watch;
     gboolean sending, receiving, peer_ended, enlarged;
-    gsize credit;        /* what the peer still takes */
+    gsize credit;         /* what the peer still takes */
     gsize unacknowledged; /* delivered, and not yet given back as credit */
-    GByteArray *pending; /* received, and not yet delivered */
+    GByteArray *pending;  /* received, and not yet delivered */
 } Stream;
 
 static void stream_free(gpointer data)
@@ -91,7 +91,8 @@ static gsize deliver(Stream *stream, const guint8 *data, gsize size)
 
 static void send_some(Stream *stream)
 {
-    ssize_t count = channel_queue_from(stream->streams->channel, stream->id, stream->fd, MIN(stream->credit, CHUNK_SIZE));
+    ssize_t count =
+        channel_queue_from(stream->streams->channel, stream->id, stream->fd, MIN(stream->credit, CHUNK_SIZE));
     if (count > 0) {
         stream->credit -= (gsize)count;
         note_transfer(stream, (gsize)count);
@@ -106,7 +107,8 @@ static void on_ready(gpointer data)
     Stream *stream = data;
     Streams *streams = stream->streams;
     if (stream->pending->len > 0)
-        g_byte_array_remove_range(stream->pending, 0, (guint)deliver(stream, stream->pending->data, stream->pending->len));
+        g_byte_array_remove_range(stream->pending, 0,
+                                  (guint)deliver(stream, stream->pending->data, stream->pending->len));
     if (stream->sending && stream->credit > 0 && !streams->paused)
         send_some(stream);
     settle(stream);
@@ -116,8 +118,13 @@ static void on_ready(gpointer data)
 static Stream *add_stream(Streams *streams, guint32 id, int fd, int access)
 {
     Stream *stream = g_new(Stream, 1);
-    *stream = (Stream){.streams = streams, .id = id, .fd = fd, .credit = STREAM_WINDOW,
-                       .sending = access != O_WRONLY, .receiving = access != O_RDONLY, .pending = g_byte_array_new()};
+    *stream = (Stream){.streams = streams,
+                       .id = id,
+                       .fd = fd,
+                       .credit = STREAM_WINDOW,
+                       .sending = access != O_WRONLY,
+                       .receiving = access != O_RDONLY,
+                       .pending = g_byte_array_new()};
     fcntl(fd, F_SETFL, O_NONBLOCK);
     stream->watch = watch_new(fd, 0, on_ready, stream);
     g_hash_table_insert(streams->by_id, GUINT_TO_POINTER(id), stream);
@@ -131,7 +138,8 @@ void streams_offer(Streams *streams, int fd)
         streams->last_id = (streams->last_id + 1) & ~OFFERED_BY_PEER;
     while (g_hash_table_contains(streams->by_id, GUINT_TO_POINTER(streams->last_id)));
     int access = fcntl(fd, F_GETFL) & O_ACCMODE;
-    tell_peer(add_stream(streams, streams->last_id, fd, access), MSG_STREAM_OPEN, g_variant_new_int32(access));
+    tell_peer(add_stream(streams, streams->last_id, fd, access), MSG_STREAM_OPEN,
+              g_variant_new_int32(access));
 }
 
 static gboolean accept_offer(Streams *streams, guint32 id, int access, GError **error)
@@ -145,7 +153,10 @@ static gboolean accept_offer(Streams *streams, guint32 id, int access, GError **
         return FALSE;
     gboolean peer_writes = access == O_WRONLY;
     streams->offered_by_peer++;
-    add_stream(streams, id, ends[!peer_writes], access == O_RDWR ? O_RDWR : peer_writes ? O_RDONLY : O_WRONLY);
+    add_stream(streams, id, ends[!peer_writes],
+               access == O_RDWR ? O_RDWR
+               : peer_writes    ? O_RDONLY
+                                : O_WRONLY);
     return channel_supply_fd(streams->channel, ends[peer_writes], error);
 }
 

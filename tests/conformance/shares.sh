@@ -25,8 +25,7 @@ test_the_read_only_profile() {
 test_a_share_that_cannot_be_mounted_fails_the_start() {
     mkdir "$CASE/other"
     refuses 'inside another share.*make one there' berth run -v . -v "$CASE/other:$PWD/absent" -- touch ran
-    exits 125 berth run -v . -v "$CASE/other:/usr/no-such-folder" -- touch ran
-    grep -q 'mount point at /usr/no-such-folder' "$CASE/err"
+    refuses 'mount point at /usr/no-such-folder' berth run -v . -v "$CASE/other:/usr/no-such-folder" -- touch ran
     is "" ls -A
 }
 

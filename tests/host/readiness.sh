@@ -24,9 +24,6 @@ fake_cpu() { fake /proc/cpuinfo $'processor\t: 0\nflags\t\t: fpu '"$1"; }
 there() { bwrap "${HOST[@]}" "${WHOLE_PROC[@]}" "$@"; }
 policy() { printf '[policy]\n%s\n' "$@" >"$CASE/etc/berth/policy.conf"; }
 doctor() { exits "${1:-0}" there berth doctor --json; }
-verdict() { jq -r '"\(.backend): \(.reason)"' "$CASE/out"; }
-check() { jq -r --arg id "$1" '.checks[] | select(.id == $id) | "\(.status): \(.detail) => \(.remedy)"' "$CASE/out"; }
-matches() { [[ $("${@:2}") =~ $1 ]] || fail "no [$1] in: $("${@:2}")"; }
 hide_virtiofsd() {
     local place
     for place in /usr/libexec/virtiofsd /usr/lib/qemu/virtiofsd; do

@@ -39,7 +39,7 @@ test_a_failed_boot_names_its_stage_and_shows_the_console() {
 }
 
 test_a_guest_that_never_answers_meets_a_deadline() {
-    echo 'boot-timeout = 50ms' >>"$SETTINGS"
+    set_boot_timeout 50ms
     exits 125 berth run -- touch ran
     says 'failed while booting the kernel: no answer within 0.05 s'
     exits 1 berth doctor --boot --backend vm

@@ -18,7 +18,8 @@ cd "$PROJECT"
 case $BACKEND in
 vm | namespace) printf '[defaults]\nbackend = %s\naccel = tcg\n' "$BACKEND" >"$SETTINGS" ;;
 esac
-printf '[vm]\nmemory = 512M\ncpus = 1\n' >>"$SETTINGS"
+printf '[vm]\nmemory = 512M\ncpus = 1\nboot-timeout = %s\n' $((60 * ${SLOWNESS:-1})) >>"$SETTINGS"
+set_boot_timeout() { sed -i "s/^boot-timeout.*/boot-timeout = $1/" "$SETTINGS"; }
 
 fail() {
     echo "FAILED at lines ${BASH_LINENO[*]}: $*" >&2
@@ -70,6 +71,11 @@ inside() { berth exec w -- sh -c "$1"; }
 field() { berth inspect "${2:-w}" --json | jq -r "$1"; }
 in_state() { [[ $(field .state) == "$1" ]]; }
 on_vm() { [[ $BACKEND == vm || ${EXPECTED_BACKEND:-} == vm ]]; }
+
+# From what `berth doctor --json` printed last.
+verdict() { jq -r '"\(.backend): \(.reason)"' "$CASE/out"; }
+check() { jq -r --arg id "$1" '.checks[] | select(.id == $id) | "\(.status): \(.detail) => \(.remedy)"' "$CASE/out"; }
+matches() { [[ $("${@:2}") =~ $1 ]] || fail "no [$1] in: $("${@:2}")"; }
 
 descendants() {
     local child

@@ -1,9 +1,10 @@
 /*
  * runner [GTEST OPTIONS] BACKEND PROGRAMS SUITE...
  *
- * Runs each test_ function of the shell files SUITE as a GTest case: as an unprivileged user, in fresh folders,
- * against a copy of the programs in the folder PROGRAMS. A case also fails when it leaves a process behind or a
- * sanitizer speaks. BACKEND is "namespace", "vm" (emulated) or "auto"; "root" is "auto" without leaving root.
+ * Runs each test_ function of the shell files SUITE as a GTest case: as an unprivileged user, in fresh
+ * folders, against a copy of the programs in the folder PROGRAMS. A case also fails when it leaves a process
+ * behind or a sanitizer speaks. BACKEND is "namespace", "vm" (emulated) or "auto"; "root" is "auto" without
+ * leaving root.
  */
 #include "workspace/places.h"
 
@@ -35,7 +36,8 @@ static gboolean run_script(const char *script, const char *first, const char *se
 {
     const char *argv[] = {"/bin/sh", "-ec", script, "sh", first, second, NULL};
     int status = -1;
-    g_spawn_sync(NULL, (char **)argv, NULL, G_SPAWN_CHILD_INHERITS_STDIN, NULL, NULL, NULL, NULL, &status, NULL);
+    g_spawn_sync(NULL, (char **)argv, NULL, G_SPAWN_CHILD_INHERITS_STDIN, NULL, NULL, NULL, NULL, &status,
+                 NULL);
     return status == 0;
 }
 
@@ -74,12 +76,20 @@ static void run_case(gconstpointer data)
     g_autofree char *log = path_join(folder, "log");
     g_assert_cmpint(mkdir(folder, 0755), ==, 0);
     g_setenv("CASE", folder, TRUE);
-    gboolean passed = run_script("timeout -k 5 \"${CASE_DEADLINE:-180}\" bash \"$SUPPORT/case.sh\" \"$1\" \"$2\" </dev/null >\"$CASE/log\" 2>&1", test->file, test->function);
+    gboolean passed = run_script("timeout -k 5 \"${CASE_DEADLINE:-180}\" bash \"$SUPPORT/case.sh\" \"$1\" "
+                                 "\"$2\" </dev/null >\"$CASE/log\" 2>&1",
+                                 test->file, test->function);
     g_autoptr(GString) leftovers = end_leftovers();
-    gboolean clean = run_script("set -- \"$CASE\"/sanitizer.*; test ! -e \"$1\" || { cat \"$@\" >>\"$CASE/log\"; exit 1; }", NULL, NULL);
+    gboolean clean = run_script(
+        "set -- \"$CASE\"/sanitizer.*; test ! -e \"$1\" || { cat \"$@\" >>\"$CASE/log\"; exit 1; }", NULL,
+        NULL);
     if (!passed || !clean || leftovers->len) {
         print_as_comments(log);
-        g_test_fail_printf("%s%s", !passed ? "it failed" : !clean ? "a sanitizer has spoken" : "it left processes:", leftovers->str);
+        g_test_fail_printf("%s%s",
+                           !passed  ? "it failed"
+                           : !clean ? "a sanitizer has spoken"
+                                    : "it left processes:",
+                           leftovers->str);
     }
     g_assert_true(remove_tree(AT_FDCWD, folder, NULL));
 }
@@ -87,7 +97,8 @@ static void run_case(gconstpointer data)
 static int report_unusable(const char *backend)
 {
     gboolean required = g_getenv("CI") != NULL;
-    printf("1..1\n%s 1 %s # %sthe backend does not work here\n", required ? "not ok" : "ok", backend, required ? "" : "SKIP ");
+    printf("1..1\n%s 1 %s # %sthe backend does not work here\n", required ? "not ok" : "ok", backend,
+           required ? "" : "SKIP ");
     return required;
 }
 
@@ -138,9 +149,11 @@ int main(int argc, char **argv)
     g_setenv("SUPPORT", support, TRUE);
     g_setenv("BACKEND", backend, TRUE);
     g_setenv("XDG_CACHE_HOME", g_get_user_cache_dir(), TRUE);
-    g_assert_true(run_script("chmod 755 \"$2\"; mkdir \"$2/bin\"; cp -r \"${SUPPORT_SOURCE:?}\" \"$SUPPORT\"; cp \"$1/tests/probe\" \"$SUPPORT\";"
-                             "find \"$1\" -maxdepth 1 -type f -name 'berth*' -exec cp -t \"$2/bin\" {} +; chmod -R a+rX \"$2\"",
-                             argv[2], base));
+    g_assert_true(run_script(
+        "chmod 755 \"$2\"; mkdir \"$2/bin\"; cp -r \"${SUPPORT_SOURCE:?}\" \"$SUPPORT\"; cp "
+        "\"$1/tests/probe\" \"$SUPPORT\";"
+        "find \"$1\" -maxdepth 1 -type f -name 'berth*' -exec cp -t \"$2/bin\" {} +; chmod -R a+rX \"$2\"",
+        argv[2], base));
     for (int i = 3; i < argc; i++)
         add_suite(argv[i]);
     if (geteuid() == 0 && !g_str_equal(backend, "root")) {
@@ -151,7 +164,9 @@ int main(int argc, char **argv)
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 
     gboolean named = g_str_equal(backend, "vm") || g_str_equal(backend, "namespace");
-    gboolean usable = !named || run_script("timeout 600 bin/berth doctor --boot --backend \"$1\" --accel tcg >doctor || { cat doctor >&2; exit 1; }", backend, NULL);
+    gboolean usable = !named || run_script("timeout 600 bin/berth doctor --boot --backend \"$1\" --accel tcg "
+                                           ">doctor || { cat doctor >&2; exit 1; }",
+                                           backend, NULL);
     int status = usable ? g_test_run() : report_unusable(backend);
     g_string_free(end_leftovers(), TRUE);
     remove_tree(AT_FDCWD, base, NULL);

@@ -7,7 +7,8 @@
 #include <poll.h>
 #include <signal.h>
 
-static const int forwarded_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGTSTP, SIGCONT, 0};
+static const int forwarded_signals[] = {SIGINT,  SIGTERM,  SIGHUP,  SIGQUIT, SIGUSR1, SIGUSR2,
+                                        SIGALRM, SIGWINCH, SIGTSTP, SIGCONT, 0};
 
 /* Each stream has a thread, because the caller's descriptors block and must be left that way. */
 typedef struct {
@@ -110,7 +111,8 @@ static gboolean same_file(int one, int other)
 
 static void prepare_options(Invocation *call)
 {
-    session.terminal = !call->detach && !call->forbid_terminal && (call->force_terminal || terminal_is_ours());
+    session.terminal =
+        !call->detach && !call->forbid_terminal && (call->force_terminal || terminal_is_ours());
     if (session.terminal) {
         guint rows, columns;
         terminal_size(&rows, &columns);
@@ -131,8 +133,10 @@ static gboolean finish_output(GError **error)
             g_thread_join(session.relays[number].thread);
     terminal_restore();
     /* The command took its output for written. A reader that has gone is the command's own matter. */
-    errno = session.relays[STDOUT_FILENO].failure ? session.relays[STDOUT_FILENO].failure : session.relays[STDERR_FILENO].failure;
-    return !errno || errno == EPIPE || errno == ECONNRESET || fail_errno(error, "cannot write the command's output");
+    errno = session.relays[STDOUT_FILENO].failure ? session.relays[STDOUT_FILENO].failure
+                                                  : session.relays[STDERR_FILENO].failure;
+    return !errno || errno == EPIPE || errno == ECONNRESET ||
+           fail_errno(error, "cannot write the command's output");
 }
 
 /* Takes the process. */
@@ -143,7 +147,8 @@ static int attach(Invocation *call, BerthProcess *process, GError **error)
         return EXIT_FAILURE;
     session.process = process;
     if (!call->detach) {
-        /* A background job then finds its input ended, and is not stopped for reading what it may never need. */
+        /* A background job then finds its input ended, and is not stopped for reading what it may never need.
+         */
         signal(SIGTTIN, SIG_IGN);
         signal(SIGPIPE, SIG_IGN);
         session.signals = signals_open(forwarded_signals);
@@ -162,14 +167,19 @@ static void report_kept_workspace(BerthWorkspace *workspace)
 {
     g_autoptr(GError) error = NULL;
     const char *name = berth_workspace_get_name(workspace);
-    if (berth_workspace_stop(workspace, &error) && !berth_workspace_remove(workspace, FALSE, &error) && error->code != BERTH_ERROR_NOT_FOUND)
-        fprintf(stderr, "berth: the changes are kept in workspace %s; see 'berth diff %s', then 'berth apply %s' or 'berth rm --force %s'\n", name, name, name, name);
+    if (berth_workspace_stop(workspace, &error) && !berth_workspace_remove(workspace, FALSE, &error) &&
+        error->code != BERTH_ERROR_NOT_FOUND)
+        fprintf(stderr,
+                "berth: the changes are kept in workspace %s; see 'berth diff %s', then 'berth apply %s' or "
+                "'berth rm --force %s'\n",
+                name, name, name, name);
 }
 
 int do_run(Invocation *call, GError **error)
 {
     prepare_options(call);
-    int status = attach(call, berth_workspace_run(call->workspace, call->options, call->arguments, error), error);
+    int status =
+        attach(call, berth_workspace_run(call->workspace, call->options, call->arguments, error), error);
     const char *name = berth_workspace_get_name(call->workspace);
     if (name && !call->detach)
         report_kept_workspace(call->workspace);
@@ -181,12 +191,15 @@ int do_run(Invocation *call, GError **error)
 int do_exec(Invocation *call, GError **error)
 {
     prepare_options(call);
-    return attach(call, berth_workspace_exec(call->workspace, call->options, call->arguments, NULL, error), error);
+    return attach(call, berth_workspace_exec(call->workspace, call->options, call->arguments, NULL, error),
+                  error);
 }
 
 int do_shell(Invocation *call, GError **error)
 {
-    static const char *const shell[] = {"/bin/sh", "-c", "SHELL=$(command -v \"${SHELL:-bash}\" || echo /bin/sh); export SHELL; exec \"$SHELL\"", NULL};
+    static const char *const shell[] = {
+        "/bin/sh", "-c",
+        "SHELL=$(command -v \"${SHELL:-bash}\" || echo /bin/sh); export SHELL; exec \"$SHELL\"", NULL};
     call->arguments = shell;
     return do_exec(call, error);
 }

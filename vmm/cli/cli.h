@@ -2,7 +2,6 @@
 
 #include "cli/print.h"
 
-
 /* A parsed command line. */
 typedef struct {
     BerthWorkspace *workspace;
@@ -44,8 +43,10 @@ typedef struct {
 
 /* arguments.c */
 
-/* `argv` starts at the subcommand, and is reordered. Sets `help` instead of failing when help is asked for. */
-gboolean parse_arguments(const Subcommand *subcommand, int argc, char **argv, Invocation *call, gboolean *help, GError **error);
+/* `argv` starts at the subcommand, and is reordered. Sets `help` instead of failing when help is asked for.
+ */
+gboolean parse_arguments(const Subcommand *subcommand, int argc, char **argv, Invocation *call,
+                         gboolean *help, GError **error);
 void print_subcommand_help(const Subcommand *subcommand);
 
 /* attach.c */

@@ -66,36 +66,62 @@ static int do_image(Invocation *call, GError **error)
 }
 
 static const Subcommand subcommands[] = {
-    {"run", "[OPTIONS] -- CMD...", "Run one command in a throwaway workspace.\nWithout -v, the current directory is shared.",
-     "-v ~/src/app -v ~/data:/data:ro -- make test", do_run, NAME_NONE, TAKES_BACKEND | TAKES_WORKSPACE | TAKES_COMMAND | TAKES_STDIO, 1, ANY, TRUE},
-    {"create", "NAME [OPTIONS]", "Make a lasting workspace, and start it.\nWithout -v, the current directory is shared.",
-     "app -v .:review --preset node", do_create, NAME_REQUIRED, TAKES_BACKEND | TAKES_WORKSPACE | TAKES_COMMAND, 0, 0, FALSE},
+    {"run", "[OPTIONS] -- CMD...",
+     "Run one command in a throwaway workspace.\nWithout -v, the current directory is shared.",
+     "-v ~/src/app -v ~/data:/data:ro -- make test", do_run, NAME_NONE,
+     TAKES_BACKEND | TAKES_WORKSPACE | TAKES_COMMAND | TAKES_STDIO, 1, ANY, TRUE},
+    {"create", "NAME [OPTIONS]",
+     "Make a lasting workspace, and start it.\nWithout -v, the current directory is shared.",
+     "app -v .:review --preset node", do_create, NAME_REQUIRED,
+     TAKES_BACKEND | TAKES_WORKSPACE | TAKES_COMMAND, 0, 0, FALSE},
     {"exec", "NAME [OPTIONS] -- CMD...", "Run a command in a workspace, and start that if need be.",
-     "app -e CI=1 -- npm test", do_exec, NAME_REQUIRED, TAKES_COMMAND | TAKES_STDIO | TAKES_GRANTS, 1, ANY, TRUE},
-    {"shell", "NAME [OPTIONS]", "Open a shell in a workspace.", "app", do_shell, NAME_REQUIRED, TAKES_COMMAND | TAKES_STDIO | TAKES_GRANTS, 0, 0, FALSE},
+     "app -e CI=1 -- npm test", do_exec, NAME_REQUIRED, TAKES_COMMAND | TAKES_STDIO | TAKES_GRANTS, 1, ANY,
+     TRUE},
+    {"shell", "NAME [OPTIONS]", "Open a shell in a workspace.", "app", do_shell, NAME_REQUIRED,
+     TAKES_COMMAND | TAKES_STDIO | TAKES_GRANTS, 0, 0, FALSE},
     {"ls", "[--json]", "List the workspaces.", "--json", do_ls, NAME_NONE, TAKES_JSON, 0, 0, FALSE},
-    {"inspect", "NAME [--json]", "Show a workspace's state and definition.", "app", do_inspect, NAME_REQUIRED, TAKES_JSON, 0, 0, FALSE},
-    {"log", "[NAME] [--json]", "Show a workspace's audit log, or that of all runs.", "app", do_log, NAME_OPTIONAL, TAKES_JSON, 0, 0, FALSE},
-    {"stop", "NAME", "End a workspace's processes, and keep its definition, HOME and changes.", "app", do_stop, NAME_REQUIRED, 0, 0, 0, FALSE},
-    {"start", "NAME [OPTIONS]", "Start a stopped or broken workspace.", "app --backend vm", do_start, NAME_REQUIRED, TAKES_BACKEND, 0, 0, FALSE},
-    {"rm", "NAME [--force]", "Stop and remove a workspace.\nWith --force, its unapplied changes go too.", "app", do_rm, NAME_REQUIRED, TAKES_FORCE, 0, 0, FALSE},
-    {"mount", "NAME SRC[:DST][:MODE] [--force]", "Share a folder with a workspace, or change a share's mode.\nWith --force, processes that hold the old share are ended.",
+    {"inspect", "NAME [--json]", "Show a workspace's state and definition.", "app", do_inspect, NAME_REQUIRED,
+     TAKES_JSON, 0, 0, FALSE},
+    {"log", "[NAME] [--json]", "Show a workspace's audit log, or that of all runs.", "app", do_log,
+     NAME_OPTIONAL, TAKES_JSON, 0, 0, FALSE},
+    {"stop", "NAME", "End a workspace's processes, and keep its definition, HOME and changes.", "app",
+     do_stop, NAME_REQUIRED, 0, 0, 0, FALSE},
+    {"start", "NAME [OPTIONS]", "Start a stopped or broken workspace.", "app --backend vm", do_start,
+     NAME_REQUIRED, TAKES_BACKEND, 0, 0, FALSE},
+    {"rm", "NAME [--force]", "Stop and remove a workspace.\nWith --force, its unapplied changes go too.",
+     "app", do_rm, NAME_REQUIRED, TAKES_FORCE, 0, 0, FALSE},
+    {"mount", "NAME SRC[:DST][:MODE] [--force]",
+     "Share a folder with a workspace, or change a share's mode.\nWith --force, processes that hold the old "
+     "share are ended.",
      "app ~/data:/data:ro", do_mount, NAME_REQUIRED, TAKES_FORCE, 1, 1, FALSE},
-    {"umount", "NAME DST [--force]", "Take a share away from a workspace.\nWith --force, processes that hold it are ended.", "app /data", do_umount, NAME_REQUIRED, TAKES_FORCE, 1, 1, FALSE},
-    {"diff", "NAME [PATH...] [--stat|--json]", "Show the changes in review shares, as a git patch.", "app src", do_diff, NAME_REQUIRED, TAKES_JSON | TAKES_STAT, 0, ANY, FALSE},
-    {"apply", "NAME [PATH...] [--force]", "Write changes in review shares to the real folders.\nWith --force, files that the host changed meanwhile are overwritten.",
+    {"umount", "NAME DST [--force]",
+     "Take a share away from a workspace.\nWith --force, processes that hold it are ended.", "app /data",
+     do_umount, NAME_REQUIRED, TAKES_FORCE, 1, 1, FALSE},
+    {"diff", "NAME [PATH...] [--stat|--json]", "Show the changes in review shares, as a git patch.",
+     "app src", do_diff, NAME_REQUIRED, TAKES_JSON | TAKES_STAT, 0, ANY, FALSE},
+    {"apply", "NAME [PATH...] [--force]",
+     "Write changes in review shares to the real folders.\nWith --force, files that the host changed "
+     "meanwhile are overwritten.",
      "app src/main.c", do_apply, NAME_REQUIRED, TAKES_FORCE, 0, ANY, FALSE},
-    {"discard", "NAME [PATH...] [--force]", "Drop changes in review shares.\nWith --force, processes that hold the share are ended.", "app build", do_discard, NAME_REQUIRED, TAKES_FORCE, 0, ANY, FALSE},
-    {"doctor", "[--boot] [--json]", "Check this host, and say which backend it gets and why.", "--boot --backend vm --accel tcg", do_doctor, NAME_NONE, TAKES_JSON | TAKES_BOOT | TAKES_BACKEND, 0, 0, FALSE},
-    {"image", "build", "Build the guest from the distribution's newest kernel.", "build", do_image, NAME_NONE, 0, 1, 1, FALSE},
+    {"discard", "NAME [PATH...] [--force]",
+     "Drop changes in review shares.\nWith --force, processes that hold the share are ended.", "app build",
+     do_discard, NAME_REQUIRED, TAKES_FORCE, 0, ANY, FALSE},
+    {"doctor", "[--boot] [--json]", "Check this host, and say which backend it gets and why.",
+     "--boot --backend vm --accel tcg", do_doctor, NAME_NONE, TAKES_JSON | TAKES_BOOT | TAKES_BACKEND, 0, 0,
+     FALSE},
+    {"image", "build", "Build the guest from the distribution's newest kernel.", "build", do_image, NAME_NONE,
+     0, 1, 1, FALSE},
     {0},
 };
 
 static void print_help(FILE *stream)
 {
-    fputs("berth runs commands against the folders that you choose, and nothing else.\n\nUsage: berth COMMAND ...\n\n", stream);
+    fputs("berth runs commands against the folders that you choose, and nothing else.\n\nUsage: berth "
+          "COMMAND ...\n\n",
+          stream);
     for (const Subcommand *subcommand = subcommands; subcommand->name; subcommand++)
-        fprintf(stream, "  %-9s %.*s\n", subcommand->name, (int)strcspn(subcommand->summary, "\n"), subcommand->summary);
+        fprintf(stream, "  %-9s %.*s\n", subcommand->name, (int)strcspn(subcommand->summary, "\n"),
+                subcommand->summary);
     fputs("\nExample: berth run -- make test\n'berth COMMAND --help' gives a command's options.\n", stream);
 }
 
@@ -104,7 +130,8 @@ static const Subcommand *find_subcommand(const char *name, GError **error)
     for (const Subcommand *subcommand = subcommands; subcommand->name; subcommand++)
         if (g_str_equal(subcommand->name, name))
             return subcommand;
-    g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID, "'%s' is not a command of berth; see 'berth --help'", name);
+    g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID, "'%s' is not a command of berth; see 'berth --help'",
+                name);
     return NULL;
 }
 
@@ -131,7 +158,8 @@ int main(int argc, char **argv)
     for (int fd = 0; fd < 3; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
             return EXIT_BERTH_FAILED;
-    if (argc < 2 || g_str_equal(argv[1], "--help") || g_str_equal(argv[1], "-h") || g_str_equal(argv[1], "help")) {
+    if (argc < 2 || g_str_equal(argv[1], "--help") || g_str_equal(argv[1], "-h") ||
+        g_str_equal(argv[1], "help")) {
         print_help(argc < 2 ? stderr : stdout);
         return argc < 2 ? EXIT_BERTH_FAILED : EXIT_SUCCESS;
     }

@@ -32,7 +32,8 @@ int report_failure(const GError *error)
         print_line(line == lines ? "berth: " : &BERTH_ERROR_DETAIL[1], *line);
     if (g_error_matches(error, BERTH_ERROR, BERTH_ERROR_COMMAND_NOT_FOUND))
         return EXIT_NOT_FOUND;
-    return g_error_matches(error, BERTH_ERROR, BERTH_ERROR_NOT_EXECUTABLE) ? EXIT_NOT_EXECUTABLE : EXIT_BERTH_FAILED;
+    return g_error_matches(error, BERTH_ERROR, BERTH_ERROR_NOT_EXECUTABLE) ? EXIT_NOT_EXECUTABLE
+                                                                           : EXIT_BERTH_FAILED;
 }
 
 void print_notice(BerthNotice kind, const char *text, gpointer unused)

@@ -45,14 +45,18 @@ int do_ls(Invocation *call, GError **error)
 static void append_values(GString *text, JsonNode *node, const char *separator)
 {
     g_autoptr(GList) items = JSON_NODE_HOLDS_ARRAY(node) ? json_array_get_elements(json_node_get_array(node))
-                             : JSON_NODE_HOLDS_OBJECT(node) ? json_object_get_values(json_node_get_object(node)) : NULL;
+                             : JSON_NODE_HOLDS_OBJECT(node)
+                                 ? json_object_get_values(json_node_get_object(node))
+                                 : NULL;
     for (const GList *item = items; item; item = item->next) {
         g_string_append(text, item == items ? "" : separator);
         append_values(text, item->data, ":");
     }
     if (!JSON_NODE_HOLDS_VALUE(node))
         return;
-    g_autofree char *value = json_node_get_value_type(node) == G_TYPE_STRING ? printable(json_node_get_string(node)) : json_to_string(node, FALSE);
+    g_autofree char *value = json_node_get_value_type(node) == G_TYPE_STRING
+                                 ? printable(json_node_get_string(node))
+                                 : json_to_string(node, FALSE);
     g_string_append(text, value);
 }
 
@@ -107,7 +111,10 @@ static void print_check(GVariant *check, gboolean colour)
     g_autofree char *remedy = printable_member(check, "remedy");
     const char *detail = "";
     g_variant_lookup(check, "detail", "&s", &detail);
-    const char *code = *status == 'p' ? "\033[32m" : *status == 'w' ? "\033[33m" : *status == 'f' ? "\033[1;31m" : "\033[2m";
+    const char *code = *status == 'p'   ? "\033[32m"
+                       : *status == 'w' ? "\033[33m"
+                       : *status == 'f' ? "\033[1;31m"
+                                        : "\033[2m";
     printf("%s%s%s  %-18s  ", colour ? code : "", status, colour ? "\033[m" : "", id);
     g_auto(GStrv) lines = g_strsplit(detail, BERTH_ERROR_DETAIL, -1);
     for (char **line = lines; *line; line++) {

@@ -44,7 +44,8 @@ static void start_restorer(void)
 void terminal_make_raw(void)
 {
     pid_t foreground = tcgetpgrp(STDIN_FILENO);
-    if (modes_saved || (foreground >= 0 && foreground != getpgrp()) || tcgetattr(STDIN_FILENO, &saved_modes) < 0)
+    if (modes_saved || (foreground >= 0 && foreground != getpgrp()) ||
+        tcgetattr(STDIN_FILENO, &saved_modes) < 0)
         return;
     struct termios raw = saved_modes;
     cfmakeraw(&raw);

@@ -18,14 +18,19 @@ void check_cpu(Gate *gate, Check *check)
         check_set(check, STATUS_PASS, NULL, "/proc/cpuinfo lists %s", strstr(flags, " vmx ") ? "vmx" : "svm");
     } else if (!strstr(flags, " hypervisor ")) {
         check_set(check, STATUS_FAIL, g_strdup("turn on Intel VT-x or AMD SVM in the firmware's setup"),
-                  "virtualization is off in the firmware, or the processor has none: /proc/cpuinfo lists neither vmx nor svm");
+                  "virtualization is off in the firmware, or the processor has none: /proc/cpuinfo lists "
+                  "neither vmx nor svm");
     } else {
         Platform platform = host_platform();
-        const char *remedy = platform == PLATFORM_WSL2       ? "set nestedVirtualization=true under [wsl2] in .wslconfig, then: wsl --shutdown"
-                             : platform == PLATFORM_CHROMEOS ? "use a ChromeOS device that offers nested virtualization"
-                                                             : "turn on nested virtualization in the hypervisor that runs this machine";
+        const char *remedy =
+            platform == PLATFORM_WSL2
+                ? "set nestedVirtualization=true under [wsl2] in .wslconfig, then: wsl --shutdown"
+            : platform == PLATFORM_CHROMEOS
+                ? "use a ChromeOS device that offers nested virtualization"
+                : "turn on nested virtualization in the hypervisor that runs this machine";
         check_set(check, STATUS_FAIL, g_strdup(remedy),
-                  "this is a virtual machine without nested virtualization: /proc/cpuinfo lists neither vmx nor svm");
+                  "this is a virtual machine without nested virtualization: /proc/cpuinfo lists neither vmx "
+                  "nor svm");
     }
 }
 
@@ -42,21 +47,28 @@ static void explain_denial(Check *check, CheckStatus status, const char *device,
     g_autofree char *name = group ? g_strdup(group->gr_name) : g_strdup_printf("%u", node.st_gid);
     gboolean group_may = (node.st_mode & 0060) == 0060 && node.st_gid != 0;
     gboolean in_effect = group_member(node.st_gid);
-    g_autofree char *evidence = g_strdup_printf("%s; it has mode %04o and group %s", seen, node.st_mode & 07777, name);
+    g_autofree char *evidence =
+        g_strdup_printf("%s; it has mode %04o and group %s", seen, node.st_mode & 07777, name);
     if (group_may && !in_effect && is_listed_in(group))
-        check_set(check, status, g_strdup("log out and in again"), "%s, which you were added to but have not logged in again since", evidence);
+        check_set(check, status, g_strdup("log out and in again"),
+                  "%s, which you were added to but have not logged in again since", evidence);
     else if (host_platform() == PLATFORM_CONTAINER)
-        check_set(check, status, g_strdup_printf("start the container with --device %s --group-add %u", device, node.st_gid), "%s", evidence);
+        check_set(check, status,
+                  g_strdup_printf("start the container with --device %s --group-add %u", device, node.st_gid),
+                  "%s", evidence);
     else if (group_may && !in_effect)
         check_set(check, status, host_group_remedy(name), "%s, which you are not in", evidence);
     else
-        check_set(check, status, g_strdup_printf("sudo setfacl -m u:%s:rw %s", g_get_user_name(), device), "%s", evidence);
+        check_set(check, status, g_strdup_printf("sudo setfacl -m u:%s:rw %s", g_get_user_name(), device),
+                  "%s", evidence);
 }
 
-static void explain_absence(Check *check, CheckStatus status, const char *device, const char *module, const char *seen)
+static void explain_absence(Check *check, CheckStatus status, const char *device, const char *module,
+                            const char *seen)
 {
     if (host_platform() == PLATFORM_CONTAINER) {
-        check_set(check, status, g_strdup_printf("start the container with --device %s", device), "%s; the container was not given it", seen);
+        check_set(check, status, g_strdup_printf("start the container with --device %s", device),
+                  "%s; the container was not given it", seen);
         return;
     }
     switch (host_module_state(module)) {
@@ -64,10 +76,12 @@ static void explain_absence(Check *check, CheckStatus status, const char *device
         check_set(check, status, NULL, "%s; this kernel was not built with %s", seen, module);
         break;
     case MODULE_NOT_LOADED:
-        check_set(check, status, g_strdup_printf("sudo modprobe %s", module), "%s; the module %s is not loaded", seen, module);
+        check_set(check, status, g_strdup_printf("sudo modprobe %s", module),
+                  "%s; the module %s is not loaded", seen, module);
         break;
     default:
-        check_set(check, status, g_strdup_printf("sudo dmesg | grep -i %s", device + strlen("/dev/")), "%s, although %s is in the kernel", seen, module);
+        check_set(check, status, g_strdup_printf("sudo dmesg | grep -i %s", device + strlen("/dev/")),
+                  "%s, although %s is in the kernel", seen, module);
     }
 }
 
@@ -78,7 +92,8 @@ static int open_device(Check *check, CheckStatus failure, const char *device, co
     int cause = errno;
     if (fd >= 0)
         return fd;
-    g_autofree char *seen = g_strdup_printf("cannot open %s: %s (%s)", device, strerrordesc_np(cause), strerrorname_np(cause));
+    g_autofree char *seen =
+        g_strdup_printf("cannot open %s: %s (%s)", device, strerrordesc_np(cause), strerrorname_np(cause));
     if (cause == EACCES || cause == EPERM) {
         explain_denial(check, failure, device, seen);
     } else if (cause == ENOENT || cause == ENODEV || cause == ENXIO) {
@@ -93,14 +108,18 @@ static int open_device(Check *check, CheckStatus failure, const char *device, co
 void check_kvm(Gate *gate, Check *check)
 {
     g_autofree char *flags = host_cpu_flags();
-    auto_fd fd = open_device(check, STATUS_FAIL, KVM_DEVICE, !flags ? "kvm" : strstr(flags, " svm ") ? "kvm_amd" : "kvm_intel");
+    auto_fd fd = open_device(check, STATUS_FAIL, KVM_DEVICE,
+                             !flags                   ? "kvm"
+                             : strstr(flags, " svm ") ? "kvm_amd"
+                                                      : "kvm_intel");
     gboolean cpu_refuses = gate_check(gate, CHECK_CPU)->status == STATUS_FAIL;
     if (fd < 0 && cpu_refuses)
         g_clear_pointer(&check->remedy, g_free); /* none would help */
     else if (fd >= 0 && ioctl(fd, KVM_GET_API_VERSION, 0) != KVM_API_VERSION)
         check_set(check, STATUS_FAIL, NULL, KVM_DEVICE " opens, but does not answer as KVM does");
     else if (fd >= 0 && cpu_refuses)
-        check_set(check, STATUS_WARN, NULL, KVM_DEVICE " opens, but without the processor's support it cannot run the guest");
+        check_set(check, STATUS_WARN, NULL,
+                  KVM_DEVICE " opens, but without the processor's support it cannot run the guest");
     else if (fd >= 0)
         check_set(check, STATUS_PASS, NULL, KVM_DEVICE " opens, API version %d", KVM_API_VERSION);
 }
@@ -109,12 +128,14 @@ void check_kvm(Gate *gate, Check *check)
 void check_vsock(Gate *gate, Check *check)
 {
     if (gate->policy && !gate->policy->allow_vsock) {
-        check_set(check, STATUS_SKIP, NULL, "policy forbids vsock (allow-vsock in " POLICY_FILE "); a VM uses virtio-serial");
+        check_set(check, STATUS_SKIP, NULL,
+                  "policy forbids vsock (allow-vsock in " POLICY_FILE "); a VM uses virtio-serial");
         return;
     }
     auto_fd fd = open_device(check, STATUS_WARN, VSOCK_DEVICE, "vhost_vsock");
     if (fd >= 0)
         check_set(check, STATUS_PASS, NULL, VSOCK_DEVICE " opens");
     else
-        check_set(check, STATUS_WARN, g_steal_pointer(&check->remedy), "%s; a VM uses virtio-serial instead", check->detail);
+        check_set(check, STATUS_WARN, g_steal_pointer(&check->remedy), "%s; a VM uses virtio-serial instead",
+                  check->detail);
 }

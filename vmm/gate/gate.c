@@ -5,7 +5,8 @@
 
 #define END_OF_CHECKS N_CHECKS
 
-static const CheckId for_any_backend[] = {CHECK_USER_NAMESPACES, CHECK_BUBBLEWRAP, CHECK_SECCOMP, END_OF_CHECKS};
+static const CheckId for_any_backend[] = {CHECK_USER_NAMESPACES, CHECK_BUBBLEWRAP, CHECK_SECCOMP,
+                                          END_OF_CHECKS};
 static const CheckId for_kvm[] = {CHECK_CPU, CHECK_KVM, END_OF_CHECKS};
 static const CheckId for_any_vm[] = {CHECK_QEMU, CHECK_LIBVIRT, CHECK_VIRTIOFSD, CHECK_IMAGE, END_OF_CHECKS};
 static const CheckId for_auto[] = {CHECK_BOOT, END_OF_CHECKS};
@@ -62,8 +63,8 @@ static gboolean allows_vm(Gate *gate, Accel accel, gboolean automatic, const Che
         return policy_refuse(error, "allow-vm", "VMs");
     if (accel == ACCEL_TCG && !gate->policy->allow_emulation)
         return policy_refuse(error, "allow-emulation", "emulated VMs");
-    return (accel == ACCEL_TCG || require(gate, for_kvm, failed, error)) && require(gate, for_any_vm, failed, error) &&
-           (!automatic || require(gate, for_auto, failed, error));
+    return (accel == ACCEL_TCG || require(gate, for_kvm, failed, error)) &&
+           require(gate, for_any_vm, failed, error) && (!automatic || require(gate, for_auto, failed, error));
 }
 
 static gboolean allows_namespace(const Gate *gate, GError **error)
@@ -74,7 +75,10 @@ static gboolean allows_namespace(const Gate *gate, GError **error)
     g_autoptr(GError) cause = NULL;
     Limits caps = {.memory = policy->max_memory, .cpus = policy->max_cpus};
     g_autofree char *cgroup = caps.memory || caps.cpus ? cgroup_find_parent(&caps, &cause) : NULL;
-    g_autofree char *what = cause ? g_strdup_printf("a namespace sandbox without limits, and %s; use a VM, or " CGROUP_REMEDY, cause->message) : NULL;
+    g_autofree char *what =
+        cause ? g_strdup_printf("a namespace sandbox without limits, and %s; use a VM, or " CGROUP_REMEDY,
+                                cause->message)
+              : NULL;
     return !cause || policy_refuse(error, caps.memory ? "max-memory" : "max-cpus", what);
 }
 
@@ -84,7 +88,8 @@ static gboolean choose_automatically(Gate *gate, Verdict *verdict, GError **erro
     const Check *failed = NULL;
     if (allows_vm(gate, ACCEL_KVM, TRUE, &failed, &refusal)) {
         *verdict = (Verdict){BACKEND_VM, ACCEL_KVM, .may_fall_back = !kvm_has_booted()};
-        verdict->reason = g_strdup(kvm_has_booted() ? "KVM works, and a guest has come up under it here" : "KVM and the VM's tools are present");
+        verdict->reason = g_strdup(kvm_has_booted() ? "KVM works, and a guest has come up under it here"
+                                                    : "KVM and the VM's tools are present");
         return TRUE;
     }
     if (failed && failed->passing) {
@@ -95,7 +100,8 @@ static gboolean choose_automatically(Gate *gate, Verdict *verdict, GError **erro
         g_prefix_error(error, "no VM (%s), and ", refusal->message);
         return FALSE;
     }
-    *verdict = (Verdict){BACKEND_NAMESPACE, .fell_back = TRUE, .reason = g_strdup(failed ? failed->detail : refusal->message)};
+    *verdict = (Verdict){BACKEND_NAMESPACE, .fell_back = TRUE,
+                         .reason = g_strdup(failed ? failed->detail : refusal->message)};
     return TRUE;
 }
 
@@ -113,7 +119,9 @@ static gboolean choose(Gate *gate, BackendKind wanted, Accel accel, Verdict *ver
         return allowed;
     }
     if (accel == ACCEL_TCG)
-        return fail(error, BERTH_ERROR_INVALID, "emulation is no security boundary, so it is never chosen automatically; add --backend vm to --accel tcg");
+        return fail(error, BERTH_ERROR_INVALID,
+                    "emulation is no security boundary, so it is never chosen automatically; add --backend "
+                    "vm to --accel tcg");
     return choose_automatically(gate, verdict, error);
 }
 
@@ -123,7 +131,8 @@ gboolean gate_decide(Gate *gate, BackendKind wanted, Accel accel, Verdict *verdi
         g_propagate_error(error, g_error_copy(gate->policy_fault));
         return FALSE;
     }
-    if (!require(gate, for_any_backend, NULL, error) || !choose(gate, wanted ? wanted : gate->settings->backend, accel, verdict, error))
+    if (!require(gate, for_any_backend, NULL, error) ||
+        !choose(gate, wanted ? wanted : gate->settings->backend, accel, verdict, error))
         return FALSE;
     if (!verdict->reason)
         verdict->reason = g_strdup(wanted ? "it was asked for" : "the settings ask for it");

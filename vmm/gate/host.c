@@ -13,12 +13,27 @@ typedef struct {
 } Distribution;
 
 static const Distribution distributions[] = {
-    {"debian", "sudo apt-get install ", "", {"bubblewrap", "qemu-system-x86", "libvirt-daemon-driver-qemu", "virtiofsd"}},
-    {"fedora", "sudo dnf install ", "", {"bubblewrap", "qemu-system-x86-core", "libvirt-daemon-driver-qemu", "virtiofsd"}},
+    {"debian",
+     "sudo apt-get install ",
+     "",
+     {"bubblewrap", "qemu-system-x86", "libvirt-daemon-driver-qemu", "virtiofsd"}},
+    {"fedora",
+     "sudo dnf install ",
+     "",
+     {"bubblewrap", "qemu-system-x86-core", "libvirt-daemon-driver-qemu", "virtiofsd"}},
     {"arch", "sudo pacman -S ", "", {"bubblewrap", "qemu-system-x86", "libvirt", "virtiofsd"}},
-    {"suse", "sudo zypper install ", "", {"bubblewrap", "qemu-x86 qemu-microvm", "libvirt-daemon-driver-qemu", "virtiofsd"}},
-    {"nixos", "environment.systemPackages = [ pkgs.", " ];  # in configuration.nix, then: sudo nixos-rebuild switch", {"bubblewrap", "qemu_kvm", "libvirt", "virtiofsd"}},
-    {NULL, "install your distribution's package of ", "", {"bubblewrap", "QEMU", "libvirt's QEMU driver", "virtiofsd"}},
+    {"suse",
+     "sudo zypper install ",
+     "",
+     {"bubblewrap", "qemu-x86 qemu-microvm", "libvirt-daemon-driver-qemu", "virtiofsd"}},
+    {"nixos",
+     "environment.systemPackages = [ pkgs.",
+     " ];  # in configuration.nix, then: sudo nixos-rebuild switch",
+     {"bubblewrap", "qemu_kvm", "libvirt", "virtiofsd"}},
+    {NULL,
+     "install your distribution's package of ",
+     "",
+     {"bubblewrap", "QEMU", "libvirt's QEMU driver", "virtiofsd"}},
 };
 
 static const Distribution *distribution(void)
@@ -36,14 +51,18 @@ char *host_install_remedy(Package package)
 {
     const Distribution *here = distribution();
     g_autofree char *release = g_get_os_info(G_OS_INFO_KEY_VERSION_CODENAME);
-    gboolean part_of_qemu = package == PACKAGE_VIRTIOFSD && (!g_strcmp0(release, "bookworm") || !g_strcmp0(release, "jammy"));
-    return g_strconcat(here->install, part_of_qemu ? "qemu-system-common" : here->packages[package], here->after, NULL);
+    gboolean part_of_qemu =
+        package == PACKAGE_VIRTIOFSD && (!g_strcmp0(release, "bookworm") || !g_strcmp0(release, "jammy"));
+    return g_strconcat(here->install, part_of_qemu ? "qemu-system-common" : here->packages[package],
+                       here->after, NULL);
 }
 
 char *host_group_remedy(const char *group)
 {
     if (g_strcmp0(distribution()->id, "nixos") == 0)
-        return g_strdup_printf("users.users.%s.extraGroups = [ \"%s\" ];  # in configuration.nix, then log in again", g_get_user_name(), group);
+        return g_strdup_printf(
+            "users.users.%s.extraGroups = [ \"%s\" ];  # in configuration.nix, then log in again",
+            g_get_user_name(), group);
     return g_strdup_printf("sudo usermod -aG %s %s  # then log out and in again", group, g_get_user_name());
 }
 
@@ -72,7 +91,8 @@ Platform host_platform(void)
 
 char *host_describe(void)
 {
-    static const char *const platforms[] = {"", ", in a container", ", under WSL2", ", in ChromeOS's Linux environment"};
+    static const char *const platforms[] = {"", ", in a container", ", under WSL2",
+                                            ", in ChromeOS's Linux environment"};
     g_autofree char *name = g_get_os_info(G_OS_INFO_KEY_PRETTY_NAME);
     struct utsname kernel;
     uname(&kernel);
@@ -125,16 +145,21 @@ char *host_explain_user_namespaces(const char *refusal, char **remedy)
     } else if (sysctl_is("kernel.unprivileged_userns_clone", "0")) {
         cause = "kernel.unprivileged_userns_clone is 0";
         *remedy = g_strdup("sudo sysctl -w kernel.unprivileged_userns_clone=1");
-    } else if (sysctl_is("kernel.apparmor_restrict_unprivileged_userns", "1") && host_platform() != PLATFORM_CONTAINER) {
+    } else if (sysctl_is("kernel.apparmor_restrict_unprivileged_userns", "1") &&
+               host_platform() != PLATFORM_CONTAINER) {
         g_autofree char *profile = helper_path(APPARMOR_PROFILE);
         g_autofree char *quoted = g_shell_quote(profile);
         cause = "AppArmor allows them only to programs with a profile";
-        *remedy = g_strdup_printf("sudo install -m644 %s /etc/apparmor.d/berth && sudo apparmor_parser -r /etc/apparmor.d/berth", quoted);
+        *remedy = g_strdup_printf(
+            "sudo install -m644 %s /etc/apparmor.d/berth && sudo apparmor_parser -r /etc/apparmor.d/berth",
+            quoted);
     } else if (host_platform() == PLATFORM_CONTAINER) {
         cause = "the container forbids them, or masks /proc";
-        *remedy = g_strdup("start the container with --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined");
+        *remedy = g_strdup("start the container with --security-opt seccomp=unconfined --security-opt "
+                           "apparmor=unconfined --security-opt systempaths=unconfined");
     } else {
-        *remedy = g_strdup("run berth outside any chroot or other sandbox, with no mounts over files in /proc, on a kernel with CONFIG_USER_NS");
+        *remedy = g_strdup("run berth outside any chroot or other sandbox, with no mounts over files in "
+                           "/proc, on a kernel with CONFIG_USER_NS");
     }
     return g_strdup_printf("user namespaces do not work: %s (%s)", cause, refusal);
 }

@@ -1,4 +1,5 @@
-/* A backend starts the agent around the view, and hands back a stream to it. Nothing else differs between them. */
+/* A backend starts the agent around the view, and hands back a stream to it. Nothing else differs between
+ * them. */
 #pragma once
 
 #include "cgroup.h"

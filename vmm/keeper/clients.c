@@ -65,7 +65,9 @@ static gboolean greet(Client *client, const Message *message)
 {
     client->greeted = message->type == MSG_HELLO && g_variant_get_uint32(message->body) == PROTOCOL_VERSION;
     if (!client->greeted) {
-        g_autoptr(GError) error = g_error_new(BERTH_ERROR, BERTH_ERROR_PROTOCOL, "the workspace was started by another version of berth; run 'berth stop' on it, and try again");
+        g_autoptr(GError) error = g_error_new(
+            BERTH_ERROR, BERTH_ERROR_PROTOCOL,
+            "the workspace was started by another version of berth; run 'berth stop' on it, and try again");
         client_answer(client, error);
     }
     return client->greeted;

@@ -127,12 +127,14 @@ static gboolean on_deadline(gpointer data)
     Job *job = data;
     job->timer = 0;
     if (job->timeout_signal == SIGKILL) {
-        g_autoptr(GError) error = g_error_new(BERTH_ERROR, BERTH_ERROR_BROKEN, "the command timed out, and the agent has not ended it");
+        g_autoptr(GError) error = g_error_new(BERTH_ERROR, BERTH_ERROR_BROKEN,
+                                              "the command timed out, and the agent has not ended it");
         client_answer(job->client, error);
         return G_SOURCE_REMOVE;
     }
     job->timeout_signal = job->timeout_signal ? SIGKILL : SIGTERM;
-    job->timer = g_timeout_add(job->timeout_signal == SIGTERM ? TIMEOUT_GRACE_MS : KILL_DEADLINE_MS, on_deadline, job);
+    job->timer =
+        g_timeout_add(job->timeout_signal == SIGTERM ? TIMEOUT_GRACE_MS : KILL_DEADLINE_MS, on_deadline, job);
     sandbox_send(job->keeper->sandbox, MSG_SIGNAL, job->id, g_variant_new_int32(job->timeout_signal));
     return G_SOURCE_REMOVE;
 }
@@ -158,7 +160,8 @@ static gboolean attach_grants(Keeper *keeper, Command *command, Spec *widened, G
     g_autoptr(GPtrArray) ordered = plan_shares_below(grants, "/");
     FOR_EACH (const Share, grant, ordered) {
         g_autoptr(Layer) layer = plan_layer(grants, rules, grant, prefix);
-        if (!shares_check(keeper, grant, error) || !view_attach(sandbox_backend(keeper->sandbox)->view, layer, error))
+        if (!shares_check(keeper, grant, error) ||
+            !view_attach(sandbox_backend(keeper->sandbox)->view, layer, error))
             return FALSE;
         shares_audit(keeper, "grant", grant);
         if (!plan_outer_share(grants, grant))
@@ -177,7 +180,8 @@ static void audit_command(Job *job, const Command *command)
     /* A throwaway workspace has no other line to say what it could reach. */
     g_autoptr(GPtrArray) shares = strings_new();
     FOR_EACH (const Share, share, keeper->definition->shares)
-        g_ptr_array_add(shares, g_strjoin(":", share->source, share->target, share_mode_names[share->mode], NULL));
+        g_ptr_array_add(shares,
+                        g_strjoin(":", share->source, share->target, share_mode_names[share->mode], NULL));
     if (!keeper->store)
         audit_list(line, "shares", shares);
     keeper_write_audit(keeper, line, job->client);
@@ -221,7 +225,11 @@ gboolean command_start(Client *client, Message *request, GError **error)
     }
 
     Job *job = client->job = g_new(Job, 1);
-    *job = (Job){keeper, client, .number = number, .scope = command->scope, .last = keeper->opening->one_command && number == 1,
+    *job = (Job){keeper,
+                 client,
+                 .number = number,
+                 .scope = command->scope,
+                 .last = keeper->opening->one_command && number == 1,
                  .detached = streams == 0};
     g_ptr_array_add(keeper->jobs, job);
     audit_command(job, command);

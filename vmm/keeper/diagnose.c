@@ -13,21 +13,24 @@ static gboolean try_sandbox(Keeper *keeper, GError **error)
     g_autoptr(Sandbox) sandbox = keeper_new_sandbox(keeper, &(Backend){.verdict = &verdict}, error);
     if (!sandbox || !view_populate(sandbox_backend(sandbox)->view, layout, error))
         return FALSE;
-    return !keeper->gate->bwrap || (sandbox_start(sandbox, error) && sandbox_connect(sandbox, no_mounts, error) && sandbox_wait_ready(sandbox, error));
+    return !keeper->gate->bwrap ||
+           (sandbox_start(sandbox, error) && sandbox_connect(sandbox, no_mounts, error) &&
+            sandbox_wait_ready(sandbox, error));
 }
 
 static void check_sandbox(Keeper *keeper)
 {
     Gate *gate = keeper->gate;
     g_autoptr(GError) error = NULL;
-    check_set(&gate->checks[CHECK_USER_NAMESPACES], STATUS_PASS, NULL, "one was made, and berth's view mounted in it");
+    check_set(&gate->checks[CHECK_USER_NAMESPACES], STATUS_PASS, NULL,
+              "one was made, and berth's view mounted in it");
     if (try_sandbox(keeper, &error))
         return;
     if (error->code == BERTH_ERROR_NO_NAMESPACES)
         gate_explain_refusal(gate, &error);
     else
-        check_set(&gate->checks[CHECK_BUBBLEWRAP], STATUS_FAIL, host_install_remedy(PACKAGE_BUBBLEWRAP), "%s, but %s",
-                  gate->checks[CHECK_BUBBLEWRAP].detail, error->message);
+        check_set(&gate->checks[CHECK_BUBBLEWRAP], STATUS_FAIL, host_install_remedy(PACKAGE_BUBBLEWRAP),
+                  "%s, but %s", gate->checks[CHECK_BUBBLEWRAP].detail, error->message);
 }
 
 static GVariant *list_checks(const Gate *gate)

@@ -11,15 +11,20 @@ const char *sandbox_user_name(void)
     return name[strcspn(name, ":\n")] ? "user" : name;
 }
 
-/* The caller's own PATH comes first as far as it can be seen inside, so that sharing a toolchain is enough. */
+/* The caller's own PATH comes first as far as it can be seen inside, so that sharing a toolchain is enough.
+ */
 static char *search_path(const Spec *spec, const char *host_path)
 {
     g_autoptr(GPtrArray) folders = strings_new();
     g_auto(GStrv) standard = g_strsplit(SYSTEM_PATH, ":", -1);
     g_auto(GStrv) entries = g_strsplit(host_path ? host_path : "", ":", -1);
     for (char **entry = entries; *entry; entry++) {
-        g_autofree char *real = **entry == '/' && !g_strv_contains((const char *const *)standard, *entry) ? path_resolve(*entry) : NULL;
-        g_autofree char *inside = !real ? NULL : is_system_path(real) ? g_strdup(real) : spec_path_inside(spec, real);
+        g_autofree char *real = **entry == '/' && !g_strv_contains((const char *const *)standard, *entry)
+                                    ? path_resolve(*entry)
+                                    : NULL;
+        g_autofree char *inside = !real                  ? NULL
+                                  : is_system_path(real) ? g_strdup(real)
+                                                         : spec_path_inside(spec, real);
         if (inside && !strchr(inside, ':') && !strings_contain(folders, inside))
             strings_add(folders, inside, NULL);
     }
@@ -38,7 +43,8 @@ static void add_variables(GPtrArray *env, GHashTable *seen, const GPtrArray *var
 
 void environment_complete(const Spec *spec, Command *command)
 {
-    g_autofree char *usual = spec->workdir ? g_strdup(spec->workdir) : spec_default_directory(spec, command->host_directory);
+    g_autofree char *usual =
+        spec->workdir ? g_strdup(spec->workdir) : spec_default_directory(spec, command->host_directory);
     g_autofree char *asked = command->workdir;
     command->workdir = g_canonicalize_filename(asked ? asked : ".", usual);
 

@@ -75,7 +75,8 @@ void clients_dismiss(Keeper *keeper, const GError *reason);
 /* launch.c */
 
 gboolean keeper_open(Keeper *keeper, GError **error);
-/* Ends the sandbox and gives up the workspace. May improve on `*failure`, which is NULL for an orderly stop. */
+/* Ends the sandbox and gives up the workspace. May improve on `*failure`, which is NULL for an orderly stop.
+ */
 void keeper_close(Keeper *keeper, GError **failure);
 Sandbox *keeper_new_sandbox(Keeper *keeper, const Backend *given, GError **error);
 /* Begins a line of the audit log with the workspace and its backend. */

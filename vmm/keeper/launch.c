@@ -77,7 +77,8 @@ static gboolean boot(Keeper *keeper, GError **error)
     notify_owner(BERTH_NOTICE_STAGE, "assembling the view", keeper);
     /* A throwaway workspace's command is sent right behind the setup, and shares its fate. */
     gboolean wait = keeper->store || keeper->opening->timings;
-    if (!sandbox_connect(keeper->sandbox, mounts, error) || (wait && !sandbox_wait_ready(keeper->sandbox, error)))
+    if (!sandbox_connect(keeper->sandbox, mounts, error) ||
+        (wait && !sandbox_wait_ready(keeper->sandbox, error)))
         return FALSE;
     notify_owner(BERTH_NOTICE_STAGE, "setting up the sandbox", keeper);
     return TRUE;
@@ -86,7 +87,8 @@ static gboolean boot(Keeper *keeper, GError **error)
 static gboolean decide(Keeper *keeper, GError **error)
 {
     g_clear_pointer(&keeper->verdict.reason, g_free);
-    if (!gate_decide(keeper->gate, keeper->definition->backend, keeper->definition->accel, &keeper->verdict, error))
+    if (!gate_decide(keeper->gate, keeper->definition->backend, keeper->definition->accel, &keeper->verdict,
+                     error))
         return FALSE;
     notify_owner(BERTH_NOTICE_STAGE, "choosing a backend", keeper);
     return TRUE;
@@ -95,7 +97,8 @@ static gboolean decide(Keeper *keeper, GError **error)
 /* Remembers a KVM that does not work. TRUE when that, and nothing else, is why a first VM failed. */
 static gboolean note_failed_boot(Keeper *keeper, const GError *error)
 {
-    if (keeper->verdict.accel != ACCEL_KVM || !keeper->sandbox || !sandbox_backend(keeper->sandbox)->kvm_is_at_fault || kvm_has_booted())
+    if (keeper->verdict.accel != ACCEL_KVM || !keeper->sandbox ||
+        !sandbox_backend(keeper->sandbox)->kvm_is_at_fault || kvm_has_booted())
         return FALSE;
     g_autofree char *cause = g_strndup(error->message, strcspn(error->message, ";\n"));
     remember_kvm_failure(keeper->gate, cause);
@@ -109,14 +112,16 @@ static gboolean announce_fallback(Keeper *keeper, GError **error)
         return TRUE;
     if (!sandbox_wait_ready(keeper->sandbox, error))
         return FALSE;
-    client_notify(keeper->owner, BERTH_NOTICE_INFO, "using the namespace sandbox, not a VM: %s (see 'berth doctor')", keeper->verdict.reason);
+    client_notify(keeper->owner, BERTH_NOTICE_INFO,
+                  "using the namespace sandbox, not a VM: %s (see 'berth doctor')", keeper->verdict.reason);
     remember_fallback_announced();
     return TRUE;
 }
 
 static gboolean launch(Keeper *keeper, GError **error)
 {
-    if (!decide(keeper, error) || !policy_check_limits(keeper->gate->policy, keeper->definition, error) || !shares_prepare(keeper, error))
+    if (!decide(keeper, error) || !policy_check_limits(keeper->gate->policy, keeper->definition, error) ||
+        !shares_prepare(keeper, error))
         return FALSE;
     if (boot(keeper, error) && announce_fallback(keeper, error)) {
         if (keeper->verdict.accel == ACCEL_KVM)
@@ -165,7 +170,8 @@ static gboolean record_start(Keeper *keeper, gboolean definition_changed, GError
     definition->last_backend = verdict->backend;
     definition->accel = verdict->accel;
     audit_start(keeper);
-    return (!definition_changed || store_write_spec(keeper->store, definition, error)) && write_status(keeper, NULL, error);
+    return (!definition_changed || store_write_spec(keeper->store, definition, error)) &&
+           write_status(keeper, NULL, error);
 }
 
 static gboolean load_definition(Keeper *keeper, const Spec *asked, GError **error)
@@ -176,7 +182,8 @@ static gboolean load_definition(Keeper *keeper, const Spec *asked, GError **erro
         keeper->definition->format = SPEC_FORMAT;
         FOR_EACH (Share, share, keeper->definition->shares)
             shares_adopt(keeper, share);
-        return opening->mode == OPEN_THROWAWAY || (keeper->store = store_create(opening->name, keeper->definition, error));
+        return opening->mode == OPEN_THROWAWAY ||
+               (keeper->store = store_create(opening->name, keeper->definition, error));
     }
     g_autoptr(Store) store = store_open(opening->name, error);
     if (!store || !store_lock(store, error) || !(keeper->definition = store_read_spec(store, error)))
@@ -198,18 +205,22 @@ gboolean keeper_open(Keeper *keeper, GError **error)
     if (!(keeper->gate = gate_new(FALSE, error)) || !load_definition(keeper, asked, error))
         return FALSE;
     /* A run's lines would go with the workspace that was made for it. */
-    keeper->audit_path = opening->one_command && !spec_has_mode(asked, SHARE_REVIEW) ? path_join(state_folder(), AUDIT_RUNS_FILE) : store_file(keeper->store, STORE_AUDIT_LOG);
+    keeper->audit_path = opening->one_command && !spec_has_mode(asked, SHARE_REVIEW)
+                             ? path_join(state_folder(), AUDIT_RUNS_FILE)
+                             : store_file(keeper->store, STORE_AUDIT_LOG);
     if (opening->mode == OPEN_STOPPED)
         return TRUE;
     if (!keeper->store)
         return launch(keeper, error);
-    return clients_listen(keeper, error) && launch(keeper, error) && record_start(keeper, asked->backend != BACKEND_UNSET, error);
+    return clients_listen(keeper, error) && launch(keeper, error) &&
+           record_start(keeper, asked->backend != BACKEND_UNSET, error);
 }
 
 static void close_store(Keeper *keeper, const GError *failure)
 {
     const Opening *opening = keeper->opening;
-    gboolean has_use = keeper->opened && (!opening->one_command || spec_has_mode(keeper->definition, SHARE_REVIEW));
+    gboolean has_use =
+        keeper->opened && (!opening->one_command || spec_has_mode(keeper->definition, SHARE_REVIEW));
     if (opening->mode == OPEN_CREATE && !has_use) {
         store_remove(keeper->store, NULL);
     } else if (keeper->opened && opening->mode != OPEN_STOPPED) {

@@ -27,7 +27,8 @@ static gboolean change_shares(Client *client, const Message *request, GError **e
     }
     const char *target;
     g_variant_get(request->body, "(^&ayb)", &target, &force);
-    return request->type == MSG_UNSHARE ? reshare(client->keeper, target, NULL, force, error) : reshare_hold_review(client, target, force, error);
+    return request->type == MSG_UNSHARE ? reshare(client->keeper, target, NULL, force, error)
+                                        : reshare_hold_review(client, target, force, error);
 }
 
 static void open_workspace(Keeper *keeper)
@@ -54,7 +55,8 @@ static void serve(Client *client, Message *request)
     } else if (keeper->sandbox && request->type == MSG_SPAWN) {
         if (!command_start(client, request, &error))
             client_answer(client, error);
-    } else if (keeper->store && (request->type == MSG_SHARE || request->type == MSG_UNSHARE || request->type == MSG_HOLD_REVIEW)) {
+    } else if (keeper->store && (request->type == MSG_SHARE || request->type == MSG_UNSHARE ||
+                                 request->type == MSG_HOLD_REVIEW)) {
         change_shares(client, request, &error);
         client_answer(client, error);
     } else {
@@ -87,7 +89,8 @@ int main(void)
     close_other_fds(INHERITED_FD);
     fcntl(INHERITED_FD, F_SETFD, FD_CLOEXEC);
     signal(SIGPIPE, SIG_IGN);
-    /* It sets itself up while the request is read and judged. A refusal is met again by whoever needs a view. */
+    /* It sets itself up while the request is read and judged. A refusal is met again by whoever needs a view.
+     */
     keeper.spare_view = view_start(NULL);
     raise_file_limit();
     keeper.clients = g_ptr_array_new_with_free_func((GDestroyNotify)client_release);

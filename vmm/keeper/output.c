@@ -3,7 +3,7 @@
 #include "base/watch.h"
 
 #define MAX_LINE_LENGTH 500
-#define TAIL_LINES 12
+#define TAIL_LINES 30
 
 struct Output {
     int fd;
@@ -56,7 +56,9 @@ Output *output_new(int fd, const char *name, const OutputHandlers *handlers, gpo
 {
     Output *output = g_new(Output, 1);
     set_nonblocking(fd);
-    *output = (Output){fd, watch_new(fd, G_IO_IN, on_readable, output), name, handlers, data, g_string_new(NULL), G_QUEUE_INIT};
+    *output = (Output){
+        fd,          watch_new(fd, G_IO_IN, on_readable, output), name, handlers, data, g_string_new(NULL),
+        G_QUEUE_INIT};
     return output;
 }
 
@@ -67,11 +69,6 @@ void output_free(Output *output)
     g_string_free(output->partial, TRUE);
     g_queue_clear_full(&output->tail, g_free);
     g_free(output);
-}
-
-const char *output_name(const Output *output)
-{
-    return output->name;
 }
 
 const char *output_last_line(Output *output)

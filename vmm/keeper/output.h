@@ -1,4 +1,5 @@
-/* What a helper program or a guest's console prints: line by line, with the last few kept to explain a failure. */
+/* What a helper program or a guest's console prints: line by line, with the last few kept to explain a
+ * failure. */
 #pragma once
 
 #include "base/base.h"
@@ -14,7 +15,6 @@ typedef struct {
 /* Takes `fd`. `name` must outlive the output. */
 Output *output_new(int fd, const char *name, const OutputHandlers *handlers, gpointer data);
 void output_free(Output *output);
-const char *output_name(const Output *output);
 /* Takes in what has arrived, and returns the last line or "". */
 const char *output_last_line(Output *output);
 /* Takes in what has arrived, and appends each of the last lines after BERTH_ERROR_DETAIL. */

@@ -6,7 +6,7 @@
 
 typedef enum {
     REMOUNT_NOTHING, /* the same mounts serve */
-    REMOUNT_ON_TOP,   /* holders of the old mount have no more than the new one gives */
+    REMOUNT_ON_TOP,  /* holders of the old mount have no more than the new one gives */
     REMOUNT_IN_PLACE,
 } Remount;
 
@@ -21,17 +21,23 @@ static Remount classify(const Keeper *keeper, const Share *old, const Share *sha
         return REMOUNT_IN_PLACE;
     if (old->mode == share->mode || (is_plainly_writable(old->mode) && is_plainly_writable(share->mode)))
         return REMOUNT_NOTHING;
-    return old->mode == SHARE_RO && is_plainly_writable(share->mode) && g_file_test(share->source, G_FILE_TEST_IS_DIR) ? REMOUNT_ON_TOP : REMOUNT_IN_PLACE;
+    return old->mode == SHARE_RO && is_plainly_writable(share->mode) &&
+                   g_file_test(share->source, G_FILE_TEST_IS_DIR)
+               ? REMOUNT_ON_TOP
+               : REMOUNT_IN_PLACE;
 }
 
 static gboolean release(Keeper *keeper, const char *target, gboolean force, GError **error)
 {
-    return !keeper->sandbox || (sandbox_call(keeper->sandbox, MSG_RELEASE, g_variant_new("(^ayb)", target, force), error) && shares_detach(keeper, target, error));
+    return !keeper->sandbox ||
+           (sandbox_call(keeper->sandbox, MSG_RELEASE, g_variant_new("(^ayb)", target, force), error) &&
+            shares_detach(keeper, target, error));
 }
 
 static gboolean mount_definition(Keeper *keeper, const char *target, gboolean attach, GError **error)
 {
-    return !keeper->sandbox || (shares_prepare(keeper, error) && shares_refresh(keeper, error) && (!attach || shares_attach(keeper, target, error)));
+    return !keeper->sandbox || (shares_prepare(keeper, error) && shares_refresh(keeper, error) &&
+                                (!attach || shares_attach(keeper, target, error)));
 }
 
 /* A workspace that cannot be put back is broken, rather than left with shares that its definition lacks. */
@@ -44,7 +50,8 @@ static void roll_back(Keeper *keeper, const char *target, Remount how)
 
 static gboolean check_no_changes_lost(const Keeper *keeper, const Share *old, Remount how, GError **error)
 {
-    return !old || old->mode != SHARE_REVIEW || how == REMOUNT_NOTHING || review_check_settled(keeper->store, old, error);
+    return !old || old->mode != SHARE_REVIEW || how == REMOUNT_NOTHING ||
+           review_check_settled(keeper->store, old, error);
 }
 
 static Spec *changed_definition(const Keeper *keeper, const char *target, const Share *share, Remount how)
@@ -70,7 +77,8 @@ static gboolean switch_definition(Keeper *keeper, Spec *next, const char *target
 {
     g_autoptr(Spec) previous = g_steal_pointer(&keeper->definition);
     keeper->definition = next;
-    if (mount_definition(keeper, target, how != REMOUNT_NOTHING, error) && store_write_spec(keeper->store, next, error))
+    if (mount_definition(keeper, target, how != REMOUNT_NOTHING, error) &&
+        store_write_spec(keeper->store, next, error))
         return TRUE;
     record_free(next);
     keeper->definition = g_steal_pointer(&previous);
@@ -83,9 +91,11 @@ gboolean reshare(Keeper *keeper, const char *target, Share *share, gboolean forc
     const Share *present = spec_find_share(keeper->definition, target);
     g_autoptr(Share) old = present ? record_copy(present) : NULL;
     if (!old && !share)
-        return fail(error, BERTH_ERROR_NOT_FOUND, "nothing is shared at %s; 'berth inspect' lists the shares", target);
+        return fail(error, BERTH_ERROR_NOT_FOUND, "nothing is shared at %s; 'berth inspect' lists the shares",
+                    target);
     if (!old && keeper->definition->shares->len >= MAX_SHARES)
-        return fail(error, BERTH_ERROR_INVALID, "a workspace can have at most %d shares; share a folder above them", MAX_SHARES);
+        return fail(error, BERTH_ERROR_INVALID,
+                    "a workspace can have at most %d shares; share a folder above them", MAX_SHARES);
     if (share)
         shares_adopt(keeper, share);
     Remount how = classify(keeper, old, share);

@@ -35,8 +35,9 @@ struct Sandbox {
 Sandbox *sandbox_new(const Backend *backend, const gboolean *interrupted)
 {
     Sandbox *sandbox = g_new(Sandbox, 1);
-    *sandbox = (Sandbox){*backend, backend->verdict->backend == BACKEND_VM ? &vm_backend : &namespace_backend, interrupted,
-                         .requests = g_hash_table_new_full(NULL, NULL, NULL, g_free), .clock_fd = -1};
+    *sandbox =
+        (Sandbox){*backend, backend->verdict->backend == BACKEND_VM ? &vm_backend : &namespace_backend,
+                  interrupted, .requests = g_hash_table_new_full(NULL, NULL, NULL, g_free), .clock_fd = -1};
     sandbox->backend.agent_fd = sandbox->backend.guard_listener = -1;
     sandbox->backend.setup = record_new(&setup_type);
     return sandbox;
@@ -106,10 +107,12 @@ static void on_agent_closed(Link *link, const GError *reason, gpointer data)
     if (reason->code == BERTH_ERROR_BROKEN)
         sandbox->explanation_timer = g_timeout_add(EXPLANATION_DELAY_MS, explain_closing, sandbox);
     else
-        backend_fail(&sandbox->backend, g_error_new(BERTH_ERROR, BERTH_ERROR_BROKEN, "the agent was cut off: %s", reason->message));
+        backend_fail(&sandbox->backend, g_error_new(BERTH_ERROR, BERTH_ERROR_BROKEN,
+                                                    "the agent was cut off: %s", reason->message));
 }
 
-guint32 sandbox_request(Sandbox *sandbox, MessageType type, GVariant *body, const int *fds, guint n_fds, AnswerFunc answer, gpointer data)
+guint32 sandbox_request(Sandbox *sandbox, MessageType type, GVariant *body, const int *fds, guint n_fds,
+                        AnswerFunc answer, gpointer data)
 {
     Request *request = g_new(Request, 1);
     *request = (Request){answer, data};
@@ -154,7 +157,9 @@ static gboolean wait_for(Sandbox *sandbox, const Outcome *outcome, guint deadlin
         g_main_context_iteration(NULL, TRUE);
     g_source_remove(timer);
     if (late && !outcome->answered)
-        backend_fail(&sandbox->backend, g_error_new(BERTH_ERROR, BERTH_ERROR_BROKEN, "the agent did not answer within %u s", deadline_ms / 1000));
+        backend_fail(&sandbox->backend,
+                     g_error_new(BERTH_ERROR, BERTH_ERROR_BROKEN, "the agent did not answer within %u s",
+                                 deadline_ms / 1000));
     if (outcome->error)
         g_propagate_error(error, g_error_copy(outcome->error));
     return !outcome->error && is_usable(sandbox, error);
@@ -205,7 +210,8 @@ gboolean sandbox_connect(Sandbox *sandbox, GPtrArray *mounts, GError **error)
         g_main_context_iteration(NULL, TRUE);
     if (!is_usable(sandbox, error))
         return FALSE;
-    sandbox->agent = link_new(channel_new(g_steal_fd(&backend->agent_fd), backend->shares_kernel), &handlers, sandbox);
+    sandbox->agent =
+        link_new(channel_new(g_steal_fd(&backend->agent_fd), backend->shares_kernel), &handlers, sandbox);
     if (!backend->shares_kernel) {
         sandbox->clock_fd = timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC);
         sandbox->clock_watch = watch_new(sandbox->clock_fd, G_IO_IN, send_clock, sandbox);
@@ -215,7 +221,8 @@ gboolean sandbox_connect(Sandbox *sandbox, GPtrArray *mounts, GError **error)
     backend->setup->gid = getegid();
     FOR_EACH (const char, path, mounts)
         strings_add(backend->setup->mounts, path, NULL);
-    sandbox_request(sandbox, MSG_SETUP, record_pack(backend->setup), NULL, 0, record_outcome, &sandbox->setup);
+    sandbox_request(sandbox, MSG_SETUP, record_pack(backend->setup), NULL, 0, record_outcome,
+                    &sandbox->setup);
     return TRUE;
 }
 

@@ -31,7 +31,8 @@ void sandbox_shut_down(Sandbox *sandbox);
 const GError *sandbox_failure(Sandbox *sandbox);
 
 /* Sinks `body`, takes the descriptors, and returns the request's id. */
-guint32 sandbox_request(Sandbox *sandbox, MessageType type, GVariant *body, const int *fds, guint n_fds, AnswerFunc answer, gpointer data);
+guint32 sandbox_request(Sandbox *sandbox, MessageType type, GVariant *body, const int *fds, guint n_fds,
+                        AnswerFunc answer, gpointer data);
 /* A further message about a request. */
 void sandbox_send(Sandbox *sandbox, MessageType type, guint32 id, GVariant *body);
 /* A request that waits for its answer. */

@@ -27,14 +27,18 @@ gboolean shares_check(const Keeper *keeper, const Share *share, GError **error)
     /* An admin's change reaches workspaces that are running. */
     g_autoptr(Policy) fresh = keeper->opened ? policy_load(POLICY_FILE, error) : NULL;
     const Policy *policy = keeper->opened ? fresh : keeper->gate->policy;
-    if (!policy || !plan_check_share(keeper->definition, share, error) || (!share->own && !policy_check_folder(policy, share->source, error)))
+    if (!policy || !plan_check_share(keeper->definition, share, error) ||
+        (!share->own && !policy_check_folder(policy, share->source, error)))
         return FALSE;
-    if ((share->mode == SHARE_REVIEW || share->mode == SHARE_NODELETE) && g_file_test(share->source, G_FILE_TEST_IS_REGULAR))
-        return fail(error, BERTH_ERROR_INVALID, "%s is a file, and %s is for folders; share it as rw or ro", share->source, share_mode_names[share->mode]);
+    if ((share->mode == SHARE_REVIEW || share->mode == SHARE_NODELETE) &&
+        g_file_test(share->source, G_FILE_TEST_IS_REGULAR))
+        return fail(error, BERTH_ERROR_INVALID, "%s is a file, and %s is for folders; share it as rw or ro",
+                    share->source, share_mode_names[share->mode]);
     /* One of berth's folders that did not exist could not be masked, and a command could make it. */
     g_autoptr(GPtrArray) own = own_folders();
     FOR_EACH (const char, folder, own)
-        if (share->mode != SHARE_RO && path_below(folder, share->source) && g_mkdir_with_parents(folder, 0700) < 0 && errno != EROFS)
+        if (share->mode != SHARE_RO && path_below(folder, share->source) &&
+            g_mkdir_with_parents(folder, 0700) < 0 && errno != EROFS)
             return fail_errno(error, "cannot keep %s from commands", folder);
     return TRUE;
 }
@@ -47,9 +51,11 @@ static gboolean make_own_folder(const char *path, GError **error)
 gboolean shares_prepare(Keeper *keeper, GError **error)
 {
     if (keeper->definition->shares->len > MAX_SHARES)
-        return fail(error, BERTH_ERROR_INVALID, "a workspace can have at most %d shares; share a folder above them", MAX_SHARES);
+        return fail(error, BERTH_ERROR_INVALID,
+                    "a workspace can have at most %d shares; share a folder above them", MAX_SHARES);
     FOR_EACH (const Share, share, keeper->definition->shares)
-        if ((!keeper->opened && !shares_check(keeper, share, error)) || (share->own && !make_own_folder(share->source, error)))
+        if ((!keeper->opened && !shares_check(keeper, share, error)) ||
+            (share->own && !make_own_folder(share->source, error)))
             return FALSE;
     g_clear_pointer(&keeper->spec, record_free);
     keeper->spec = record_copy(keeper->definition);
@@ -94,7 +100,8 @@ static guint64 source_inode(const Share *share, gboolean *folder)
 
 gboolean shares_source_is_current(const Keeper *keeper, const Share *share)
 {
-    const guint64 *mounted = keeper->source_inodes ? g_hash_table_lookup(keeper->source_inodes, share->target) : NULL;
+    const guint64 *mounted =
+        keeper->source_inodes ? g_hash_table_lookup(keeper->source_inodes, share->target) : NULL;
     return !mounted || *mounted == source_inode(share, NULL);
 }
 
@@ -134,10 +141,12 @@ static void on_replaced(gpointer data)
 static gboolean watch_share(const Keeper *keeper, const Share *share, GError **error)
 {
     const Share *outer = plan_outer_share(keeper->spec, share);
-    if (outer && !outer->own && !watcher_add(keeper->watcher, outer->source, path_below(share->target, outer->target), error))
+    if (outer && !outer->own &&
+        !watcher_add(keeper->watcher, outer->source, path_below(share->target, outer->target), error))
         return FALSE;
     g_autofree char *parent = g_path_get_dirname(share->source);
-    return !g_file_test(share->source, G_FILE_TEST_IS_REGULAR) || watcher_add(keeper->watcher, parent, strrchr(share->source, '/') + 1, error);
+    return !g_file_test(share->source, G_FILE_TEST_IS_REGULAR) ||
+           watcher_add(keeper->watcher, parent, strrchr(share->source, '/') + 1, error);
 }
 
 /* Before the mounts, or a file that is replaced between the two would be missed. */
@@ -187,7 +196,8 @@ gboolean shares_attach(Keeper *keeper, const char *target, GError **error)
         if (!prepare_attach(keeper, share, mounts, error) || !view_attach(view_of(keeper), layer, error))
             return FALSE;
     }
-    return sandbox_call(keeper->sandbox, MSG_MOUNT, g_variant_new_bytestring_array((const char *const *)strings_get(mounts), -1), error);
+    return sandbox_call(keeper->sandbox, MSG_MOUNT,
+                        g_variant_new_bytestring_array((const char *const *)strings_get(mounts), -1), error);
 }
 
 gboolean shares_detach(Keeper *keeper, const char *target, GError **error)
@@ -203,7 +213,10 @@ void shares_note_new_files(Keeper *keeper, Client *client)
         GString *line = keeper_audit(keeper, "protected-name-created");
         audit_text(line, "path", path);
         keeper_write_audit(keeper, line, NULL);
-        client_notify(client, BERTH_NOTICE_WARNING, "%s was created while the command ran; tools on the host may execute what it says, so look at it first", path);
+        client_notify(client, BERTH_NOTICE_WARNING,
+                      "%s was created while the command ran; tools on the host may execute what it says, so "
+                      "look at it first",
+                      path);
     }
     if (found->len > 0 && keeper->sandbox && !keeper->failure)
         shares_refresh(keeper, &keeper->failure);
@@ -215,8 +228,8 @@ void shares_follow_replaced_files(Keeper *keeper)
     keeper->sources_replaced = FALSE;
     FOR_EACH (const Share, share, keeper->spec->shares) {
         struct stat status;
-        if (lstat(share->source, &status) == 0 && S_ISREG(status.st_mode) && !shares_source_is_current(keeper, share) &&
-            shares_detach(keeper, share->target, NULL))
+        if (lstat(share->source, &status) == 0 && S_ISREG(status.st_mode) &&
+            !shares_source_is_current(keeper, share) && shares_detach(keeper, share->target, NULL))
             shares_attach(keeper, share->target, NULL);
     }
 }

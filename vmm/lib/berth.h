@@ -1,8 +1,8 @@
 /*
  * libberth: runs commands against the folders that are granted to them, and nothing else.
  *
- * Every call blocks until it is done. None changes the caller's namespaces or signal handlers, prints, or exits.
- * Paths, arguments and environment values are bytes, in any encoding.
+ * Every call blocks until it is done. None changes the caller's namespaces or signal handlers, prints, or
+ * exits. Paths, arguments and environment values are bytes, in any encoding.
  */
 #pragma once
 
@@ -15,11 +15,11 @@ GQuark berth_error_quark(void);
 
 typedef enum {
     BERTH_ERROR_FAILED,
-    BERTH_ERROR_INVALID,       /* an option, a name or a file that the caller gave */
-    BERTH_ERROR_NOT_FOUND,     /* a workspace, share or path */
+    BERTH_ERROR_INVALID,   /* an option, a name or a file that the caller gave */
+    BERTH_ERROR_NOT_FOUND, /* a workspace, share or path */
     BERTH_ERROR_EXISTS,
     BERTH_ERROR_BUSY,
-    BERTH_ERROR_CONFLICT,      /* going on would lose changes */
+    BERTH_ERROR_CONFLICT, /* going on would lose changes */
     BERTH_ERROR_POLICY,
     BERTH_ERROR_UNAVAILABLE,   /* the host lacks what the backend needs */
     BERTH_ERROR_NO_NAMESPACES, /* the host refuses user namespaces, which every backend needs */
@@ -38,7 +38,7 @@ typedef enum {
     BERTH_NOTICE_WARNING,
     BERTH_NOTICE_PROGRESS, /* replaces the previous one; "" ends it */
     BERTH_NOTICE_STAGE,    /* "STAGE: N ms", when the option "timings" is set */
-    BERTH_NOTICE_STARTED, /* a command with a terminal is now running; no text */
+    BERTH_NOTICE_STARTED,  /* a command with a terminal is now running; no text */
 } BerthNotice;
 
 /* `text` is printable, and one line. */
@@ -86,20 +86,26 @@ void berth_workspace_set_notice_func(BerthWorkspace *workspace, BerthNoticeFunc 
  * Runs one command in a workspace of its own, and returns without waiting for that to start. The workspace
  * gets a name if it must outlast the call: when the command is detached, or a share is under review.
  */
-BerthProcess *berth_workspace_run(BerthWorkspace *workspace, BerthOptions *options, const char *const *argv, GError **error);
+BerthProcess *berth_workspace_run(BerthWorkspace *workspace, BerthOptions *options, const char *const *argv,
+                                  GError **error);
 
-gboolean berth_workspace_create(BerthWorkspace *workspace, BerthOptions *options, GCancellable *cancellable, GError **error);
+gboolean berth_workspace_create(BerthWorkspace *workspace, BerthOptions *options, GCancellable *cancellable,
+                                GError **error);
 /* `options` may be NULL; only its backend and accelerator count. */
-gboolean berth_workspace_start(BerthWorkspace *workspace, BerthOptions *options, GCancellable *cancellable, GError **error);
+gboolean berth_workspace_start(BerthWorkspace *workspace, BerthOptions *options, GCancellable *cancellable,
+                               GError **error);
 gboolean berth_workspace_stop(BerthWorkspace *workspace, GError **error);
 /* BERTH_ERROR_CONFLICT when it holds unapplied changes, unless `force` is set. */
 gboolean berth_workspace_remove(BerthWorkspace *workspace, gboolean force, GError **error);
 /* Starts the workspace if it is not running. */
-BerthProcess *berth_workspace_exec(BerthWorkspace *workspace, BerthOptions *options, const char *const *argv, GCancellable *cancellable, GError **error);
+BerthProcess *berth_workspace_exec(BerthWorkspace *workspace, BerthOptions *options, const char *const *argv,
+                                   GCancellable *cancellable, GError **error);
 
 /* `share` is SRC[:DST][:MODE]. Without `force`, processes that would lose access give BERTH_ERROR_BUSY. */
-gboolean berth_workspace_mount(BerthWorkspace *workspace, const char *share, gboolean force, GCancellable *cancellable, GError **error);
-gboolean berth_workspace_unmount(BerthWorkspace *workspace, const char *target, gboolean force, GCancellable *cancellable, GError **error);
+gboolean berth_workspace_mount(BerthWorkspace *workspace, const char *share, gboolean force,
+                               GCancellable *cancellable, GError **error);
+gboolean berth_workspace_unmount(BerthWorkspace *workspace, const char *target, gboolean force,
+                                 GCancellable *cancellable, GError **error);
 
 typedef enum {
     BERTH_DIFF_PATCH,
@@ -108,11 +114,14 @@ typedef enum {
 } BerthDiffFormat;
 
 /* The changes in review shares. `paths` is NULL-terminated; an empty list means all. */
-gboolean berth_workspace_diff(BerthWorkspace *workspace, const char *const *paths, BerthDiffFormat format, int output_fd, GError **error);
+gboolean berth_workspace_diff(BerthWorkspace *workspace, const char *const *paths, BerthDiffFormat format,
+                              int output_fd, GError **error);
 /* `force` also overwrites files that the host has changed meanwhile. */
-gboolean berth_workspace_apply(BerthWorkspace *workspace, const char *const *paths, gboolean force, GError **error);
+gboolean berth_workspace_apply(BerthWorkspace *workspace, const char *const *paths, gboolean force,
+                               GError **error);
 /* `force` ends processes that hold the share. */
-gboolean berth_workspace_discard(BerthWorkspace *workspace, const char *const *paths, gboolean force, GError **error);
+gboolean berth_workspace_discard(BerthWorkspace *workspace, const char *const *paths, gboolean force,
+                                 GError **error);
 
 /* The a{sv} that `berth inspect --json` prints. */
 GVariant *berth_workspace_inspect(BerthWorkspace *workspace, GError **error);
@@ -123,8 +132,10 @@ GVariant *berth_list_workspaces(void);
 
 /* The host. */
 
-/* The a{sv} that `berth doctor --json` prints. With `boot`, it starts the backend of `options`, or each usable one. */
-GVariant *berth_diagnose(gboolean boot, BerthOptions *options, BerthNoticeFunc func, gpointer data, GError **error);
+/* The a{sv} that `berth doctor --json` prints. With `boot`, it starts the backend of `options`, or each
+ * usable one. */
+GVariant *berth_diagnose(gboolean boot, BerthOptions *options, BerthNoticeFunc func, gpointer data,
+                         GError **error);
 /* Builds the guest, from the newest kernel that the distribution has. Returns the kernel's path. */
 char *berth_build_guest(BerthNoticeFunc func, gpointer data, GError **error);
 

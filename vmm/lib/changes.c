@@ -9,7 +9,8 @@
 
 #define MAX_LISTED_REFUSALS 50
 
-gboolean berth_workspace_diff(BerthWorkspace *workspace, const char *const *paths, BerthDiffFormat format, int output_fd, GError **error)
+gboolean berth_workspace_diff(BerthWorkspace *workspace, const char *const *paths, BerthDiffFormat format,
+                              int output_fd, GError **error)
 {
     g_autoptr(Store) store = store_open(workspace->name, error);
     if (!store)
@@ -22,24 +23,28 @@ gboolean berth_workspace_diff(BerthWorkspace *workspace, const char *const *path
         strings_add(argv, *paths, NULL);
     g_autoptr(GSubprocessLauncher) launcher = g_subprocess_launcher_new(G_SUBPROCESS_FLAGS_STDERR_PIPE);
     g_subprocess_launcher_take_stdout_fd(launcher, fcntl(output_fd, F_DUPFD_CLOEXEC, 3));
-    g_autoptr(GSubprocess) child = g_subprocess_launcher_spawnv(launcher, (const char *const *)strings_get(argv), error);
+    g_autoptr(GSubprocess) child =
+        g_subprocess_launcher_spawnv(launcher, (const char *const *)strings_get(argv), error);
     g_autoptr(GBytes) complaint = NULL;
     if (!child || !g_subprocess_communicate(child, NULL, NULL, NULL, &complaint, error))
         return FALSE;
     /* A reader that has seen enough is no failure. */
-    if (g_subprocess_get_successful(child) || (g_subprocess_get_if_signaled(child) && g_subprocess_get_term_sig(child) == SIGPIPE))
+    if (g_subprocess_get_successful(child) ||
+        (g_subprocess_get_if_signaled(child) && g_subprocess_get_term_sig(child) == SIGPIPE))
         return TRUE;
     g_autofree char *text = g_strndup(g_bytes_get_data(complaint, NULL), g_bytes_get_size(complaint));
     return fail(error, BERTH_ERROR_FAILED, "%s", text && *text ? text : "berth-diff was killed");
 }
 
-static GPtrArray *select_changes(const Store *store, const Spec *spec, const char *const *paths, GError **error)
+static GPtrArray *select_changes(const Store *store, const Spec *spec, const char *const *paths,
+                                 GError **error)
 {
     const char *unmatched = NULL;
     g_autoptr(GPtrArray) reviews = reviews_select(store, spec, paths, &unmatched, error);
     if (!unmatched)
         return g_steal_pointer(&reviews);
-    g_set_error(error, BERTH_ERROR, BERTH_ERROR_NOT_FOUND, "there is no change at '%s'; 'berth diff --stat %s' lists them", unmatched, store->name);
+    g_set_error(error, BERTH_ERROR, BERTH_ERROR_NOT_FOUND,
+                "there is no change at '%s'; 'berth diff --stat %s' lists them", unmatched, store->name);
     return NULL;
 }
 
@@ -56,7 +61,8 @@ static void audit_review(const Store *store, const Spec *spec, const char *event
     audit_write(line, log, NULL);
 }
 
-gboolean berth_workspace_apply(BerthWorkspace *workspace, const char *const *paths, gboolean force, GError **error)
+gboolean berth_workspace_apply(BerthWorkspace *workspace, const char *const *paths, gboolean force,
+                               GError **error)
 {
     g_autoptr(Store) store = store_open(workspace->name, error);
     g_autoptr(Spec) spec = store ? store_read_spec(store, error) : NULL;
@@ -70,7 +76,10 @@ gboolean berth_workspace_apply(BerthWorkspace *workspace, const char *const *pat
             return FALSE;
     for (guint i = 0; i < MIN(refusals->len, MAX_LISTED_REFUSALS); i++)
         workspace_notify(workspace, BERTH_NOTICE_WARNING, "%s", (char *)refusals->pdata[i]);
-    return refusals->len == 0 || fail(error, BERTH_ERROR_CONFLICT, "%u of the changes stay unapplied, and any others are applied; see 'berth diff %s'", refusals->len, store->name);
+    return refusals->len == 0 ||
+           fail(error, BERTH_ERROR_CONFLICT,
+                "%u of the changes stay unapplied, and any others are applied; see 'berth diff %s'",
+                refusals->len, store->name);
 }
 
 /* Scanned again once nothing can write, and selected by the same paths. */
@@ -88,7 +97,8 @@ static gboolean is_selected(gconstpointer change, gconstpointer unused)
     return ((const Change *)change)->selected;
 }
 
-static GPtrArray *shares_to_discard_from(const Store *store, const Spec *spec, const char *const *paths, GError **error)
+static GPtrArray *shares_to_discard_from(const Store *store, const Spec *spec, const char *const *paths,
+                                         GError **error)
 {
     g_autoptr(GPtrArray) reviews = select_changes(store, spec, paths, error);
     GPtrArray *shares = reviews ? g_ptr_array_new() : NULL;
@@ -100,17 +110,21 @@ static GPtrArray *shares_to_discard_from(const Store *store, const Spec *spec, c
     return shares;
 }
 
-gboolean berth_workspace_discard(BerthWorkspace *workspace, const char *const *paths, gboolean force, GError **error)
+gboolean berth_workspace_discard(BerthWorkspace *workspace, const char *const *paths, gboolean force,
+                                 GError **error)
 {
     g_autoptr(Store) store = store_open(workspace->name, error);
     g_autoptr(Spec) spec = store ? store_read_spec(store, error) : NULL;
     g_autoptr(GPtrArray) shares = spec ? shares_to_discard_from(store, spec, paths, error) : NULL;
-    g_autoptr(Channel) channel = shares ? keeper_connect(workspace, OPEN_STOPPED, NULL, NULL, NULL, error) : NULL;
+    g_autoptr(Channel) channel =
+        shares ? keeper_connect(workspace, OPEN_STOPPED, NULL, NULL, NULL, error) : NULL;
     if (!channel)
         return FALSE;
     FOR_EACH (const Share, share, shares) {
-        if (!keeper_call(workspace, channel, MSG_HOLD_REVIEW, g_variant_new("(^ayb)", share->target, force), NULL, error) ||
-            !discard_held(store, share, paths, error) || !keeper_call(workspace, channel, MSG_DONE, NULL, NULL, error))
+        if (!keeper_call(workspace, channel, MSG_HOLD_REVIEW, g_variant_new("(^ayb)", share->target, force),
+                         NULL, error) ||
+            !discard_held(store, share, paths, error) ||
+            !keeper_call(workspace, channel, MSG_DONE, NULL, NULL, error))
             return FALSE;
     }
     audit_review(store, spec, "discard", paths);

@@ -39,8 +39,10 @@ static int spawn_detached(const char *program, int fd, pid_t *pid)
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigdefault(&attributes, &all);
     posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
-    int failure = posix_spawn(pid, program, &actions, &attributes, (char *[]){(char *)program, NULL}, environ);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+    int failure =
+        posix_spawn(pid, program, &actions, &attributes, (char *[]){(char *)program, NULL}, environ);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return failure;
@@ -96,7 +98,8 @@ static gboolean receive(Channel *channel, Message *message, GCancellable *cancel
     return received;
 }
 
-gboolean keeper_receive(BerthWorkspace *workspace, Channel *channel, Message *answer, GCancellable *cancellable, GError **error)
+gboolean keeper_receive(BerthWorkspace *workspace, Channel *channel, Message *answer,
+                        GCancellable *cancellable, GError **error)
 {
     for (; receive(channel, answer, cancellable, error); message_clear(answer)) {
         if (answer->type == MSG_ERROR) {
@@ -121,13 +124,15 @@ gboolean keeper_await(BerthWorkspace *workspace, Channel *channel, GCancellable 
     return keeper_receive(workspace, channel, &answer, cancellable, error);
 }
 
-gboolean keeper_call(BerthWorkspace *workspace, Channel *channel, MessageType type, GVariant *body, GCancellable *cancellable, GError **error)
+gboolean keeper_call(BerthWorkspace *workspace, Channel *channel, MessageType type, GVariant *body,
+                     GCancellable *cancellable, GError **error)
 {
     channel_queue(channel, type, 0, body, NULL, 0);
     return keeper_await(workspace, channel, cancellable, error);
 }
 
-Channel *keeper_connect(BerthWorkspace *workspace, OpenMode mode, const Spec *asked, gboolean *started, GCancellable *cancellable, GError **error)
+Channel *keeper_connect(BerthWorkspace *workspace, OpenMode mode, const Spec *asked, gboolean *started,
+                        GCancellable *cancellable, GError **error)
 {
     g_autoptr(Store) store = store_open(workspace->name, error);
     for (gint64 deadline = g_get_monotonic_time() + BUSY_DEADLINE_US; store; g_usleep(BUSY_PAUSE_US)) {

@@ -13,9 +13,14 @@ static gboolean holds(const char *folder, const char *other)
 static gboolean share_current_directory(Spec *spec, const char *here, GError **error)
 {
     if (!here)
-        return fail(error, BERTH_ERROR_NOT_FOUND, "the current directory is gone; change to another, or name a folder with -v");
-    if (holds(here, g_get_home_dir()) || holds(here, "/tmp") || holds(here, "/run") || holds(here, g_getenv("XDG_RUNTIME_DIR")))
-        return fail(error, BERTH_ERROR_INVALID, "%s holds too much to be shared by default; change to a project's folder, or name one with -v", here);
+        return fail(error, BERTH_ERROR_NOT_FOUND,
+                    "the current directory is gone; change to another, or name a folder with -v");
+    if (holds(here, g_get_home_dir()) || holds(here, "/tmp") || holds(here, "/run") ||
+        holds(here, g_getenv("XDG_RUNTIME_DIR")))
+        return fail(
+            error, BERTH_ERROR_INVALID,
+            "%s holds too much to be shared by default; change to a project's folder, or name one with -v",
+            here);
     g_ptr_array_add(spec->shares, share_new(here, here, SHARE_RW));
     return TRUE;
 }
@@ -60,8 +65,10 @@ static gboolean add_if_shared(const Spec *spec, const char *path, gboolean must_
     return TRUE;
 }
 
-/* An absolute path may be the host's or the sandbox's. A relative one starts here, or at the top of a share. */
-static gboolean find_in_shares(const Spec *spec, const char *typed, const char *here, gboolean must_exist, GPtrArray *found)
+/* An absolute path may be the host's or the sandbox's. A relative one starts here, or at the top of a share.
+ */
+static gboolean find_in_shares(const Spec *spec, const char *typed, const char *here, gboolean must_exist,
+                               GPtrArray *found)
 {
     g_autofree char *direct = g_canonicalize_filename(typed, here ? here : "/");
     gboolean any = add_if_shared(spec, direct, must_exist, found);
@@ -78,7 +85,8 @@ static gboolean find_in_shares(const Spec *spec, const char *typed, const char *
 }
 
 /* A mistyped path would leave the real one exposed, so one that the caller typed must be found. */
-static gboolean resolve_paths(Spec *spec, GPtrArray *list, const GPtrArray *typed, const GPtrArray *optional, const char *here, GError **error)
+static gboolean resolve_paths(Spec *spec, GPtrArray *list, const GPtrArray *typed, const GPtrArray *optional,
+                              const char *here, GError **error)
 {
     gboolean lifting = list == spec->unprotected;
     const char *option = lifting ? "unprotect" : list == spec->hidden ? "hide" : "protect";
@@ -94,7 +102,8 @@ static gboolean resolve_paths(Spec *spec, GPtrArray *list, const GPtrArray *type
 static char *git_setting(const char *git, const char *project, const char *key)
 {
     /* Only the user's own settings; the project chooses among their conditional includes. */
-    g_autofree char *value = tool_output((const char *[]){git, "-C", project, "config", "--global", "--includes", "--get", key, NULL}, FALSE);
+    g_autofree char *value = tool_output(
+        (const char *[]){git, "-C", project, "config", "--global", "--includes", "--get", key, NULL}, FALSE);
     return value && *value ? g_steal_pointer(&value) : NULL;
 }
 
@@ -104,7 +113,8 @@ static void add_git_identity(Spec *spec)
     FOR_EACH (const char, path, spec->unprotected)
         git_folder = g_str_has_suffix(path, "/.git") ? path : git_folder;
     FOR_EACH (const Share, share, spec->shares)
-        git_folder = g_str_has_suffix(share->source, "/.git") && share->mode != SHARE_RO ? share->source : git_folder;
+        git_folder =
+            g_str_has_suffix(share->source, "/.git") && share->mode != SHARE_RO ? share->source : git_folder;
     g_autofree char *git = git_folder ? find_tool("git", NULL, NULL) : NULL;
     if (!git)
         return;
@@ -113,11 +123,13 @@ static void add_git_identity(Spec *spec)
     spec->git_email = git_setting(git, project, "user.email");
 }
 
-/* A command may have written the pointer, so it is only ever shown to the user, never followed into a share. */
+/* A command may have written the pointer, so it is only ever shown to the user, never followed into a share.
+ */
 static void explain_linked_worktree(BerthWorkspace *workspace, const Spec *spec, const Share *share)
 {
     g_autofree char *pointer = path_join(share->source, ".git");
-    g_autofree char *text = g_file_test(pointer, G_FILE_TEST_IS_REGULAR) ? read_text_file(pointer, NULL) : NULL;
+    g_autofree char *text =
+        g_file_test(pointer, G_FILE_TEST_IS_REGULAR) ? read_text_file(pointer, NULL) : NULL;
     if (!text || !g_str_has_prefix(text, "gitdir: "))
         return;
     g_autofree char *folder = g_canonicalize_filename(g_strstrip(text + strlen("gitdir: ")), share->source);
@@ -129,7 +141,10 @@ static void explain_linked_worktree(BerthWorkspace *workspace, const Spec *spec,
     g_autofree char *option = g_strconcat(folder, ":ro", NULL);
     g_autofree char *quoted = shell_word(option);
     if (!shared && g_file_test(head, G_FILE_TEST_IS_REGULAR))
-        workspace_notify(workspace, BERTH_NOTICE_INFO, "%s keeps its git folder elsewhere; for git to work inside, share that too with -v %s", share->source, quoted);
+        workspace_notify(
+            workspace, BERTH_NOTICE_INFO,
+            "%s keeps its git folder elsewhere; for git to work inside, share that too with -v %s",
+            share->source, quoted);
 }
 
 Spec *definition_build(BerthWorkspace *workspace, const BerthOptions *options, GError **error)

@@ -43,7 +43,9 @@ static const char *read_entry(const char *next, GPtrArray *env, GError **error)
     if (next)
         next += strspn(next, BLANKS);
     if (!next || !*name || (*next && *next != '\n' && *next != '#')) {
-        g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID, "%s", next ? "write KEY=VALUE, with quotes around the whole value or none of it" : "a quote is not closed");
+        g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID, "%s",
+                    next ? "write KEY=VALUE, with quotes around the whole value or none of it"
+                         : "a quote is not closed");
         return NULL;
     }
     if (has_value)

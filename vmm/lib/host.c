@@ -11,7 +11,8 @@ static GVariant *run_checks(GError **error)
     g_autoptr(BerthWorkspace) nameless = berth_workspace_new(NULL);
     g_autoptr(Channel) channel = keeper_spawn(NULL, error);
     g_auto(Message) answer = {0};
-    if (!channel || !channel_send(channel, MSG_DIAGNOSE, NULL, NULL, 0, error) || !keeper_receive(nameless, channel, &answer, NULL, error))
+    if (!channel || !channel_send(channel, MSG_DIAGNOSE, NULL, NULL, 0, error) ||
+        !keeper_receive(nameless, channel, &answer, NULL, error))
         return NULL;
     return g_steal_pointer(&answer.body);
 }
@@ -45,7 +46,8 @@ static void on_trial_notice(BerthNotice kind, const char *text, gpointer data)
         trial->func(kind, text, trial->data);
 }
 
-static gboolean write_through_share(Trial *trial, const char *backend, Accel accel, const char *folder, GError **error)
+static gboolean write_through_share(Trial *trial, const char *backend, Accel accel, const char *folder,
+                                    GError **error)
 {
     static const char *const argv[] = {"/bin/sh", "-c", "echo ok >" BOOT_MARKER, NULL};
     g_autoptr(BerthOptions) options = berth_options_new();
@@ -53,18 +55,21 @@ static gboolean write_through_share(Trial *trial, const char *backend, Accel acc
     berth_workspace_set_notice_func(workspace, on_trial_notice, trial);
     options->spec->accel = accel;
     options->timings = TRUE;
-    if (!berth_options_set(options, "backend", backend, error) || !berth_options_set(options, "volume", folder, error) ||
+    if (!berth_options_set(options, "backend", backend, error) ||
+        !berth_options_set(options, "volume", folder, error) ||
         !berth_options_set(options, "timeout", "60s", error))
         return FALSE;
     int status;
     g_autoptr(BerthProcess) process = berth_workspace_run(workspace, options, argv, error);
     if (!process || !berth_process_wait(process, &status, NULL, error))
         return FALSE;
-    add_stage(trial, "running a command", G_MAXSIZE, (double)(g_get_monotonic_time() - trial->last_stage_ended) / 1000);
+    add_stage(trial, "running a command", G_MAXSIZE,
+              (double)(g_get_monotonic_time() - trial->last_stage_ended) / 1000);
     g_autofree char *marker = path_join(folder, BOOT_MARKER);
     g_autofree char *text = NULL;
     return (status == 0 && g_file_get_contents(marker, &text, NULL, NULL) && g_str_equal(text, "ok\n")) ||
-           fail(error, BERTH_ERROR_FAILED, "a command exited with %d, and what it wrote to a share is not on the host", status);
+           fail(error, BERTH_ERROR_FAILED,
+                "a command exited with %d, and what it wrote to a share is not on the host", status);
 }
 
 static gboolean try_backend(Trial *trial, const char *backend, Accel accel, GVariantBuilder *boots)
@@ -110,18 +115,22 @@ static GVariant *add_boots(GVariant *report, const char *status, const char *det
     const char *key;
     GVariant *value;
     for (g_variant_iter_init(&iter, report); g_variant_iter_loop(&iter, "{&sv}", &key, &value);)
-        g_variant_builder_add(&whole, "{sv}", key, g_str_equal(key, "checks") ? with_boot_check(value, status, detail) : value);
+        g_variant_builder_add(&whole, "{sv}", key,
+                              g_str_equal(key, "checks") ? with_boot_check(value, status, detail) : value);
     g_variant_builder_add(&whole, "{sv}", "boots", boots);
     return g_variant_ref_sink(g_variant_builder_end(&whole));
 }
 
-GVariant *berth_diagnose(gboolean boot, BerthOptions *options, BerthNoticeFunc func, gpointer data, GError **error)
+GVariant *berth_diagnose(gboolean boot, BerthOptions *options, BerthNoticeFunc func, gpointer data,
+                         GError **error)
 {
     g_autoptr(GVariant) report = run_checks(error);
     if (!report || !boot)
         return g_steal_pointer(&report);
     Accel accel = options ? options->spec->accel : ACCEL_UNSET;
-    BackendKind only = options && options->spec->backend > BACKEND_AUTO ? options->spec->backend : accel ? BACKEND_VM : BACKEND_UNSET;
+    BackendKind only = options && options->spec->backend > BACKEND_AUTO ? options->spec->backend
+                       : accel                                          ? BACKEND_VM
+                                                                        : BACKEND_UNSET;
     g_autofree const char **usable = NULL;
     g_variant_lookup(report, "usable", "^a&s", &usable);
 
@@ -129,14 +138,19 @@ GVariant *berth_diagnose(gboolean boot, BerthOptions *options, BerthNoticeFunc f
     Trial trial = {func, data, .detail = detail};
     GVariantBuilder boots = G_VARIANT_BUILDER_INIT(G_VARIANT_TYPE("aa{sv}"));
     gboolean all_work = TRUE;
-    for (const char *const *backend = only ? (const char *[]){backend_names[only], NULL} : usable; *backend; backend++)
+    for (const char *const *backend = only ? (const char *[]){backend_names[only], NULL} : usable; *backend;
+         backend++)
         all_work &= try_backend(&trial, *backend, accel, &boots);
     g_autoptr(GVariant) results = g_variant_ref_sink(g_variant_builder_end(&boots));
     /* A boot can change what auto chooses. */
     g_autoptr(GVariant) after = run_checks(error);
     if (!after)
         return NULL;
-    return add_boots(after, !detail->len ? "skip" : all_work ? "pass" : "fail", detail->len ? detail->str : "no backend is usable", results);
+    return add_boots(after,
+                     !detail->len ? "skip"
+                     : all_work   ? "pass"
+                                  : "fail",
+                     detail->len ? detail->str : "no backend is usable", results);
 }
 
 static void ignore_notice(BerthNotice kind, const char *text, gpointer data)

@@ -15,7 +15,8 @@ static void put_list(GVariantBuilder *object, const char *key, const GPtrArray *
 {
     GVariantBuilder list = G_VARIANT_BUILDER_INIT(G_VARIANT_TYPE_STRING_ARRAY);
     FOR_EACH (const char, item, items)
-        g_variant_builder_add_value(&list, g_variant_new_take_string(g_utf8_make_valid(item, (gssize)strcspn(item, stop))));
+        g_variant_builder_add_value(
+            &list, g_variant_new_take_string(g_utf8_make_valid(item, (gssize)strcspn(item, stop))));
     g_variant_builder_add(object, "{sv}", key, g_variant_builder_end(&list));
 }
 
@@ -66,7 +67,9 @@ static GVariant *describe(const Store *store)
     put_text(&object, "name", store->name);
     put_text(&object, "state", running ? "running" : failure ? "broken" : "stopped");
     put_text(&object, "backend", backend ? backend_names[backend] : "none");
-    g_variant_builder_add(&object, "{sv}", "pid", g_variant_new_maybe(G_VARIANT_TYPE_INT64, running ? g_variant_new_int64(status->pid) : NULL));
+    g_variant_builder_add(
+        &object, "{sv}", "pid",
+        g_variant_new_maybe(G_VARIANT_TYPE_INT64, running ? g_variant_new_int64(status->pid) : NULL));
     put_text(&object, "failure", failure);
     put_text(&object, "accel", spec && spec->accel ? accel_names[spec->accel] : NULL);
     put_text(&object, "transport", running ? status->transport : NULL);
@@ -99,7 +102,8 @@ char *berth_workspace_read_log(BerthWorkspace *workspace, GError **error)
     g_autoptr(Store) store = workspace->name ? store_open(workspace->name, error) : NULL;
     if (workspace->name && !store)
         return NULL;
-    g_autofree char *path = store ? store_file(store, STORE_AUDIT_LOG) : path_join(state_folder(), AUDIT_RUNS_FILE);
+    g_autofree char *path =
+        store ? store_file(store, STORE_AUDIT_LOG) : path_join(state_folder(), AUDIT_RUNS_FILE);
     g_autofree char *older_path = g_strconcat(path, AUDIT_OLDER_SUFFIX, NULL);
     g_autofree char *older = NULL;
     g_autofree char *newer = NULL;

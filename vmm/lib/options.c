@@ -50,7 +50,8 @@ char *target_parse(const char *text, GError **error)
     g_autofree char *rooted = g_strconcat("/.", path, NULL);
     if (*path == '/')
         return g_canonicalize_filename(rooted, "/");
-    g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID, "'%s' is not an absolute path inside the sandbox", text);
+    g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID, "'%s' is not an absolute path inside the sandbox",
+                text);
     return NULL;
 }
 
@@ -68,14 +69,17 @@ static Share *split_source(char *text, ShareMode mode, GError **error)
         destination = colon + 1;
     }
     if (!source) {
-        g_set_error(error, BERTH_ERROR, BERTH_ERROR_NOT_FOUND, "cannot share %.*s: %s; check the path, or create it",
-                    (int)(destination ? (gsize)(destination - 1 - text) : strlen(text)), text, strerrordesc_np(cause));
+        g_set_error(error, BERTH_ERROR, BERTH_ERROR_NOT_FOUND,
+                    "cannot share %.*s: %s; check the path, or create it",
+                    (int)(destination ? (gsize)(destination - 1 - text) : strlen(text)), text,
+                    strerrordesc_np(cause));
         return NULL;
     }
     const char *last_colon = destination ? strrchr(destination - 1, ':') : NULL;
     /* A mistyped "ro" must not become the end of a writable share's name. */
     if (last_colon && !last_colon[strspn(last_colon, ":,-= " G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS)]) {
-        g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID, "'%s' is neither a mode (rw, ro, nodelete, review) nor an absolute path", last_colon + 1);
+        g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID,
+                    "'%s' is neither a mode (rw, ro, nodelete, review) nor an absolute path", last_colon + 1);
         return NULL;
     }
     g_autofree char *target = destination ? target_parse(destination, error) : g_strdup(source);
@@ -93,7 +97,8 @@ Share *share_parse(const char *text, GError **error)
     struct stat status;
     if (!share || (stat(share->source, &status) == 0 && (S_ISDIR(status.st_mode) || S_ISREG(status.st_mode))))
         return g_steal_pointer(&share);
-    g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID, "%s is a socket, pipe or device; only folders and files can be shared", share->source);
+    g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID,
+                "%s is a socket, pipe or device; only folders and files can be shared", share->source);
     return NULL;
 }
 
@@ -108,7 +113,8 @@ static gboolean set_volume(BerthOptions *options, const char *value, GError **er
     else if (!other)
         g_ptr_array_add(options->spec->shares, g_steal_pointer(&share));
     else if (other->mode != share->mode || !g_str_equal(other->source, share->source))
-        return fail(error, BERTH_ERROR_INVALID, "two different shares go at %s; drop one, or move it with SRC:DST", share->target);
+        return fail(error, BERTH_ERROR_INVALID,
+                    "two different shares go at %s; drop one, or move it with SRC:DST", share->target);
     return TRUE;
 }
 
@@ -136,11 +142,14 @@ static gboolean set_env(BerthOptions *options, const char *value, GError **error
 {
     /* The value is not repeated in the error: it may be a secret. */
     if (!*value || *value == '=')
-        return fail(error, BERTH_ERROR_INVALID, "a variable has no name; write KEY=VALUE, or KEY for the caller's value");
+        return fail(error, BERTH_ERROR_INVALID,
+                    "a variable has no name; write KEY=VALUE, or KEY for the caller's value");
     const char *equals = strchr(value, '=');
     g_autofree char *name = g_strndup(value, strcspn(value, "="));
     /* No shell has been over a preset. */
-    g_autofree char *text = !equals ? g_strdup(g_getenv(name)) : options->in_preset ? expand_home(equals + 1, g_get_home_dir()) : g_strdup(equals + 1);
+    g_autofree char *text = !equals              ? g_strdup(g_getenv(name))
+                            : options->in_preset ? expand_home(equals + 1, g_get_home_dir())
+                                                 : g_strdup(equals + 1);
     if (text)
         g_ptr_array_add(options->command->env, g_strconcat(name, "=", text, NULL));
     return TRUE;
@@ -202,8 +211,9 @@ static gboolean set_value(BerthOptions *options, const char *name, const char *v
         const char *name;
         gboolean (*set)(BerthOptions *, const char *, GError **);
     } setters[] = {
-        {"volume", set_volume}, {"toolchain", set_toolchain}, {"cache", set_cache}, {"env", set_env}, {"env-file", set_env_file},
-        {"workdir", set_workdir}, {"profile", set_profile}, {"preset", preset_apply},
+        {"volume", set_volume},   {"toolchain", set_toolchain}, {"cache", set_cache},
+        {"env", set_env},         {"env-file", set_env_file},   {"workdir", set_workdir},
+        {"profile", set_profile}, {"preset", preset_apply},
     };
     for (gsize i = 0; i < G_N_ELEMENTS(setters); i++)
         if (g_str_equal(name, setters[i].name))
@@ -225,7 +235,8 @@ static gboolean set_value(BerthOptions *options, const char *name, const char *v
     if (g_str_equal(name, "unprotect"))
         return add_path(paths->unprotected, value);
     if (g_str_equal(name, "allow-read") || g_str_equal(name, "allow-write"))
-        return add_grant(g_str_equal(name, "allow-read") ? command->allow_read : command->allow_write, value, error);
+        return add_grant(g_str_equal(name, "allow-read") ? command->allow_read : command->allow_write, value,
+                         error);
     return fail(error, BERTH_ERROR_INVALID, "there is no such option");
 }
 

@@ -35,7 +35,8 @@ static void list_presets(GKeyFile *file, GPtrArray *names)
 {
     g_auto(GStrv) groups = g_key_file_get_groups(file, NULL);
     for (char **group = groups; *group; group++)
-        if (g_str_has_prefix(*group, PRESET_GROUP_PREFIX) && !strings_contain(names, *group + strlen(PRESET_GROUP_PREFIX)))
+        if (g_str_has_prefix(*group, PRESET_GROUP_PREFIX) &&
+            !strings_contain(names, *group + strlen(PRESET_GROUP_PREFIX)))
             strings_add(names, *group + strlen(PRESET_GROUP_PREFIX), NULL);
 }
 
@@ -45,14 +46,16 @@ static GKeyFile *find_group(const char *name, const char *group, GError **error)
     g_autoptr(GPtrArray) known = strings_new();
     for (guint i = paths->len + 1; i-- > 0;) {
         g_autoptr(GKeyFile) file = i > 0 ? key_file_load(paths->pdata[i - 1], error) : g_key_file_new();
-        if (!file || (i == 0 && !g_key_file_load_from_data(file, shipped, sizeof shipped - 1, G_KEY_FILE_NONE, error)))
+        if (!file ||
+            (i == 0 && !g_key_file_load_from_data(file, shipped, sizeof shipped - 1, G_KEY_FILE_NONE, error)))
             return NULL;
         if (g_key_file_has_group(file, group))
             return g_steal_pointer(&file);
         list_presets(file, known);
     }
     g_autofree char *list = g_strjoinv(", ", strings_get(known));
-    g_set_error(error, BERTH_ERROR, BERTH_ERROR_NOT_FOUND, "there is no preset '%s'; there are %s", name, list);
+    g_set_error(error, BERTH_ERROR, BERTH_ERROR_NOT_FOUND, "there is no preset '%s'; there are %s", name,
+                list);
     return NULL;
 }
 

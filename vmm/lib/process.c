@@ -42,11 +42,13 @@ static const char *const terminal_variables[] = {"TERM", "COLORTERM", NULL};
 static guint current_umask(void)
 {
     g_autofree char *status = NULL;
-    const char *line = g_file_get_contents("/proc/self/status", &status, NULL, NULL) ? strstr(status, "\nUmask:") : NULL;
+    const char *line =
+        g_file_get_contents("/proc/self/status", &status, NULL, NULL) ? strstr(status, "\nUmask:") : NULL;
     return line ? (guint)g_ascii_strtoull(line + strlen("\nUmask:"), NULL, 8) : 022;
 }
 
-/* Only pipes go in: through /proc a command could reopen a file with more rights, and type into a terminal. */
+/* Only pipes go in: through /proc a command could reopen a file with more rights, and type into a terminal.
+ */
 static gboolean send_command(BerthProcess *process, const Command *command, GError **error)
 {
     g_autoptr(GVariant) packed = g_variant_ref_sink(record_pack(command));
@@ -66,7 +68,8 @@ static gboolean send_command(BerthProcess *process, const Command *command, GErr
     return TRUE;
 }
 
-BerthProcess *process_start(BerthWorkspace *workspace, Channel *channel, const Command *settings, const char *const *argv, GError **error)
+BerthProcess *process_start(BerthWorkspace *workspace, Channel *channel, const Command *settings,
+                            const char *const *argv, GError **error)
 {
     g_autoptr(BerthProcess) process = g_object_new(BERTH_TYPE_PROCESS, NULL);
     process->workspace = g_object_ref(workspace);
@@ -132,7 +135,8 @@ static void suggest_share(const char *program, GError *error)
     if (options->len == 0)
         return;
     g_autofree char *message = error->message;
-    error->message = g_strdup_printf("%s in the sandbox; the host has it at %s, so add%s", message, absolute, options->str);
+    error->message = g_strdup_printf("%s in the sandbox; the host has it at %s, so add%s", message, absolute,
+                                     options->str);
 }
 
 gboolean berth_process_wait(BerthProcess *process, int *status, GCancellable *cancellable, GError **error)
@@ -150,7 +154,8 @@ gboolean berth_process_wait(BerthProcess *process, int *status, GCancellable *ca
     if (answer.type == MSG_EXITED)
         g_variant_get(answer.body, "(yu)", &code, &flags);
     if (flags & EXIT_OUT_OF_MEMORY)
-        workspace_notify(process->workspace, BERTH_NOTICE_WARNING, "the command ran out of memory and was killed; raise --memory");
+        workspace_notify(process->workspace, BERTH_NOTICE_WARNING,
+                         "the command ran out of memory and was killed; raise --memory");
     if (flags & EXIT_TIMED_OUT)
         workspace_notify(process->workspace, BERTH_NOTICE_WARNING, "the command timed out; raise --timeout");
     *status = code;

@@ -58,7 +58,8 @@ void workspace_notify(BerthWorkspace *workspace, BerthNotice kind, const char *f
         workspace->notice(kind, safe, workspace->notice_data);
 }
 
-BerthProcess *berth_workspace_run(BerthWorkspace *workspace, BerthOptions *options, const char *const *argv, GError **error)
+BerthProcess *berth_workspace_run(BerthWorkspace *workspace, BerthOptions *options, const char *const *argv,
+                                  GError **error)
 {
     g_return_val_if_fail(!workspace->name && argv[0], NULL);
     g_autoptr(Spec) spec = definition_build(workspace, options, error);
@@ -66,16 +67,19 @@ BerthProcess *berth_workspace_run(BerthWorkspace *workspace, BerthOptions *optio
         return NULL;
     if (options->command->flags & COMMAND_DETACH || (spec_has_mode(spec, SHARE_REVIEW) && !spec->read_only))
         workspace->name = g_strdup_printf("run-%06x", g_random_int() & 0xffffff);
-    g_autoptr(Opening) opening = opening_new(workspace->name ? OPEN_CREATE : OPEN_THROWAWAY, workspace->name, spec);
+    g_autoptr(Opening) opening =
+        opening_new(workspace->name ? OPEN_CREATE : OPEN_THROWAWAY, workspace->name, spec);
     opening->one_command = TRUE;
     opening->timings = options->timings;
     Channel *channel = keeper_spawn(opening, error);
     return channel ? process_start(workspace, channel, options->command, argv, error) : NULL;
 }
 
-gboolean berth_workspace_create(BerthWorkspace *workspace, BerthOptions *options, GCancellable *cancellable, GError **error)
+gboolean berth_workspace_create(BerthWorkspace *workspace, BerthOptions *options, GCancellable *cancellable,
+                                GError **error)
 {
-    g_autoptr(Spec) spec = store_check_name(workspace->name, error) ? definition_build(workspace, options, error) : NULL;
+    g_autoptr(Spec) spec =
+        store_check_name(workspace->name, error) ? definition_build(workspace, options, error) : NULL;
     if (!spec)
         return FALSE;
     const Command *defaults = options->command;
@@ -93,7 +97,8 @@ gboolean berth_workspace_create(BerthWorkspace *workspace, BerthOptions *options
     return channel && keeper_await(workspace, channel, cancellable, error);
 }
 
-gboolean berth_workspace_start(BerthWorkspace *workspace, BerthOptions *options, GCancellable *cancellable, GError **error)
+gboolean berth_workspace_start(BerthWorkspace *workspace, BerthOptions *options, GCancellable *cancellable,
+                               GError **error)
 {
     const Spec *asked = options ? options->spec : NULL;
     gboolean started = FALSE;
@@ -103,18 +108,24 @@ gboolean berth_workspace_start(BerthWorkspace *workspace, BerthOptions *options,
         return FALSE;
     g_autoptr(Store) store = started || !asked ? NULL : store_open(workspace->name, NULL);
     g_autoptr(Status) status = store ? store_read_status(store) : NULL;
-    if (status && ((asked->backend > BACKEND_AUTO && asked->backend != status->backend) || (asked->accel && status->accel && asked->accel != status->accel)))
-        return fail(error, BERTH_ERROR_BUSY, "workspace '%s' is running on another backend or accelerator; run 'berth stop' on it first", workspace->name);
+    if (status && ((asked->backend > BACKEND_AUTO && asked->backend != status->backend) ||
+                   (asked->accel && status->accel && asked->accel != status->accel)))
+        return fail(
+            error, BERTH_ERROR_BUSY,
+            "workspace '%s' is running on another backend or accelerator; run 'berth stop' on it first",
+            workspace->name);
     return TRUE;
 }
 
-/* The keeper is whoever listens on the workspace's socket. Signals reach one that hangs, or is of another version. */
+/* The keeper is whoever listens on the workspace's socket. Signals reach one that hangs, or is of another
+ * version. */
 static void end_keeper(const Store *store)
 {
     auto_fd connection = store_connect(store);
     struct ucred peer;
     socklen_t size = sizeof peer;
-    auto_fd keeper = getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 ? pidfd_open(peer.pid, 0) : -1;
+    auto_fd keeper =
+        getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 ? pidfd_open(peer.pid, 0) : -1;
     /* Still connected now, so the pid was not given to another process before it was pinned. */
     struct pollfd state = {connection, POLLRDHUP, 0};
     if (keeper < 0 || poll(&state, 1, 0) != 0)
@@ -166,21 +177,26 @@ gboolean berth_workspace_remove(BerthWorkspace *workspace, gboolean force, GErro
     g_autoptr(Store) store = store_open(workspace->name, error);
     /* Before stopping, so that a refusal disturbs nothing, and after, when nothing can write any more. */
     return store && (force || check_nothing_unapplied(store, error)) && stop_and_lock(store, error) &&
-           (is_gone(store) || ((force || check_nothing_unapplied(store, error)) && store_remove(store, error)));
+           (is_gone(store) ||
+            ((force || check_nothing_unapplied(store, error)) && store_remove(store, error)));
 }
 
-BerthProcess *berth_workspace_exec(BerthWorkspace *workspace, BerthOptions *options, const char *const *argv, GCancellable *cancellable, GError **error)
+BerthProcess *berth_workspace_exec(BerthWorkspace *workspace, BerthOptions *options, const char *const *argv,
+                                   GCancellable *cancellable, GError **error)
 {
     g_return_val_if_fail(workspace->name && argv[0], NULL);
     Channel *channel = keeper_connect(workspace, OPEN_START, NULL, NULL, cancellable, error);
     return channel ? process_start(workspace, channel, options->command, argv, error) : NULL;
 }
 
-gboolean berth_workspace_mount(BerthWorkspace *workspace, const char *share, gboolean force, GCancellable *cancellable, GError **error)
+gboolean berth_workspace_mount(BerthWorkspace *workspace, const char *share, gboolean force,
+                               GCancellable *cancellable, GError **error)
 {
     g_autoptr(Share) parsed = share_parse(share, error);
-    g_autoptr(Channel) channel = parsed ? keeper_connect(workspace, OPEN_STOPPED, NULL, NULL, cancellable, error) : NULL;
-    return channel && keeper_call(workspace, channel, MSG_SHARE, g_variant_new("(@a{sv}b)", record_pack(parsed), force), cancellable, error);
+    g_autoptr(Channel) channel =
+        parsed ? keeper_connect(workspace, OPEN_STOPPED, NULL, NULL, cancellable, error) : NULL;
+    return channel && keeper_call(workspace, channel, MSG_SHARE,
+                                  g_variant_new("(@a{sv}b)", record_pack(parsed), force), cancellable, error);
 }
 
 /* DST, or the SRC that it was mounted from. */
@@ -200,9 +216,11 @@ static char *find_target(BerthWorkspace *workspace, const char *typed)
     return g_steal_pointer(&absolute);
 }
 
-gboolean berth_workspace_unmount(BerthWorkspace *workspace, const char *target, gboolean force, GCancellable *cancellable, GError **error)
+gboolean berth_workspace_unmount(BerthWorkspace *workspace, const char *target, gboolean force,
+                                 GCancellable *cancellable, GError **error)
 {
     g_autofree char *found = find_target(workspace, target);
     g_autoptr(Channel) channel = keeper_connect(workspace, OPEN_STOPPED, NULL, NULL, cancellable, error);
-    return channel && keeper_call(workspace, channel, MSG_UNSHARE, g_variant_new("(^ayb)", found, force), cancellable, error);
+    return channel && keeper_call(workspace, channel, MSG_UNSHARE, g_variant_new("(^ayb)", found, force),
+                                  cancellable, error);
 }

@@ -70,7 +70,8 @@ static void rotate(int fd, const char *path)
 {
     struct stat opened, named;
     g_autofree char *older = g_strconcat(path, AUDIT_OLDER_SUFFIX, NULL);
-    if (flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &opened) == 0 && stat(path, &named) == 0 && opened.st_ino == named.st_ino)
+    if (flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &opened) == 0 && stat(path, &named) == 0 &&
+        opened.st_ino == named.st_ino)
         rename(path, older);
 }
 
@@ -83,7 +84,8 @@ gboolean audit_write(GString *line, const char *path, GError **error)
         fd = g_mkdir_with_parents(folder, 0700) == 0 ? open_log(path) : -1;
     }
     if (fd < 0 || !write_all(fd, whole->str, whole->len))
-        return fail_errno(error, "cannot write the audit log %s (XDG_STATE_HOME chooses another folder)", path);
+        return fail_errno(error, "cannot write the audit log %s (XDG_STATE_HOME chooses another folder)",
+                          path);
     if (lseek(fd, 0, SEEK_CUR) > AUDIT_FILE_LIMIT)
         rotate(fd, path);
     return TRUE;

@@ -45,13 +45,15 @@ static gboolean as_path(const char *text, gpointer member, GError **error)
 {
     g_autofree char *path = expand_home(text, g_get_home_dir());
     if (*path != '/')
-        return fail(error, BERTH_ERROR_INVALID, "'%s' is not an absolute path; write one without quotes", text);
+        return fail(error, BERTH_ERROR_INVALID, "'%s' is not an absolute path; write one without quotes",
+                    text);
     g_free(*(char **)member);
     *(char **)member = g_canonicalize_filename(path, "/");
     return TRUE;
 }
 
-/* A list typed another way, or a pattern, would be read as one folder that does not exist and forbid nothing. */
+/* A list typed another way, or a pattern, would be read as one folder that does not exist and forbid nothing.
+ */
 static gboolean as_folders(const char *text, gpointer member, GError **error)
 {
     g_autoptr(GPtrArray) items = split_list(text);
@@ -61,7 +63,9 @@ static gboolean as_folders(const char *text, gpointer member, GError **error)
             return FALSE;
         g_autofree char *resolved = path_resolve(path);
         if (!resolved && g_regex_match_simple("[,:*?$#]|\\s[/~]", item, G_REGEX_RAW, 0))
-            return fail(error, BERTH_ERROR_INVALID, "'%s' is not one folder; separate folders with ';', and use no patterns or comments", item);
+            return fail(error, BERTH_ERROR_INVALID,
+                        "'%s' is not one folder; separate folders with ';', and use no patterns or comments",
+                        item);
         strings_add(*(GPtrArray **)member, resolved ? resolved : path, NULL);
     }
     return TRUE;
@@ -94,9 +98,13 @@ static const Key policy_keys[] = {
 /* Neither is ever packed, so only the members that own memory are listed. */
 static const RecordType settings_type = {
     sizeof(Settings),
-    (const Field[]){FIELD(Settings, bwrap, FIELD_STRING), FIELD(Settings, qemu, FIELD_STRING), FIELD(Settings, virtiofsd, FIELD_STRING), {0}},
+    (const Field[]){FIELD(Settings, bwrap, FIELD_STRING),
+                    FIELD(Settings, qemu, FIELD_STRING),
+                    FIELD(Settings, virtiofsd, FIELD_STRING),
+                    {0}},
 };
-static const RecordType policy_type = {sizeof(Policy), (const Field[]){FIELD(Policy, forbidden_folders, FIELD_STRINGS), {0}}};
+static const RecordType policy_type = {sizeof(Policy),
+                                       (const Field[]){FIELD(Policy, forbidden_folders, FIELD_STRINGS), {0}}};
 
 GPtrArray *split_list(const char *text)
 {
@@ -120,7 +128,8 @@ static gboolean check_repeats(const char *text, GError **error)
         if (**line == '[')
             group = *line;
         else if (strings_contain(seen, key))
-            return fail(error, BERTH_ERROR_INVALID, "%s is set twice; keep one, with ';' between the items of a list", key);
+            return fail(error, BERTH_ERROR_INVALID,
+                        "%s is set twice; keep one, with ';' between the items of a list", key);
         else if (**line && **line != '#')
             strings_add(seen, key, NULL);
     }
@@ -132,19 +141,22 @@ GKeyFile *key_file_load(const char *path, GError **error)
     g_autoptr(GKeyFile) file = g_key_file_new();
     g_autoptr(GError) unreadable = NULL;
     g_autofree char *text = read_text_file(path, &unreadable);
-    if (g_error_matches(unreadable, G_FILE_ERROR, G_FILE_ERROR_NOENT) || g_error_matches(unreadable, G_FILE_ERROR, G_FILE_ERROR_NOTDIR))
+    if (g_error_matches(unreadable, G_FILE_ERROR, G_FILE_ERROR_NOENT) ||
+        g_error_matches(unreadable, G_FILE_ERROR, G_FILE_ERROR_NOTDIR))
         return g_steal_pointer(&file);
     if (!text) {
         g_propagate_error(error, g_steal_pointer(&unreadable));
         return NULL;
     }
-    if (g_key_file_load_from_data(file, text, (gsize)-1, G_KEY_FILE_KEEP_TRANSLATIONS, error) && check_repeats(text, error))
+    if (g_key_file_load_from_data(file, text, (gsize)-1, G_KEY_FILE_KEEP_TRANSLATIONS, error) &&
+        check_repeats(text, error))
         return g_steal_pointer(&file);
     g_prefix_error(error, "%s: ", path);
     return NULL;
 }
 
-static gboolean apply_key(const Key *keys, const char *group, const char *name, const char *text, gpointer into, GError **error)
+static gboolean apply_key(const Key *keys, const char *group, const char *name, const char *text,
+                          gpointer into, GError **error)
 {
     g_autoptr(GString) known = g_string_new(NULL);
     for (const Key *key = keys; key->name; key++) {
@@ -202,12 +214,15 @@ Policy *policy_load(const char *path, GError **error)
     g_autoptr(Policy) policy = record_new(&policy_type);
     g_autoptr(GError) fault = NULL;
     struct stat status;
-    policy->allow_vm = policy->allow_namespace = policy->allow_emulation = policy->allow_vsock = policy->allow_unsandboxed = TRUE;
+    policy->allow_vm = policy->allow_namespace = policy->allow_emulation = policy->allow_vsock =
+        policy->allow_unsandboxed = TRUE;
     policy->present = lstat(path, &status) == 0 || errno != ENOENT;
     /* The first test catches a link to nowhere. */
-    if (!policy->present || ((access(path, F_OK) == 0 || fail_errno(&fault, "%s", path)) && apply_file(path, policy_keys, policy, &fault)))
+    if (!policy->present || ((access(path, F_OK) == 0 || fail_errno(&fault, "%s", path)) &&
+                             apply_file(path, policy_keys, policy, &fault)))
         return g_steal_pointer(&policy);
-    g_set_error(error, BERTH_ERROR, BERTH_ERROR_POLICY, "nothing runs until an admin mends the policy: %s", fault->message);
+    g_set_error(error, BERTH_ERROR, BERTH_ERROR_POLICY, "nothing runs until an admin mends the policy: %s",
+                fault->message);
     return NULL;
 }
 

@@ -29,17 +29,24 @@ static gboolean parse_quantity(const char *text, const Unit *units, guint64 *val
 gboolean parse_size(const char *text, guint64 *bytes, GError **error)
 {
     static const Unit units[] = {
-        {" k kb ki kib ", 0x1p10}, {" m mb mi mib ", 0x1p20}, {" g gb gi gib ", 0x1p30}, {" t tb ti tib ", 0x1p40}, {0},
+        {" k kb ki kib ", 0x1p10},
+        {" m mb mi mib ", 0x1p20},
+        {" g gb gi gib ", 0x1p30},
+        {" t tb ti tib ", 0x1p40},
+        {0},
     };
     return parse_quantity(text, units, bytes) ||
-           fail(error, BERTH_ERROR_INVALID, "'%s' is not a size; write a number and a unit, such as 512M or 2G", text);
+           fail(error, BERTH_ERROR_INVALID,
+                "'%s' is not a size; write a number and a unit, such as 512M or 2G", text);
 }
 
 gboolean parse_duration(const char *text, guint64 *milliseconds, GError **error)
 {
-    static const Unit units[] = {{" ms ", 1}, {"  s sec ", 1e3}, {" m min ", 60e3}, {" h ", 3600e3}, {" d ", 86400e3}, {0}};
+    static const Unit units[] = {{" ms ", 1},     {"  s sec ", 1e3}, {" m min ", 60e3},
+                                 {" h ", 3600e3}, {" d ", 86400e3},  {0}};
     return (parse_quantity(text, units, milliseconds) && *milliseconds <= G_MAXUINT) ||
-           fail(error, BERTH_ERROR_INVALID, "'%s' is not a duration from 1ms to 49d; write one such as 30s, 5m or 2h", text);
+           fail(error, BERTH_ERROR_INVALID,
+                "'%s' is not a duration from 1ms to 49d; write one such as 30s, 5m or 2h", text);
 }
 
 gboolean parse_count(const char *text, guint *count, GError **error)
@@ -76,7 +83,8 @@ gboolean parse_choice(const char *text, const char *const *names, guint *index, 
 char *format_size(guint64 bytes)
 {
     gboolean whole_gib = bytes % (1024 * MIB) == 0;
-    return g_strdup_printf("%" G_GUINT64_FORMAT "%c", bytes / MIB / (whole_gib ? 1024 : 1), whole_gib ? 'G' : 'M');
+    return g_strdup_printf("%" G_GUINT64_FORMAT "%c", bytes / MIB / (whole_gib ? 1024 : 1),
+                           whole_gib ? 'G' : 'M');
 }
 
 char *shell_word(const char *text)
@@ -105,11 +113,13 @@ char *read_text_file(const char *path, GError **error)
     while (text && text->len <= MAX_TEXT_FILE && (count = read(fd, chunk, sizeof chunk)) > 0)
         g_string_append_len(text, chunk, count);
     if (!text || count < 0)
-        g_set_error(error, G_FILE_ERROR, g_file_error_from_errno(errno), "cannot read %s: %s", path, strerrordesc_np(errno));
+        g_set_error(error, G_FILE_ERROR, g_file_error_from_errno(errno), "cannot read %s: %s", path,
+                    strerrordesc_np(errno));
     else if (text->len > MAX_TEXT_FILE)
         g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID, "%s is larger than 1 MiB", path);
     else if (strlen(text->str) != text->len)
-        g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID, "%s holds NUL bytes, as UTF-16 does; save it as UTF-8", path);
+        g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID,
+                    "%s holds NUL bytes, as UTF-16 does; save it as UTF-8", path);
     else
         return plain_lines(text->str);
     return NULL;

@@ -20,5 +20,6 @@ char *format_size(guint64 bytes);
 char *shell_word(const char *text);
 /* Replaces a leading "~" with `home`. */
 char *expand_home(const char *path, const char *home);
-/* A text file of at most 1 MiB with no byte order mark, and LF for every line end. G_FILE_ERROR_NOENT when there is none. */
+/* A text file of at most 1 MiB with no byte order mark, and LF for every line end. G_FILE_ERROR_NOENT when
+ * there is none. */
 char *read_text_file(const char *path, GError **error);

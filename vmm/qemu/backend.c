@@ -23,6 +23,7 @@
 #define TCG_DEADLINE_MS 90000
 /* libvirt's first look at a QEMU takes seconds. */
 #define CONTROLLER_DEADLINE_MS 60000
+#define BLAME_DELAY_MS 200
 /* With fewer descriptors than this, virtiofsd cannot afford a guest that caches. */
 #define MIN_FILES_FOR_CACHING 16384
 
@@ -35,7 +36,7 @@ typedef struct {
     pid_t builder;
     char *stage; /* NULL once the agent is connected */
     gboolean guest_started, guest_spoke;
-    guint deadline, deadline_ms;
+    guint deadline, deadline_ms, blame_timer;
     guint64 first_tsc;
     gint64 first_time;
 } State;
@@ -51,7 +52,8 @@ static GError *describe_failure(State *state, const char *what)
 {
     g_autoptr(GString) text = g_string_new(NULL);
     if (state->stage)
-        g_string_printf(text, "the VM failed while %s: %s; 'berth doctor' checks this host", state->stage, what);
+        g_string_printf(text, "the VM failed while %s: %s; 'berth doctor' checks this host", state->stage,
+                        what);
     else
         g_string_printf(text, "the VM has ended: %s", what);
     FOR_EACH (Output, output, state->outputs)
@@ -64,15 +66,33 @@ static GError *explain(Backend *backend)
     return describe_failure(backend->state, "its agent has gone");
 }
 
-static void on_program_ended(Output *output, gpointer data)
+static void on_controller_ended(Output *output, gpointer data)
 {
     State *state = data;
-    g_autofree char *what = g_strdup_printf("%s has exited", output_name(output));
-    GError *error = describe_failure(state, what);
+    GError *error = describe_failure(state, "QEMU has exited");
     /* The words of QEMU and of libvirt for a KVM that opens and then does not work. */
-    if (!state->guest_spoke && g_regex_match_simple("failed to initialize kvm|KVM: entry failed|KVM internal error|support virt type 'kvm'", error->message, G_REGEX_CASELESS, 0))
+    if (!state->guest_spoke &&
+        g_regex_match_simple(
+            "failed to initialize kvm|KVM: entry failed|KVM internal error|support virt type 'kvm'",
+            error->message, G_REGEX_CASELESS, 0))
         state->backend->kvm_is_at_fault = TRUE;
     backend_fail(state->backend, error);
+}
+
+static gboolean blame_file_server(gpointer data)
+{
+    State *state = data;
+    state->blame_timer = 0;
+    backend_fail(state->backend, describe_failure(state, "virtiofsd has exited"));
+    return G_SOURCE_REMOVE;
+}
+
+/* It also exits when QEMU does, and is often the first to be noticed. */
+static void on_file_server_ended(Output *output, gpointer data)
+{
+    State *state = data;
+    if (!state->blame_timer)
+        state->blame_timer = g_timeout_add(BLAME_DELAY_MS, blame_file_server, state);
 }
 
 static gboolean on_deadline(gpointer data)
@@ -136,8 +156,11 @@ static gboolean on_controller_line(const char *text, gpointer data)
     guint configured = (guint)state->backend->gate->settings->boot_timeout_ms;
     state->guest_started = TRUE;
     enter_stage(state, "booting the kernel");
-    set_deadline(state, configured ? configured : state->machine.accel == ACCEL_KVM ? KVM_DEADLINE_MS : TCG_DEADLINE_MS);
-    doorway_open(state->doorway, (guint)g_ascii_strtoull(text + strlen(VM_STARTED_PREFIX), NULL, 10), on_agent_connected, state);
+    set_deadline(state, configured                          ? configured
+                        : state->machine.accel == ACCEL_KVM ? KVM_DEADLINE_MS
+                                                            : TCG_DEADLINE_MS);
+    doorway_open(state->doorway, (guint)g_ascii_strtoull(text + strlen(VM_STARTED_PREFIX), NULL, 10),
+                 on_agent_connected, state);
     int console = accept4(state->console_listener, NULL, NULL, SOCK_CLOEXEC);
     if (console >= 0)
         add_output(state, console, "console", &handlers);
@@ -154,12 +177,13 @@ static gboolean write_vm_file(const State *state, const char *name, const char *
 static guint measure_tsc_khz(const State *state)
 {
     g_usleep((gulong)MAX(0, state->first_time + 5000 - g_get_monotonic_time()));
-    return (guint)((__rdtsc() - state->first_tsc) * 1000 / (guint64)(g_get_monotonic_time() - state->first_time));
+    return (guint)((__rdtsc() - state->first_tsc) * 1000 /
+                   (guint64)(g_get_monotonic_time() - state->first_time));
 }
 
 static gboolean start_controller(State *state, GError **error)
 {
-    static const OutputHandlers handlers = {on_controller_line, on_program_ended};
+    static const OutputHandlers handlers = {on_controller_line, on_controller_ended};
     g_autofree char *controller = helper_path("berth-vmm");
     g_autofree char *kernel = guest_image_path(GUEST_KERNEL);
     g_autofree char *initramfs = kernel ? guest_initramfs_path(kernel) : NULL;
@@ -173,7 +197,8 @@ static gboolean start_controller(State *state, GError **error)
     g_autofree char *xml = machine_domain_xml(&machine);
     g_autoptr(Launch) launch = record_new(&launch_type);
     machine_controller_args(&machine, launch->argv);
-    if (!write_vm_file(state, VM_DOMAIN_FILE, xml, error) || !write_vm_file(state, "passwd", "nobody:x:65534:65534::/tmp:/bin/false\n", error))
+    if (!write_vm_file(state, VM_DOMAIN_FILE, xml, error) ||
+        !write_vm_file(state, "passwd", "nobody:x:65534:65534::/tmp:/bin/false\n", error))
         return FALSE;
     int output = view_launch(state->backend->view, launch, -1, NULL, error);
     if (output < 0)
@@ -210,9 +235,10 @@ static gboolean start_builder(State *state, GError **error)
     return output >= 0;
 }
 
-static gboolean start_file_server(State *state, const char *tag, gboolean cached, gboolean guarded, GError **error)
+static gboolean start_file_server(State *state, const char *tag, gboolean cached, gboolean guarded,
+                                  GError **error)
 {
-    static const OutputHandlers handlers = {.ended = on_program_ended};
+    static const OutputHandlers handlers = {.ended = on_file_server_ended};
     int listener = listen_in_folder(state->vm_folder, tag);
     if (listener < 0)
         return fail_errno(error, "cannot make virtiofsd's socket");
@@ -232,11 +258,14 @@ static gboolean choose_size(const Backend *backend, Machine *machine, GError **e
     const Limits *caps = &backend->caps;
     guint64 memory = settings->vm_memory ? settings->vm_memory : MIN(DEFAULT_MEMORY, host_memory() / 2);
     guint cpus = settings->vm_cpus ? settings->vm_cpus : MIN(g_get_num_processors(), MAX_DEFAULT_CPUS);
-    machine->memory = backend->limits.memory ? backend->limits.memory : caps->memory ? MIN(memory, caps->memory) : memory;
+    machine->memory = backend->limits.memory ? backend->limits.memory
+                      : caps->memory         ? MIN(memory, caps->memory)
+                                             : memory;
     machine->cpus = backend->limits.cpus ? backend->limits.cpus : caps->cpus ? MIN(cpus, caps->cpus) : cpus;
     g_autofree char *most = format_size(host_memory());
     if (machine->memory < MIN_MEMORY || machine->memory > host_memory())
-        return fail(error, BERTH_ERROR_INVALID, "a VM here can have from 128M to %s of memory; change --memory", most);
+        return fail(error, BERTH_ERROR_INVALID,
+                    "a VM here can have from 128M to %s of memory; change --memory", most);
     if (machine->cpus > MAX_CPUS)
         return fail(error, BERTH_ERROR_INVALID, "a VM can have at most %d CPUs; change --cpus", MAX_CPUS);
     return TRUE;
@@ -246,7 +275,8 @@ static gboolean open_sockets(State *state, GError **error)
 {
     Backend *backend = state->backend;
     if (!view_open_folders(backend->view, &state->vm_folder, &state->export_folder, error) ||
-        !(state->doorway = doorway_new(state->vm_folder, state->export_folder, backend->verdict->vsock, error)))
+        !(state->doorway =
+              doorway_new(state->vm_folder, state->export_folder, backend->verdict->vsock, error)))
         return FALSE;
     state->machine.vsock_port = doorway_vsock_port(state->doorway);
     state->console_listener = listen_in_folder(state->vm_folder, VM_CONSOLE_SOCKET);
@@ -263,11 +293,18 @@ static gboolean start(Backend *backend, GError **error)
     State *state = backend->state = g_new(State, 1);
     *state = (State){
         .backend = backend,
-        .machine = {.bwrap = gate->bwrap, .qemu = gate->qemu, .virtiofsd = gate->virtiofsd, .rust_virtiofsd = gate->rust_virtiofsd, .accel = backend->verdict->accel},
-        .vm_folder = -1, .export_folder = -1, .console_listener = -1,
+        .machine = {.bwrap = gate->bwrap,
+                    .qemu = gate->qemu,
+                    .virtiofsd = gate->virtiofsd,
+                    .rust_virtiofsd = gate->rust_virtiofsd,
+                    .accel = backend->verdict->accel},
+        .vm_folder = -1,
+        .export_folder = -1,
+        .console_listener = -1,
         .outputs = g_ptr_array_new_with_free_func((GDestroyNotify)output_free),
         .stage = g_strdup(image_ready ? "starting QEMU" : "building the guest"),
-        .first_time = g_get_monotonic_time(), .first_tsc = __rdtsc(),
+        .first_time = g_get_monotonic_time(),
+        .first_tsc = __rdtsc(),
     };
     guint64 files = raise_file_limit();
     gboolean cache_system = files >= MIN_FILES_FOR_CACHING;
@@ -289,6 +326,7 @@ static void clean_up(Backend *backend)
         waitpid(state->builder, NULL, 0);
     }
     g_clear_handle_id(&state->deadline, g_source_remove);
+    g_clear_handle_id(&state->blame_timer, g_source_remove);
     g_clear_pointer(&state->doorway, doorway_free);
     g_ptr_array_unref(state->outputs);
     close_fd(&state->vm_folder);

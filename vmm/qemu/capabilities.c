@@ -12,8 +12,8 @@ static void copy_changed_files(const char *from, const char *to)
         g_autofree char *text = NULL;
         g_autofree char *old = NULL;
         g_file_get_contents(copy, &old, NULL, NULL);
-        if (g_str_has_suffix(name, ".xml") && g_file_get_contents(source, &text, NULL, NULL) && g_strcmp0(text, old) != 0 &&
-            g_mkdir_with_parents(to, 0700) == 0)
+        if (g_str_has_suffix(name, ".xml") && g_file_get_contents(source, &text, NULL, NULL) &&
+            g_strcmp0(text, old) != 0 && g_mkdir_with_parents(to, 0700) == 0)
             g_file_set_contents(copy, text, -1, NULL);
     }
 }

@@ -21,13 +21,16 @@ struct Doorway {
     gpointer data;
 };
 
-/* Called only where /dev/vhost-vsock opens. Elsewhere AF_VSOCK leads to whatever hypervisor runs this host. */
+/* Called only where /dev/vhost-vsock opens. Elsewhere AF_VSOCK leads to whatever hypervisor runs this host.
+ */
 static int listen_on_vsock(guint *port)
 {
-    struct sockaddr_vm address = {.svm_family = AF_VSOCK, .svm_cid = VMADDR_CID_ANY, .svm_port = VMADDR_PORT_ANY};
+    struct sockaddr_vm address = {
+        .svm_family = AF_VSOCK, .svm_cid = VMADDR_CID_ANY, .svm_port = VMADDR_PORT_ANY};
     socklen_t size = sizeof address;
     auto_fd fd = socket(AF_VSOCK, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, size) < 0 || getsockname(fd, (struct sockaddr *)&address, &size) < 0 || listen(fd, SOMAXCONN) < 0)
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, size) < 0 ||
+        getsockname(fd, (struct sockaddr *)&address, &size) < 0 || listen(fd, SOMAXCONN) < 0)
         return -1;
     *port = address.svm_port;
     return g_steal_fd(&fd);
@@ -38,7 +41,9 @@ Doorway *doorway_new(int vm_folder, int export_folder, gboolean vsock, GError **
     Doorway *doorway = g_new0(Doorway, 1);
     doorway->export_folder = export_folder;
     doorway->fd = vsock ? listen_on_vsock(&doorway->port) : listen_in_folder(vm_folder, VM_AGENT_SOCKET);
-    auto_fd file = doorway->fd < 0 ? -1 : openat(export_folder, EXPORT_SECRET, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    auto_fd file = doorway->fd < 0
+                       ? -1
+                       : openat(export_folder, EXPORT_SECRET, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file >= 0 && getrandom(doorway->secret, sizeof doorway->secret, 0) == sizeof doorway->secret &&
         write_all(file, doorway->secret, sizeof doorway->secret))
         return doorway;
@@ -69,10 +74,13 @@ static void on_greeting(gpointer data)
     if (recv(doorway->fd, &first, 1, MSG_PEEK) <= 0)
         return;
     unlinkat(doorway->export_folder, EXPORT_SECRET, 0);
-    if (secret_expect(doorway->fd, doorway->secret, REST_OF_SECRET_MS) && write_all(doorway->fd, doorway->secret + SECRET_HALF_SIZE, SECRET_HALF_SIZE))
+    if (secret_expect(doorway->fd, doorway->secret, REST_OF_SECRET_MS) &&
+        write_all(doorway->fd, doorway->secret + SECRET_HALF_SIZE, SECRET_HALF_SIZE))
         doorway->done(g_steal_fd(&doorway->fd), NULL, doorway->data);
     else
-        doorway->done(-1, g_error_new(BERTH_ERROR, BERTH_ERROR_PROTOCOL, "the guest did not prove the secret"), doorway->data);
+        doorway->done(-1,
+                      g_error_new(BERTH_ERROR, BERTH_ERROR_PROTOCOL, "the guest did not prove the secret"),
+                      doorway->data);
 }
 
 static void on_connection(gpointer data)

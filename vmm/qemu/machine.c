@@ -12,8 +12,10 @@
 static char *kernel_command_line(const Machine *machine)
 {
     /* A panic ends QEMU at once. The rest skips probes of hardware that a microvm lacks, and self-tests. */
-    GString *line = g_string_new("console=ttyS0 quiet panic=-1 reboot=t pci=off i8042.noaux i8042.nokbd no_timer_check "
-                                 "cryptomgr.notests audit=0 nowatchdog rcupdate.rcu_expedited=1 page_reporting.page_reporting_order=4");
+    GString *line =
+        g_string_new("console=ttyS0 quiet panic=-1 reboot=t pci=off i8042.noaux i8042.nokbd no_timer_check "
+                     "cryptomgr.notests audit=0 nowatchdog rcupdate.rcu_expedited=1 "
+                     "page_reporting.page_reporting_order=4");
     /* Calibration against an emulated timer can hang, and an emulated processor has nothing to mitigate. */
     if (machine->accel == ACCEL_TCG)
         g_string_append_printf(line, " tsc_early_khz=%u tsc=reliable mitigations=off", machine->tsc_khz);
@@ -39,13 +41,14 @@ static const char vsock_device[] = "    <vsock model='virtio'>\n"
                                    "      <address type='virtio-mmio'/>\n"
                                    "    </vsock>\n";
 
-static const char serial_device[] = "    <controller type='virtio-serial' ports='2'>\n"
-                                    "      <address type='virtio-mmio'/>\n"
-                                    "    </controller>\n"
-                                    "    <channel type='unix'>\n"
-                                    "      <source mode='connect' path='" VM_FOLDER "/" VM_AGENT_SOCKET "'/>\n"
-                                    "      <target type='virtio' name='berth.agent'/>\n"
-                                    "    </channel>\n";
+static const char serial_device[] =
+    "    <controller type='virtio-serial' ports='2'>\n"
+    "      <address type='virtio-mmio'/>\n"
+    "    </controller>\n"
+    "    <channel type='unix'>\n"
+    "      <source mode='connect' path='" VM_FOLDER "/" VM_AGENT_SOCKET "'/>\n"
+    "      <target type='virtio' name='berth.agent'/>\n"
+    "    </channel>\n";
 
 char *machine_domain_xml(const Machine *machine)
 {
@@ -77,7 +80,8 @@ char *machine_domain_xml(const Machine *machine)
                            "    <memballoon model='virtio' freePageReporting='on'>\n"
                            "      <address type='virtio-mmio'/>\n"
                            "    </memballoon>\n",
-                           kvm ? "kvm" : "qemu", machine->memory >> 20, machine->cpus, kvm ? "host-passthrough" : "maximum", command_line, qemu);
+                           kvm ? "kvm" : "qemu", machine->memory >> 20, machine->cpus,
+                           kvm ? "host-passthrough" : "maximum", command_line, qemu);
     append_file_system(xml, VIEW_SYSTEM);
     append_file_system(xml, VIEW_EXPORT);
     g_string_append(xml, machine->vsock_port ? vsock_device : serial_device);
@@ -103,10 +107,11 @@ void machine_controller_args(const Machine *machine, GPtrArray *argv)
     if (machine->vsock_port)
         strings_add(argv, "--dev-bind", "/dev/vhost-vsock", "/dev/vhost-vsock", NULL);
     /* Never uid 0, which libvirt would take for leave to manage the host. */
-    strings_add(argv, "--uid", "65534", "--gid", "65534", "--cap-drop", "ALL", "--ro-bind", HELPER_VM "/passwd", "/etc/passwd",
-                "--ro-bind", "/sys/devices/system", "/sys/devices/system",
-                "--bind", HELPER_VM, VM_FOLDER, "--ro-bind", machine->kernel, VM_KERNEL, "--ro-bind", machine->initramfs, VM_INITRAMFS,
-                "--ro-bind", machine->controller, VM_CONTROLLER, VM_CONTROLLER, NULL);
+    strings_add(argv, "--uid", "65534", "--gid", "65534", "--cap-drop", "ALL", "--ro-bind",
+                HELPER_VM "/passwd", "/etc/passwd", "--ro-bind", "/sys/devices/system", "/sys/devices/system",
+                "--bind", HELPER_VM, VM_FOLDER, "--ro-bind", machine->kernel, VM_KERNEL, "--ro-bind",
+                machine->initramfs, VM_INITRAMFS, "--ro-bind", machine->controller, VM_CONTROLLER,
+                VM_CONTROLLER, NULL);
 }
 
 void machine_file_server_args(const Machine *machine, const char *tag, gboolean cached, GPtrArray *argv)
@@ -116,12 +121,14 @@ void machine_file_server_args(const Machine *machine, const char *tag, gboolean 
     strings_add(argv, "--bind", folder, SERVED_FOLDER, NULL);
     /* Reading a folder would otherwise open every file in it, faster than the guest forgets them. */
     if (machine->rust_virtiofsd)
-        strings_add(argv, "--cap-drop", "ALL", machine->virtiofsd, "--shared-dir=" SERVED_FOLDER, "--sandbox=none", "--announce-submounts",
-                    "--no-readdirplus", "--inode-file-handles=never", "--rlimit-nofile=0", "--log-level=error",
+        strings_add(argv, "--cap-drop", "ALL", machine->virtiofsd, "--shared-dir=" SERVED_FOLDER,
+                    "--sandbox=none", "--announce-submounts", "--no-readdirplus",
+                    "--inode-file-handles=never", "--rlimit-nofile=0", "--log-level=error",
                     cached ? "--cache=always" : "--cache=never", cached ? NULL : "--allow-mmap", NULL);
-    else /* It insists on the capabilities that it then keeps, which reach no further than the user's own files. */
+    else /* It insists on the capabilities that it then keeps, which reach no further than the user's own
+            files. */
         strings_add(argv, "--cap-add", "ALL", machine->virtiofsd, "--rlimit-nofile=0", "-o",
-                    "source=" SERVED_FOLDER ",sandbox=chroot,announce_submounts,no_readdirplus,log_level=err", "-o",
-                    cached ? "cache=always" : "cache=auto,timeout=0", NULL);
+                    "source=" SERVED_FOLDER ",sandbox=chroot,announce_submounts,no_readdirplus,log_level=err",
+                    "-o", cached ? "cache=always" : "cache=auto,timeout=0", NULL);
     strings_add(argv, "--fd=" G_STRINGIFY(INHERITED_FD), NULL);
 }

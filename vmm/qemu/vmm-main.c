@@ -1,4 +1,5 @@
-/* berth-vmm: the only program that loads libvirt. It runs one domain, confined with it, and ends when that does. */
+/* berth-vmm: the only program that loads libvirt. It runs one domain, confined with it, and ends when that
+ * does. */
 #include "qemu/machine.h"
 
 #include <libvirt/libvirt.h>
@@ -36,7 +37,8 @@ static guint64 vsock_address(virDomainPtr domain)
 /* libvirt's own event for this can come more than a second late. */
 static void wait_for_qemu(void)
 {
-    struct pollfd qemu = {pidfd_open((pid_t)read_counter(LIBVIRT_ROOT "/run/qemu/berth.pid", ""), 0), POLLIN, 0};
+    struct pollfd qemu = {pidfd_open((pid_t)read_counter(LIBVIRT_ROOT "/run/qemu/berth.pid", ""), 0), POLLIN,
+                          0};
     if (qemu.fd >= 0)
         TEMP_FAILURE_RETRY(poll(&qemu, 1, -1));
 }
@@ -45,7 +47,9 @@ static void print_end_of_log(void)
 {
     g_autofree char *log = NULL;
     /* After the command line, which libvirt ends with this option. */
-    const char *options = g_file_get_contents(LIBVIRT_ROOT "/log/qemu/berth.log", &log, NULL, NULL) ? strstr(log, "-msg timestamp=on\n") : NULL;
+    const char *options = g_file_get_contents(LIBVIRT_ROOT "/log/qemu/berth.log", &log, NULL, NULL)
+                              ? strstr(log, "-msg timestamp=on\n")
+                              : NULL;
     if (options)
         fputs(strchr(options, '\n'), stderr);
 }
@@ -70,6 +74,8 @@ int main(int argc, char **argv)
         fprintf(stderr, "%s\n", error->message);
         return EXIT_FAILURE;
     }
+    /* Its warnings are about how it is used here, and its errors are fetched. */
+    g_setenv("LIBVIRT_LOG_OUTPUTS", "4:file:/dev/null", TRUE);
     virInitialize();
     virSetErrorFunc(NULL, ignore_error);
     virEventRegisterDefaultImpl();

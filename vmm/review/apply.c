@@ -21,7 +21,9 @@ static gboolean stage_file(const Review *review, const Change *change, int dir)
 {
     auto_fd from = open_no_links(review->upper, change->path, O_RDONLY | O_NONBLOCK);
     auto_fd unnamed = from < 0 ? -1 : openat(dir, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
-    auto_fd named = from >= 0 && unnamed < 0 ? openat(dir, TEMPORARY_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600) : -1;
+    auto_fd named = from >= 0 && unnamed < 0
+                        ? openat(dir, TEMPORARY_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)
+                        : -1;
     int to = MAX(unnamed, named);
     g_autofree char *link = path_through_fd(to, "");
     return to >= 0 && copy_bytes(from, to) && fchmod(to, change->new.mode & 0777) == 0 &&
@@ -52,10 +54,12 @@ static gboolean carry_out(const Review *review, const Change *change, int dir, c
     if (!change->new.mode)
         return is_as_scanned(change, dir, name) && remove_old(change, dir, name);
     if (S_ISDIR(change->new.mode))
-        return S_ISDIR(change->old.mode) || (is_as_scanned(change, dir, name) && remove_old(change, dir, name) && mkdirat(dir, name, 0700) == 0);
+        return S_ISDIR(change->old.mode) || (is_as_scanned(change, dir, name) &&
+                                             remove_old(change, dir, name) && mkdirat(dir, name, 0700) == 0);
     unlinkat(dir, TEMPORARY_NAME, 0);
-    if ((S_ISLNK(change->new.mode) ? stage_link(review, change, dir) : stage_file(review, change, dir)) && is_as_scanned(change, dir, name) &&
-        (!S_ISDIR(change->old.mode) || remove_old(change, dir, name)) && renameat(dir, TEMPORARY_NAME, dir, name) == 0)
+    if ((S_ISLNK(change->new.mode) ? stage_link(review, change, dir) : stage_file(review, change, dir)) &&
+        is_as_scanned(change, dir, name) && (!S_ISDIR(change->old.mode) || remove_old(change, dir, name)) &&
+        renameat(dir, TEMPORARY_NAME, dir, name) == 0)
         return TRUE;
     int cause = errno;
     unlinkat(dir, TEMPORARY_NAME, 0);
@@ -65,7 +69,8 @@ static gboolean carry_out(const Review *review, const Change *change, int dir, c
 
 static void record(Review *review, const Change *change, int dir, const char *name)
 {
-    journal_put(review, change->path, (JournalEntry){side_stamp(&change->new), side_of(dir, name).changed_at});
+    journal_put(review, change->path,
+                (JournalEntry){side_stamp(&change->new), side_of(dir, name).changed_at});
 }
 
 /* NULL when it is applied, else why not. */
@@ -82,7 +87,9 @@ static const char *apply_change(Review *review, const Change *change, const GPtr
         return "it changed on the host meanwhile (--force overwrites it)";
     auto_fd dir = open_no_links(review->lower, parent, O_PATH | O_DIRECTORY);
     if (dir < 0 || !carry_out(review, change, dir, name))
-        return errno == ESTALE ? "it changed on the host just now" : errno == ELOOP ? "the way to it has a link on the host" : strerrordesc_np(errno);
+        return errno == ESTALE  ? "it changed on the host just now"
+               : errno == ELOOP ? "the way to it has a link on the host"
+                                : strerrordesc_np(errno);
     if (!S_ISDIR(change->new.mode))
         record(review, change, dir, name);
     return NULL;
@@ -96,7 +103,8 @@ static void set_folder_modes(Review *review, const GPtrArray *folders)
         auto_fd dir = open_no_links(review->lower, change->path, O_RDONLY | O_DIRECTORY);
         struct stat status;
         /* With the host's own setgid and sticky bits. */
-        if (dir >= 0 && fstat(dir, &status) == 0 && fchmod(dir, (status.st_mode & 07000) | (change->new.mode & 0777)) == 0)
+        if (dir >= 0 && fstat(dir, &status) == 0 &&
+            fchmod(dir, (status.st_mode & 07000) | (change->new.mode & 0777)) == 0)
             record(review, change, dir, ".");
     }
 }
@@ -104,18 +112,21 @@ static void set_folder_modes(Review *review, const GPtrArray *folders)
 gboolean review_apply(Review *review, const Spec *spec, gboolean force, GPtrArray *refusals, GError **error)
 {
     if (review->lower < 0)
-        return fail(error, BERTH_ERROR_NOT_FOUND, "%s is gone, or has become a link; restore it", review->share->source);
+        return fail(error, BERTH_ERROR_NOT_FOUND, "%s is gone, or has become a link; restore it",
+                    review->share->source);
     g_autoptr(GPtrArray) rules = rules_new(spec);
     g_autoptr(GPtrArray) folders = g_ptr_array_new();
     review_select_folders_above(review, TRUE);
     FOR_EACH (Change, change, review->changes) {
         const char *cause = change->selected ? apply_change(review, change, rules, force) : NULL;
         if (cause)
-            g_ptr_array_add(refusals, g_strdup_printf("%s/%s was not applied: %s", review->share->source, change->path, cause));
+            g_ptr_array_add(refusals, g_strdup_printf("%s/%s was not applied: %s", review->share->source,
+                                                      change->path, cause));
         else if (change->selected && S_ISDIR(change->new.mode))
             g_ptr_array_add(folders, change);
     }
     set_folder_modes(review, folders);
     /* What is applied gets cleared out of the upper folder, so it must be safe on disk first. */
-    return (syncfs(review->lower) == 0 || fail_errno(error, "cannot write to %s", review->share->source)) && journal_save(review, error);
+    return (syncfs(review->lower) == 0 || fail_errno(error, "cannot write to %s", review->share->source)) &&
+           journal_save(review, error);
 }

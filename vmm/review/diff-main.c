@@ -1,10 +1,9 @@
-/* berth-diff FORMAT NAME [PATH...]: apart from berth itself, which would otherwise load libgit2 at every start. */
+/* berth-diff FORMAT NAME [PATH...]: apart from berth itself, which would otherwise load libgit2 at every
+ * start. */
 #include "cli/print.h"
 #include "review/patch.h"
 
 #include <git2.h>
-
-
 
 typedef struct {
     BerthDiffFormat format;
@@ -29,7 +28,11 @@ static void print_for_terminal(const Printer *printer, GString *text)
         text->str[i] = text->str[i] ? text->str[i] : '\x01';
     g_auto(GStrv) lines = g_strsplit(text->str, "\n", -1);
     for (char **line = lines; *line && line[1]; line++) {
-        const char *colour = **line == '+' ? "32" : **line == '-' ? "31" : **line == '@' ? "36" : g_str_has_prefix(*line, "diff ") ? "1" : "0";
+        const char *colour = **line == '+'                      ? "32"
+                             : **line == '-'                    ? "31"
+                             : **line == '@'                    ? "36"
+                             : g_str_has_prefix(*line, "diff ") ? "1"
+                                                                : "0";
         g_auto(GStrv) cells = g_strsplit(*line, "\t", -1);
         if (printer->colour)
             printf("\033[%sm", colour);
@@ -79,7 +82,8 @@ static void print_json(const Printer *printer, const Review *review, const Chang
     printf("%s%s", printer->files ? ",\n " : "[", text);
 }
 
-static gboolean print_change(Printer *printer, const Review *review, const Change *change, gboolean several_shares, GError **error)
+static gboolean print_change(Printer *printer, const Review *review, const Change *change,
+                             gboolean several_shares, GError **error)
 {
     g_autofree char *name = path_join(several_shares ? review->share->target + 1 : "", change->path);
     g_autoptr(GString) text = g_string_new(NULL);
@@ -105,7 +109,8 @@ static gboolean is_implied(const GPtrArray *changes, guint index)
 {
     const Change *change = changes->pdata[index];
     guint neighbour = change->new.mode ? index + 1 : index - 1;
-    return (!change->old.mode || !change->new.mode) && neighbour < changes->len && path_below(((Change *)changes->pdata[neighbour])->path, change->path);
+    return (!change->old.mode || !change->new.mode) && neighbour < changes->len &&
+           path_below(((Change *)changes->pdata[neighbour])->path, change->path);
 }
 
 static gboolean print_changes(Printer *printer, const char *name, const char *const *paths, GError **error)
@@ -121,14 +126,16 @@ static gboolean print_changes(Printer *printer, const char *name, const char *co
     FOR_EACH (const Review, review, reviews) {
         for (guint i = 0; i < review->changes->len; i++) {
             const Change *change = review->changes->pdata[i];
-            if (change->selected && !is_implied(review->changes, i) && !print_change(printer, review, change, reviews->len > 1, error))
+            if (change->selected && !is_implied(review->changes, i) &&
+                !print_change(printer, review, change, reviews->len > 1, error))
                 return FALSE;
         }
     }
     if (printer->format == BERTH_DIFF_JSON)
         puts(printer->files ? "]" : "[]");
     if (printer->format == BERTH_DIFF_STAT && printer->files)
-        printf(" %zu changed, %zu insertions(+), %zu deletions(-)\n", printer->files, printer->added, printer->removed);
+        printf(" %zu changed, %zu insertions(+), %zu deletions(-)\n", printer->files, printer->added,
+               printer->removed);
     return (fflush(stdout) == 0 && !ferror(stdout)) || fail_errno(error, "cannot write the diff");
 }
 
@@ -137,7 +144,9 @@ int main(int argc, char **argv)
     if (argc < 3)
         return EXIT_FAILURE;
     g_autoptr(GError) error = NULL;
-    Printer printer = {.format = (BerthDiffFormat)g_ascii_strtoull(argv[1], NULL, 10), .terminal = isatty(STDOUT_FILENO), .colour = wants_colour(STDOUT_FILENO)};
+    Printer printer = {.format = (BerthDiffFormat)g_ascii_strtoull(argv[1], NULL, 10),
+                       .terminal = isatty(STDOUT_FILENO),
+                       .colour = wants_colour(STDOUT_FILENO)};
     reset_signals();
     git_libgit2_init();
     if (print_changes(&printer, argv[2], (const char *const *)argv + 3, &error))

@@ -10,4 +10,5 @@ typedef struct {
 } Patch;
 
 /* Appends to `patch`. `name` is the path to print. */
-gboolean patch_add_change(Patch *patch, const Review *review, const Change *change, const char *name, GError **error);
+gboolean patch_add_change(Patch *patch, const Review *review, const Change *change, const char *name,
+                          GError **error);

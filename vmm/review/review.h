@@ -67,7 +67,8 @@ gboolean journal_save(const Review *review, GError **error);
  * Opens and scans each review share of `spec`, and selects the changes at or below `paths`, or all of them.
  * `unmatched` gets the first path that selects nothing.
  */
-GPtrArray *reviews_select(const Store *store, const Spec *spec, const char *const *paths, const char **unmatched, GError **error);
+GPtrArray *reviews_select(const Store *store, const Spec *spec, const char *const *paths,
+                          const char **unmatched, GError **error);
 void review_select(Review *review, const char *const *paths, gboolean *matched);
 /* Also selects the folders above the selected changes that were `made`, or else those that were deleted. */
 void review_select_folders_above(Review *review, gboolean made);

@@ -63,7 +63,9 @@ GBytes *read_side(int root, const char *path, const Side *side, GError **error)
 {
     auto_fd fd = S_ISLNK(side->mode) ? open_no_links(root, path, O_PATH | O_NOFOLLOW) : open_file(root, path);
     g_autofree char *data = g_malloc((gsize)side->size + 1);
-    ssize_t size = fd < 0 ? -1 : S_ISLNK(side->mode) ? readlinkat(fd, "", data, (gsize)side->size) : read(fd, data, (gsize)side->size);
+    ssize_t size = fd < 0                ? -1
+                   : S_ISLNK(side->mode) ? readlinkat(fd, "", data, (gsize)side->size)
+                                         : read(fd, data, (gsize)side->size);
     if (size < 0) {
         set_errno_error(error, "cannot read %s", path);
         return NULL;
@@ -78,7 +80,7 @@ static gboolean same_content(const Level *level, const char *name, const Change 
     if (S_ISLNK(change->new.mode)) {
         g_autoptr(GBytes) old = read_side(level->lower, name, &change->old, NULL);
         g_autoptr(GBytes) new = read_side(level->upper, name, &change->new, NULL);
-        return old && new && g_bytes_equal(old, new);
+        return old && new &&g_bytes_equal(old, new);
     }
     auto_fd old = open_file(level->lower, name);
     auto_fd new = open_file(level->upper, name);
@@ -86,7 +88,8 @@ static gboolean same_content(const Level *level, const char *name, const Change 
     ssize_t count;
     do
         count = read(old, old_block, sizeof old_block);
-    while (count > 0 && read(new, new_block, sizeof new_block) == count && memcmp(old_block, new_block, (gsize)count) == 0);
+    while (count > 0 && read(new, new_block, sizeof new_block) == count &&
+           memcmp(old_block, new_block, (gsize)count) == 0);
     return count == 0;
 }
 
@@ -99,34 +102,49 @@ static gboolean was_copied_up(const Level *level, const char *name)
 static void consider(Review *review, const Level *level, const char *name, Change change)
 {
     const JournalEntry *entry = g_hash_table_lookup(review->journal, change.path);
-    gboolean host_changed = entry              ? entry->host != change.old.changed_at
+    gboolean host_changed = entry             ? entry->host != change.old.changed_at
                             : change.old.mode ? change.old.changed_at > review->baseline || level->moved
                                               : S_ISREG(change.new.mode) && was_copied_up(level, name);
     /* The difference is the host's own, made after this very file was applied. */
     if (entry && host_changed && entry->applied == side_stamp(&change.new))
         return;
-    if (change.old.mode == change.new.mode && (!change.new.mode || S_ISDIR(change.new.mode) || (change.old.size == change.new.size && same_content(level, name, &change))))
+    if (change.old.mode == change.new.mode &&
+        (!change.new.mode || S_ISDIR(change.new.mode) ||
+         (change.old.size == change.new.size &&same_content(level, name, &change))))
         return;
     /* A folder changes with everything that is put in it, and its contents are judged one by one. */
-    change.conflict = host_changed && !S_ISDIR(change.old.mode) && (change.old.mode || !S_ISDIR(change.new.mode));
+    change.conflict =
+        host_changed && !S_ISDIR(change.old.mode) && (change.old.mode || !S_ISDIR(change.new.mode));
     change.path = g_strdup(change.path);
     g_ptr_array_add(review->changes, g_memdup2(&change, sizeof change));
 }
 
 static gboolean scan_level(Review *review, const Level *level, GError **error);
 
-static gboolean descend(Review *review, const Level *level, const char *name, const Change *change, GError **error)
+static gboolean descend(Review *review, const Level *level, const char *name, const Change *change,
+                        GError **error)
 {
-    auto_fd upper = S_ISDIR(change->new.mode) ? open_no_links(level->upper, name, O_RDONLY | O_DIRECTORY) : -1;
+    auto_fd upper =
+        S_ISDIR(change->new.mode) ? open_no_links(level->upper, name, O_RDONLY | O_DIRECTORY) : -1;
     auto_fd lower = S_ISDIR(change->old.mode) ? open_no_links(level->lower, name, O_PATH | O_DIRECTORY) : -1;
     if ((S_ISDIR(change->new.mode) && upper < 0) || (S_ISDIR(change->old.mode) && lower < 0))
-        return errno == ENOENT || fail_errno(error, "cannot read %s/%s (make it readable with 'berth exec')", review->share->target, change->path);
+        return errno == ENOENT || fail_errno(error, "cannot read %s/%s (make it readable with 'berth exec')",
+                                             review->share->target, change->path);
     if (level->depth >= MAX_DEPTH)
-        return fail(error, BERTH_ERROR_INVALID, "%s has changes more than %d folders deep; remove them with 'berth exec'", review->share->target, MAX_DEPTH);
+        return fail(error, BERTH_ERROR_INVALID,
+                    "%s has changes more than %d folders deep; remove them with 'berth exec'",
+                    review->share->target, MAX_DEPTH);
     /* Moving a folder sets its ctime alone, and adding to one sets both times. */
     struct stat times;
-    gboolean moved = lower >= 0 && fstat(lower, &times) == 0 && NANOSECONDS(times.st_ctim) > review->baseline && NANOSECONDS(times.st_mtim) < review->baseline;
-    Level inner = {upper, lower, change->path, level->depth + 1, level->opaque || upper < 0 || is_opaque(upper), level->moved || moved};
+    gboolean moved = lower >= 0 && fstat(lower, &times) == 0 &&
+                     NANOSECONDS(times.st_ctim) > review->baseline &&
+                     NANOSECONDS(times.st_mtim) < review->baseline;
+    Level inner = {upper,
+                   lower,
+                   change->path,
+                   level->depth + 1,
+                   level->opaque || upper < 0 || is_opaque(upper),
+                   level->moved || moved};
     return scan_level(review, &inner, error);
 }
 
@@ -141,7 +159,8 @@ static gboolean scan_name(Review *review, const Level *level, const char *name, 
         change.new = (Side){0};
     if (S_ISDIR(change.new.mode))
         consider(review, level, name, change);
-    if ((S_ISDIR(change.new.mode) || S_ISDIR(change.old.mode)) && !descend(review, level, name, &change, error))
+    if ((S_ISDIR(change.new.mode) || S_ISDIR(change.old.mode)) &&
+        !descend(review, level, name, &change, error))
         return FALSE;
     if (!S_ISDIR(change.new.mode))
         consider(review, level, name, change);
@@ -181,8 +200,11 @@ static void change_free(gpointer data)
 Review *review_open(const Store *store, const Share *share, GError **error)
 {
     g_autofree char *path = store_review_folder(store, share);
-    auto_fd folder = g_mkdir_with_parents(path, 0700) == 0 ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
-    int upper = folder < 0 || TEMP_FAILURE_RETRY(flock(folder, LOCK_EX)) < 0 ? -1 : open_no_links(folder, REVIEW_UPPER, O_RDONLY | O_DIRECTORY);
+    auto_fd folder =
+        g_mkdir_with_parents(path, 0700) == 0 ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    int upper = folder < 0 || TEMP_FAILURE_RETRY(flock(folder, LOCK_EX)) < 0
+                    ? -1
+                    : open_no_links(folder, REVIEW_UPPER, O_RDONLY | O_DIRECTORY);
     if (folder < 0 || (upper < 0 && errno != ENOENT)) {
         set_errno_error(error, "cannot open the changes in %s", path);
         return NULL;
@@ -190,8 +212,13 @@ Review *review_open(const Store *store, const Share *share, GError **error)
     struct stat baseline = {0};
     fstatat(folder, REVIEW_BASELINE, &baseline, 0);
     Review *review = g_new(Review, 1);
-    *review = (Review){share, g_steal_fd(&folder), upper, open_no_links(AT_FDCWD, share->source, O_RDONLY | O_DIRECTORY), NANOSECONDS(baseline.st_mtim),
-                       g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free), g_ptr_array_new_with_free_func(change_free)};
+    *review = (Review){share,
+                       g_steal_fd(&folder),
+                       upper,
+                       open_no_links(AT_FDCWD, share->source, O_RDONLY | O_DIRECTORY),
+                       NANOSECONDS(baseline.st_mtim),
+                       g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+                       g_ptr_array_new_with_free_func(change_free)};
     journal_load(review);
     return review;
 }
@@ -211,7 +238,8 @@ gboolean review_check_settled(const Store *store, const Share *share, GError **e
     g_autoptr(Review) review = review_open(store, share, error);
     if (!review || !review_scan(review, error))
         return FALSE;
-    return review->changes->len == 0 ||
-           fail(error, BERTH_ERROR_CONFLICT, "%s has unapplied changes; see them with 'berth diff %s', then 'berth apply %s' or 'berth discard %s'",
-                share->target, store->name, store->name, store->name);
+    return review->changes->len == 0 || fail(error, BERTH_ERROR_CONFLICT,
+                                             "%s has unapplied changes; see them with 'berth diff %s', then "
+                                             "'berth apply %s' or 'berth discard %s'",
+                                             share->target, store->name, store->name, store->name);
 }

@@ -1,7 +1,8 @@
 /* Which changes the paths on a command line mean. */
 #include "review/review.h"
 
-/* As the host's path or the sandbox's; a relative one from here, or from the share's top when we are outside it. */
+/* As the host's path or the sandbox's; a relative one from here, or from the share's top when we are outside
+ * it. */
 static char *relative_to_share(const Share *share, const char *typed)
 {
     g_autofree char *here = g_get_current_dir();
@@ -13,7 +14,8 @@ static char *relative_to_share(const Share *share, const char *typed)
         below = path_below(as_printed, share->target);
     if (below)
         return g_strdup(below);
-    if (*typed == '/' || path_below(real_here, share->source) || g_str_has_prefix(typed, "..") || g_str_equal(as_printed, "/"))
+    if (*typed == '/' || path_below(real_here, share->source) || g_str_has_prefix(typed, "..") ||
+        g_str_equal(as_printed, "/"))
         return NULL;
     return g_strdup(as_printed + 1);
 }
@@ -33,7 +35,8 @@ void review_select(Review *review, const char *const *paths, gboolean *matched)
     }
 }
 
-GPtrArray *reviews_select(const Store *store, const Spec *spec, const char *const *paths, const char **unmatched, GError **error)
+GPtrArray *reviews_select(const Store *store, const Spec *spec, const char *const *paths,
+                          const char **unmatched, GError **error)
 {
     g_autoptr(GPtrArray) reviews = g_ptr_array_new_with_free_func((GDestroyNotify)review_free);
     g_autofree gboolean *matched = g_new0(gboolean, g_strv_length((char **)paths) + 1);
@@ -47,7 +50,8 @@ GPtrArray *reviews_select(const Store *store, const Spec *spec, const char *cons
         g_ptr_array_add(reviews, g_steal_pointer(&review));
     }
     if (reviews->len == 0) {
-        g_set_error(error, BERTH_ERROR, BERTH_ERROR_NOT_FOUND, "workspace '%s' has no review share; mount one as SRC:review", store->name);
+        g_set_error(error, BERTH_ERROR, BERTH_ERROR_NOT_FOUND,
+                    "workspace '%s' has no review share; mount one as SRC:review", store->name);
         return NULL;
     }
     guint first = 0;

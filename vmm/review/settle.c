@@ -10,8 +10,9 @@ typedef struct {
 } Kept;
 
 /*
- * Spells out what an opaque folder means, with a whiteout for each name that it hides, so that one entry can be
- * removed to let the host's file show again. The mark goes last: every step means the same as the one before.
+ * Spells out what an opaque folder means, with a whiteout for each name that it hides, so that one entry can
+ * be removed to let the host's file show again. The mark goes last: every step means the same as the one
+ * before.
  */
 static gboolean make_transparent(int upper, int lower, GError **error)
 {
@@ -23,15 +24,18 @@ static gboolean make_transparent(int upper, int lower, GError **error)
         g_autofree char *path = path_through_fd(upper, name);
         if (!mode && mknodat(upper, name, S_IFCHR, 0) < 0)
             return fail_errno(error, "cannot edit the changes");
-        if (S_ISDIR(mode) && (chmod(path, mode | 0700) < 0 || lsetxattr(path, OPAQUE_ATTRIBUTE, "y", 1, 0) < 0 || chmod(path, mode) < 0))
+        if (S_ISDIR(mode) && (chmod(path, mode | 0700) < 0 ||
+                              lsetxattr(path, OPAQUE_ATTRIBUTE, "y", 1, 0) < 0 || chmod(path, mode) < 0))
             return fail_errno(error, "cannot edit the changes");
     }
-    return fremovexattr(upper, OPAQUE_ATTRIBUTE) == 0 || errno == ENODATA || fail_errno(error, "cannot edit the changes");
+    return fremovexattr(upper, OPAQUE_ATTRIBUTE) == 0 || errno == ENODATA ||
+           fail_errno(error, "cannot edit the changes");
 }
 
 static gboolean settle_folder(const Kept *kept, int upper, int lower, const char *path, GError **error);
 
-static gboolean settle_subfolder(const Kept *kept, int upper, int lower, const char *name, const char *path, gboolean was_deleted, GError **error)
+static gboolean settle_subfolder(const Kept *kept, int upper, int lower, const char *name, const char *path,
+                                 gboolean was_deleted, GError **error)
 {
     mode_t mode = side_of(was_deleted ? lower : upper, name).mode & 0777;
     if (was_deleted && (unlinkat(upper, name, 0) < 0 || mkdirat(upper, name, 0700) < 0))
@@ -41,8 +45,9 @@ static gboolean settle_subfolder(const Kept *kept, int upper, int lower, const c
     struct stat status;
     if (inner_upper < 0 || fstat(inner_upper, &status) < 0 || fchmod(inner_upper, status.st_mode | 0700) < 0)
         return fail_errno(error, "cannot edit the changes");
-    gboolean settled = (!(was_deleted || is_opaque(inner_upper)) || make_transparent(inner_upper, inner_lower, error)) &&
-                       settle_folder(kept, inner_upper, inner_lower, path, error);
+    gboolean settled =
+        (!(was_deleted || is_opaque(inner_upper)) || make_transparent(inner_upper, inner_lower, error)) &&
+        settle_folder(kept, inner_upper, inner_lower, path, error);
     fchmod(inner_upper, (status.st_mode & 07000) | mode);
     return settled;
 }
@@ -88,7 +93,8 @@ gboolean review_discard(Review *review, GError **error)
         }
     }
     g_hash_table_foreach(review->journal, mark_removed, NULL);
-    return settle_folder(&(Kept){changed, needed}, review->upper, review->lower, "", error) && journal_save(review, error);
+    return settle_folder(&(Kept){changed, needed}, review->upper, review->lower, "", error) &&
+           journal_save(review, error);
 }
 
 static gboolean is_still_in_upper(gpointer path, gpointer entry, gpointer unused)
@@ -104,7 +110,8 @@ gboolean review_prepare(const Store *store, const Share *share, GError **error)
     /* The view will say that the folder is gone. */
     if (review->lower < 0)
         return TRUE;
-    if (g_hash_table_find(review->journal, is_still_in_upper, NULL) && review_scan(review, NULL) && !review_discard(review, error))
+    if (g_hash_table_find(review->journal, is_still_in_upper, NULL) && review_scan(review, NULL) &&
+        !review_discard(review, error))
         return FALSE;
     mkdirat(review->folder, REVIEW_WORK, 0700);
     if (unlinkat(review->folder, REVIEW_UPPER, AT_REMOVEDIR) < 0 && errno != ENOENT)
@@ -112,7 +119,9 @@ gboolean review_prepare(const Store *store, const Share *share, GError **error)
     /* No change is left, so the host's folder as it is now is what the next ones are measured against. */
     unlinkat(review->folder, REVIEW_JOURNAL, 0);
     auto_fd baseline = openat(review->folder, REVIEW_BASELINE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    return (baseline >= 0 && futimens(baseline, NULL) == 0 && mkdirat(review->folder, REVIEW_UPPER, 0700) == 0 &&
-            fchmodat(review->folder, REVIEW_UPPER, (side_of(review->lower, ".").mode & 0777) | 0700, 0) == 0) ||
+    return (baseline >= 0 && futimens(baseline, NULL) == 0 &&
+            mkdirat(review->folder, REVIEW_UPPER, 0700) == 0 &&
+            fchmodat(review->folder, REVIEW_UPPER, (side_of(review->lower, ".").mode & 0777) | 0700, 0) ==
+                0) ||
            fail_errno(error, "cannot make a folder for the changes to %s", share->source);
 }

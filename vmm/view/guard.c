@@ -75,7 +75,8 @@ static char *read_path(const struct seccomp_notif *call, int argument, gboolean 
 {
     char buffer[PATH_MAX + 1] = "";
     gsize skip = socket_address ? offsetof(struct sockaddr_un, sun_path) : 0;
-    gsize size = socket_address ? MIN((guint32)call->data.args[argument + 1], sizeof(struct sockaddr_un)) : PATH_MAX;
+    gsize size =
+        socket_address ? MIN((guint32)call->data.args[argument + 1], sizeof(struct sockaddr_un)) : PATH_MAX;
     if (!read_argument(call, argument, buffer, size))
         return NULL;
     sa_family_t family;
@@ -90,8 +91,9 @@ static int open_of_caller(const struct seccomp_notif *call, const char *entry)
 }
 
 /*
- * Resolves a folder as the caller would. The kernel does that only for a path without links that stays below its
- * start; any other is walked here, because links and ".." must be read against the caller's root, not ours.
+ * Resolves a folder as the caller would. The kernel does that only for a path without links that stays below
+ * its start; any other is walked here, because links and ".." must be read against the caller's root, not
+ * ours.
  */
 static int resolve_folder(const struct seccomp_notif *call, int start, const char *path, int *links_left)
 {
@@ -119,7 +121,8 @@ static int resolve_folder(const struct seccomp_notif *call, int start, const cha
 }
 
 /* FALSE when the caller cannot be inspected. A path that leads nowhere is the kernel's to refuse. */
-static gboolean locate(const Guard *guard, const struct seccomp_notif *call, PathArguments arguments, gboolean socket_address, Place *place)
+static gboolean locate(const Guard *guard, const struct seccomp_notif *call, PathArguments arguments,
+                       gboolean socket_address, Place *place)
 {
     g_autofree char *path = read_path(call, arguments.path, socket_address);
     if (!path)
@@ -148,7 +151,8 @@ static gboolean judge(Guard *guard, const struct seccomp_notif *call)
     if (!kind->arch)
         return TRUE;
     guint64 flags = 0;
-    if (kind->effect == CALL_OPENS && !(read_argument(call, kind->target.path + 1, &flags, sizeof flags) && flags & O_CREAT))
+    if (kind->effect == CALL_OPENS &&
+        !(read_argument(call, kind->target.path + 1, &flags, sizeof flags) && flags & O_CREAT))
         return TRUE;
     g_auto(Place) target = {.dir = -1};
     g_auto(Place) source = {.dir = -1};
@@ -162,7 +166,8 @@ static gboolean judge(Guard *guard, const struct seccomp_notif *call)
         made_names_create(guard->made, target.dir, target.name);
     else if (locate(guard, call, kind->source, FALSE, &source) && source.dir >= 0)
         made_names_rename(guard->made, source.dir, source.name, target.dir, target.name,
-                          kind->rename_flags != NO_ARGUMENT && call->data.args[kind->rename_flags] & RENAME_EXCHANGE);
+                          kind->rename_flags != NO_ARGUMENT &&
+                              call->data.args[kind->rename_flags] & RENAME_EXCHANGE);
     return TRUE;
 }
 
@@ -191,7 +196,8 @@ static void on_call(gpointer data)
 Guard *guard_new(int listener, const char *memory_path)
 {
     Guard *guard = g_new(Guard, 1);
-    *guard = (Guard){listener, watch_new(listener, G_IO_IN, on_call, guard), g_array_new(FALSE, FALSE, sizeof(ShareRoot)), made_names_new(memory_path)};
+    *guard = (Guard){listener, watch_new(listener, G_IO_IN, on_call, guard),
+                     g_array_new(FALSE, FALSE, sizeof(ShareRoot)), made_names_new(memory_path)};
     ioctl(listener, NOTIFY_SET_FLAGS, NOTIFY_SYNC_WAKE_UP);
     return guard;
 }
@@ -211,7 +217,8 @@ gboolean guard_set_shares(Guard *guard, const Spec *spec, GError **error)
     FOR_EACH (const Share, share, spec->shares) {
         struct stat status;
         if (stat(share->source, &status) == 0)
-            g_array_append_vals(roots, &(ShareRoot){status.st_dev, status.st_ino, share->mode == SHARE_NODELETE}, 1);
+            g_array_append_vals(roots,
+                                &(ShareRoot){status.st_dev, status.st_ino, share->mode == SHARE_NODELETE}, 1);
         else if (share->mode == SHARE_NODELETE)
             return fail_errno(error, "cannot guard %s ('berth umount' drops the share)", share->source);
     }

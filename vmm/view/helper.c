@@ -18,15 +18,21 @@ static gboolean map_identity(uid_t uid, gid_t gid, GError **error)
 {
     g_autofree char *uids = g_strdup_printf("%u %u 1", uid, uid);
     g_autofree char *gids = g_strdup_printf("%u %u 1", gid, gid);
-    return write_control_file("/proc/self/uid_map", uids, error) && write_control_file("/proc/self/setgroups", "deny", error) &&
+    return write_control_file("/proc/self/uid_map", uids, error) &&
+           write_control_file("/proc/self/setgroups", "deny", error) &&
            write_control_file("/proc/self/gid_map", gids, error);
 }
 
-/* The view is read-only itself, or a guest could plant links in it, and shared, so that later mounts arrive. */
+/* The view is read-only itself, or a guest could plant links in it, and shared, so that later mounts arrive.
+ */
 static gboolean make_view(Skeleton *view, GError **error)
 {
     static const char *const folders[] = {
-        HELPER_VIEW, HELPER_VM, HELPER_VIEW "/" VIEW_SYSTEM, HELPER_VIEW "/" VIEW_EXPORT, HELPER_VIEW "/" VIEW_EXPORT EXPORT_SHARES,
+        HELPER_VIEW,
+        HELPER_VM,
+        HELPER_VIEW "/" VIEW_SYSTEM,
+        HELPER_VIEW "/" VIEW_EXPORT,
+        HELPER_VIEW "/" VIEW_EXPORT EXPORT_SHARES,
     };
     if (mount("berth", HELPER_BASE, "tmpfs", MS_NOSUID | MS_NODEV, "mode=700,size=64m") < 0)
         return fail_errno(error, "cannot mount the view");
@@ -45,7 +51,8 @@ static gboolean claim_mounts(GError **error)
     if (mount(NULL, "/", NULL, MS_SLAVE | MS_REC, NULL) < 0)
         return fail_errno(error, "cannot mount");
     /* bubblewrap looks its child up by pid. */
-    return mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) == 0 || fail_errno(error, "cannot mount /proc");
+    return mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) == 0 ||
+           fail_errno(error, "cannot mount /proc");
 }
 
 static gboolean set_up(Helper *helper, GError **error)
@@ -71,7 +78,8 @@ static gboolean prepare_child(Helper *helper, const Launch *launch, GError **err
 {
     g_autofree char *members = launch->cgroup ? path_join(launch->cgroup, "cgroup.procs") : NULL;
     return (!members || write_control_file(members, "0", error)) &&
-           (!launch->file_server || filter_install(&file_server_filter, 0) == 0 || fail_errno(error, "cannot install a seccomp filter")) &&
+           (!launch->file_server || filter_install(&file_server_filter, 0) == 0 ||
+            fail_errno(error, "cannot install a seccomp filter")) &&
            (!launch->guarded || hand_over_guard(helper, error));
 }
 
@@ -101,7 +109,8 @@ static void launch_program(Helper *helper, const Message *message)
 
 static gboolean populate(Helper *helper, const Layout *layout, GError **error)
 {
-    if (!system_populate(&helper->view, layout, error) || !(helper->layers = layers_new(&helper->view, error)))
+    if (!system_populate(&helper->view, layout, error) ||
+        !(helper->layers = layers_new(&helper->view, error)))
         return FALSE;
     FOR_EACH (const Layer, layer, layout->layers)
         if (!layers_attach(helper->layers, layer, error))
@@ -133,7 +142,8 @@ static void serve(Helper *helper, const Message *message)
         else
             layers_refresh(helper->layers, layout, &error);
     }
-    channel_send(helper->channel, error ? MSG_ERROR : MSG_DONE, error ? error_to_body(error) : NULL, fds, n_fds, NULL);
+    channel_send(helper->channel, error ? MSG_ERROR : MSG_DONE, error ? error_to_body(error) : NULL, fds,
+                 n_fds, NULL);
 }
 
 /* The keeper's end, however it comes, ends this process, and the kernel then ends all that it started. */

@@ -42,7 +42,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Mounted, mounted_free)
 Layers *layers_new(const Skeleton *view, GError **error)
 {
     struct stat folder, file;
-    if (mkdir(BLANK_FOLDER, 0) < 0 || mknod(BLANK_FILE, S_IFREG, 0) < 0 || stat(BLANK_FOLDER, &folder) < 0 || stat(BLANK_FILE, &file) < 0) {
+    if (mkdir(BLANK_FOLDER, 0) < 0 || mknod(BLANK_FILE, S_IFREG, 0) < 0 || stat(BLANK_FOLDER, &folder) < 0 ||
+        stat(BLANK_FILE, &file) < 0) {
         set_errno_error(error, "cannot prepare the view");
         return NULL;
     }
@@ -73,8 +74,10 @@ static gboolean mask_one(const Layers *layers, int root, const char *path, MaskK
         return FALSE;
     if (is_masked(layers, fd, &status, kind))
         return TRUE;
-    auto_fd cover = kind == MASK_HIDE ? tree_clone(AT_FDCWD, S_ISDIR(status.st_mode) ? BLANK_FOLDER : BLANK_FILE, MOUNT_READ_ONLY, MS_PRIVATE)
-                                      : tree_clone(fd, "", kind == MASK_PROTECT ? MOUNT_READ_ONLY : 0, MS_PRIVATE);
+    auto_fd cover = kind == MASK_HIDE
+                        ? tree_clone(AT_FDCWD, S_ISDIR(status.st_mode) ? BLANK_FOLDER : BLANK_FILE,
+                                     MOUNT_READ_ONLY, MS_PRIVATE)
+                        : tree_clone(fd, "", kind == MASK_PROTECT ? MOUNT_READ_ONLY : 0, MS_PRIVATE);
     /* The host may have replaced it again just now, which brings another refresh. */
     return (cover >= 0 && tree_attach(cover, fd, "")) || errno == ENOENT;
 }
@@ -88,7 +91,8 @@ static gboolean apply_masks(const Layers *layers, const Mounted *mounted, GError
             applied = mask_one(layers, mounted->root, parent, MASK_PIN);
         }
         if (!applied || !mask_one(layers, mounted->root, mask->path, mask->kind))
-            return fail_errno(error, "cannot %s %s/%s", mask->kind == MASK_HIDE ? "hide" : "protect", mounted->layer->source, mask->path);
+            return fail_errno(error, "cannot %s %s/%s", mask->kind == MASK_HIDE ? "hide" : "protect",
+                              mounted->layer->source, mask->path);
     }
     return TRUE;
 }
@@ -98,23 +102,33 @@ static gboolean mount_overlay(const Mounted *mounted, int source, GError **error
 {
     const Layer *layer = mounted->layer;
     auto_fd folder = open(layer->review_folder, O_PATH | O_CLOEXEC);
-    g_autofree char *options = g_strdup_printf("userxattr,index=off,lowerdir=/proc/self/fd/%d,upperdir=/proc/self/fd/%d/" REVIEW_UPPER
-                                               ",workdir=/proc/self/fd/%d/" REVIEW_WORK, source, folder, folder);
+    g_autofree char *options = g_strdup_printf(
+        "userxattr,index=off,lowerdir=/proc/self/fd/%d,upperdir=/proc/self/fd/%d/" REVIEW_UPPER
+        ",workdir=/proc/self/fd/%d/" REVIEW_WORK,
+        source, folder, folder);
     struct statvfs status;
-    if (mount("review", mounted->stage, "overlay", MS_NOSUID | MS_NODEV, options) < 0 || statvfs(mounted->stage, &status) < 0)
-        return fail_errno(error, "cannot review %s, which needs a folder with no mounts and none of berth's state in it, "
-                                 "and a state folder on a local file system", layer->source);
-    return !(status.f_flag & ST_RDONLY) || fail(error, BERTH_ERROR_FAILED, "cannot write changes to %s; is its disk full?", layer->review_folder);
+    if (mount("review", mounted->stage, "overlay", MS_NOSUID | MS_NODEV, options) < 0 ||
+        statvfs(mounted->stage, &status) < 0)
+        return fail_errno(
+            error,
+            "cannot review %s, which needs a folder with no mounts and none of berth's state in it, "
+            "and a state folder on a local file system",
+            layer->source);
+    return !(status.f_flag & ST_RDONLY) ||
+           fail(error, BERTH_ERROR_FAILED, "cannot write changes to %s; is its disk full?",
+                layer->review_folder);
 }
 
 static gboolean assemble(const Layers *layers, Mounted *mounted, GError **error)
 {
     const Layer *layer = mounted->layer;
-    /* The path was resolved when it was granted. A link in it now was put there since, perhaps by a command. */
+    /* The path was resolved when it was granted. A link in it now was put there since, perhaps by a command.
+     */
     auto_fd source = open_no_links(AT_FDCWD, layer->source, O_PATH);
     struct stat status;
     if (source < 0 || fstat(source, &status) < 0)
-        return fail(error, BERTH_ERROR_NOT_FOUND, "cannot share %s: %s; restore it, or drop the share with 'berth umount'", layer->source,
+        return fail(error, BERTH_ERROR_NOT_FOUND,
+                    "cannot share %s: %s; restore it, or drop the share with 'berth umount'", layer->source,
                     errno == ELOOP ? "it has become a link" : strerrordesc_np(errno));
     mounted->folder = S_ISDIR(status.st_mode);
     if (mounted->folder ? mkdir(mounted->stage, 0700) : mknod(mounted->stage, S_IFREG, 0))
@@ -128,7 +142,8 @@ static gboolean assemble(const Layers *layers, Mounted *mounted, GError **error)
         if (tree < 0 || !tree_attach(tree, AT_FDCWD, mounted->stage))
             return fail_errno(error, "cannot share %s", layer->source);
     }
-    if (mount(NULL, mounted->stage, NULL, MS_SHARED | MS_REC, NULL) < 0 || (mounted->root = open(mounted->stage, O_PATH | O_CLOEXEC)) < 0)
+    if (mount(NULL, mounted->stage, NULL, MS_SHARED | MS_REC, NULL) < 0 ||
+        (mounted->root = open(mounted->stage, O_PATH | O_CLOEXEC)) < 0)
         return fail_errno(error, "cannot share %s", layer->source);
     return apply_masks(layers, mounted, error);
 }
@@ -152,18 +167,22 @@ static gboolean export_layer(const Layers *layers, Mounted *mounted, GError **er
     g_autofree char *path = path_in_view(mounted->layer);
     auto_fd point = skeleton_mount_point(layers->view, path, mounted->folder);
     if (point < 0)
-        return fail(error, BERTH_ERROR_INVALID, "cannot put %s inside another share, which has no such %s (%s); make one there, or choose another path with SRC:DST",
+        return fail(error, BERTH_ERROR_INVALID,
+                    "cannot put %s inside another share, which has no such %s (%s); make one there, or "
+                    "choose another path with SRC:DST",
                     mounted->layer->source, mounted->folder ? "folder" : "file", strerrordesc_np(errno));
     prepare_etc(layers, mounted);
     close_fd(&mounted->exported);
     mounted->exported = tree_clone(mounted->root, "", 0, MS_SLAVE);
-    return (mounted->exported >= 0 && tree_attach(mounted->exported, point, "")) || fail_errno(error, "cannot share %s", mounted->layer->source);
+    return (mounted->exported >= 0 && tree_attach(mounted->exported, point, "")) ||
+           fail_errno(error, "cannot share %s", mounted->layer->source);
 }
 
 gboolean layers_attach(Layers *layers, const Layer *layer, GError **error)
 {
     g_autoptr(Mounted) mounted = g_new(Mounted, 1);
-    *mounted = (Mounted){record_copy(layer), g_strdup_printf(HELPER_BASE "/stage-%u", layers->count++), .root = -1, .exported = -1};
+    *mounted = (Mounted){record_copy(layer), g_strdup_printf(HELPER_BASE "/stage-%u", layers->count++),
+                         .root = -1, .exported = -1};
     if (!assemble(layers, mounted, error) || !export_layer(layers, mounted, error))
         return FALSE;
     FOR_EACH (Mounted, older, layers->mounted)
@@ -191,14 +210,16 @@ static gboolean restore_place(const Layers *layers, Mounted *mounted, GError **e
 {
     g_autofree char *path = path_in_view(mounted->layer);
     auto_fd seen = open_no_links(layers->view->root, path + 1, O_PATH);
-    return mounted->covered || seen < 0 || mount_id(seen, "") == mount_id(mounted->exported, "") || export_layer(layers, mounted, error);
+    return mounted->covered || seen < 0 || mount_id(seen, "") == mount_id(mounted->exported, "") ||
+           export_layer(layers, mounted, error);
 }
 
 gboolean layers_refresh(Layers *layers, const Layout *layout, GError **error)
 {
     FOR_EACH (Mounted, mounted, layers->mounted) {
         FOR_EACH (const Layer, layer, layout->layers) {
-            if (g_str_equal(layer->path, mounted->layer->path) && g_str_equal(layer->source, mounted->layer->source)) {
+            if (g_str_equal(layer->path, mounted->layer->path) &&
+                g_str_equal(layer->source, mounted->layer->source)) {
                 record_free(mounted->layer);
                 mounted->layer = record_copy(layer);
             }

@@ -4,8 +4,8 @@
 #include "wire/protocol.h"
 
 /*
- * In the helper's own mount namespace a tmpfs covers this folder. It exists on every host and is of no use in a
- * share, so the view needs no file on the host and leaves none.
+ * In the helper's own mount namespace a tmpfs covers this folder. It exists on every host and is of no use in
+ * a share, so the view needs no file on the host and leaves none.
  */
 #define HELPER_BASE "/dev/pts"
 #define HELPER_VIEW HELPER_BASE VIEW_PATH

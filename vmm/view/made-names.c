@@ -37,7 +37,8 @@ static Entry identify(int dir, const char *name)
     struct statx status;
     if (statx(dir, name, AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_BTIME, &status) < 0)
         return (Entry){0};
-    gint64 born = status.stx_mask & STATX_BTIME ? status.stx_btime.tv_sec * 1000000000 + status.stx_btime.tv_nsec : 0;
+    gint64 born =
+        status.stx_mask & STATX_BTIME ? status.stx_btime.tv_sec * 1000000000 + status.stx_btime.tv_nsec : 0;
     return (Entry){.inode = status.stx_ino, .born = born};
 }
 
@@ -71,7 +72,8 @@ static void remember(MadeNames *names, const char *key, Entry entry)
 static gboolean is_own(const MadeNames *names, const char *key, Entry file)
 {
     const Entry *entry = find(names, key);
-    return entry && (entry->inode ? entry->inode == file.inode && entry->born == file.born : file.born <= entry->born);
+    return entry &&
+           (entry->inode ? entry->inode == file.inode && entry->born == file.born : file.born <= entry->born);
 }
 
 static void mark_leaving(MadeNames *names, const char *key, Entry file)
@@ -89,11 +91,14 @@ void made_names_create(MadeNames *names, int dir, const char *name)
 {
     g_autofree char *key = key_of(dir, name);
     if (!identify(dir, name).inode && errno == ENOENT)
-        remember(names, key, (Entry){.born = (g_get_real_time() + (gint64)CREATION_WINDOW_S * G_USEC_PER_SEC) * 1000});
+        remember(names, key,
+                 (Entry){.born = (g_get_real_time() + (gint64)CREATION_WINDOW_S * G_USEC_PER_SEC) * 1000});
 }
 
-/* A name stays the user's when the workspace moves a file onto it, and so does a user's file that it moves. */
-void made_names_rename(MadeNames *names, int from_dir, const char *from, int to_dir, const char *to, gboolean exchange)
+/* A name stays the user's when the workspace moves a file onto it, and so does a user's file that it moves.
+ */
+void made_names_rename(MadeNames *names, int from_dir, const char *from, int to_dir, const char *to,
+                       gboolean exchange)
 {
     g_autofree char *from_key = key_of(from_dir, from);
     g_autofree char *to_key = key_of(to_dir, to);

@@ -76,7 +76,10 @@ static void add_git_rules(GPtrArray *rules, const Spec *spec, const char *git_fo
         strings_add(containers, git_folder, NULL);
     }
     FOR_EACH (const char, container, containers) {
-        g_autoptr(GDir) entries = depth < MAX_SUBMODULE_DEPTH && !g_file_test(container, G_FILE_TEST_IS_SYMLINK) ? g_dir_open(container, 0, NULL) : NULL;
+        g_autoptr(GDir) entries =
+            depth < MAX_SUBMODULE_DEPTH && !g_file_test(container, G_FILE_TEST_IS_SYMLINK)
+                ? g_dir_open(container, 0, NULL)
+                : NULL;
         for (const char *name; entries && (name = g_dir_read_name(entries));) {
             g_autofree char *inner = path_join(container, name);
             add_git_rules(rules, spec, inner, depth + 1);
@@ -137,7 +140,8 @@ GPtrArray *rules_find_new_files(GPtrArray *rules)
 gboolean rules_cover(const GPtrArray *rules, const char *path)
 {
     FOR_EACH (const Rule, rule, rules)
-        if (rule->kind != MASK_PIN && (path_below(path, rule->path) || (rule->target && path_below(path, rule->target))))
+        if (rule->kind != MASK_PIN &&
+            (path_below(path, rule->path) || (rule->target && path_below(path, rule->target))))
             return TRUE;
     return FALSE;
 }
@@ -147,15 +151,22 @@ gboolean plan_check_share(const Spec *spec, const Share *share, GError **error)
     g_autoptr(GPtrArray) own = own_folders();
     FOR_EACH (const char, folder, own)
         if (!share->own && path_below(share->source, folder))
-            return fail(error, BERTH_ERROR_INVALID, "%s is berth's own, and is never shared; share another folder", share->source);
+            return fail(error, BERTH_ERROR_INVALID,
+                        "%s is berth's own, and is never shared; share another folder", share->source);
     if (path_below(share->source, HELPER_BASE) || path_below(share->source, "/proc"))
-        return fail(error, BERTH_ERROR_INVALID, "%s belongs to the kernel, and cannot be shared", share->source);
+        return fail(error, BERTH_ERROR_INVALID, "%s belongs to the kernel, and cannot be shared",
+                    share->source);
     FOR_EACH (const char, path, spec->hidden)
         if (path_below(share->source, path))
-            return fail(error, BERTH_ERROR_INVALID, "%s is both shared and hidden; drop the share or the --hide", share->source);
-    gboolean covers_home = !share->own && path_below(SANDBOX_HOME, share->target) && !g_str_equal(share->target, "/");
-    if (covers_home || g_str_equal(share->target, "/") || path_below(share->target, "/proc") || path_below(share->target, "/dev"))
-        return fail(error, BERTH_ERROR_INVALID, "a share cannot go at %s, which the sandbox needs; choose another path with SRC:DST", share->target);
+            return fail(error, BERTH_ERROR_INVALID,
+                        "%s is both shared and hidden; drop the share or the --hide", share->source);
+    gboolean covers_home =
+        !share->own && path_below(SANDBOX_HOME, share->target) && !g_str_equal(share->target, "/");
+    if (covers_home || g_str_equal(share->target, "/") || path_below(share->target, "/proc") ||
+        path_below(share->target, "/dev"))
+        return fail(error, BERTH_ERROR_INVALID,
+                    "a share cannot go at %s, which the sandbox needs; choose another path with SRC:DST",
+                    share->target);
     return TRUE;
 }
 

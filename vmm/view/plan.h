@@ -1,4 +1,5 @@
-/* Path policy: which paths of which shares are hidden or protected. Reads the host's folders and changes none. */
+/* Path policy: which paths of which shares are hidden or protected. Reads the host's folders and changes
+ * none. */
 #pragma once
 
 #include "view/layout.h"

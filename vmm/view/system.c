@@ -5,10 +5,35 @@
 
 /* What tools need of the host's /etc. None of it holds credentials, as pip.conf, npmrc or gitconfig can. */
 static const char *const wanted_in_etc[] = {
-    "alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf",
-    "ssl/ca-bundle.pem", "pki/ca-trust", "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf", "ca-certificates/extracted",
-    "crypto-policies", "localtime", "os-release", "fonts", "protocols", "services", "mime.types",
-    "inputrc", "vim", "java", "maven/m2.conf", "maven/logging", "mono", "R", "texmf", "fpc.cfg",
+    "alternatives",
+    "ld.so.cache",
+    "ld.so.conf",
+    "ld.so.conf.d",
+    "ssl/certs",
+    "ssl/cert.pem",
+    "ssl/openssl.cnf",
+    "ssl/ca-bundle.pem",
+    "pki/ca-trust",
+    "pki/tls/certs",
+    "pki/tls/cert.pem",
+    "pki/tls/openssl.cnf",
+    "ca-certificates/extracted",
+    "crypto-policies",
+    "localtime",
+    "os-release",
+    "fonts",
+    "protocols",
+    "services",
+    "mime.types",
+    "inputrc",
+    "vim",
+    "java",
+    "maven/m2.conf",
+    "maven/logging",
+    "mono",
+    "R",
+    "texmf",
+    "fpc.cfg",
 };
 /* Settings of toolchains whose folders carry a version. */
 static const char *const wanted_patterns[] = {"java-*", "python3.*", "fpc-*.cfg"};
@@ -34,10 +59,13 @@ static gboolean show_host_path(const Skeleton *view, const char *path, GError **
     if (!real)
         return TRUE;
     if (S_ISLNK(status.st_mode) && is_system_path(real)) {
-        return (make_parents(view, inside) && symlinkat(real, view->writable, inside + 1) == 0) || fail_errno(error, "cannot show %s", path);
+        return (make_parents(view, inside) && symlinkat(real, view->writable, inside + 1) == 0) ||
+               fail_errno(error, "cannot show %s", path);
     }
     auto_fd tree = tree_clone(AT_FDCWD, real, MOUNT_READ_ONLY, MS_PRIVATE);
-    auto_fd point = tree < 0 || fstat(tree, &status) < 0 ? -1 : skeleton_mount_point(view, inside, S_ISDIR(status.st_mode));
+    auto_fd point = tree < 0 || fstat(tree, &status) < 0
+                        ? -1
+                        : skeleton_mount_point(view, inside, S_ISDIR(status.st_mode));
     return (point >= 0 && tree_attach(tree, point, "")) || fail_errno(error, "cannot show %s", path);
 }
 
@@ -76,16 +104,19 @@ static void append_git_value(GString *text, const char *key, const char *value)
 
 static gboolean generate_etc(const Skeleton *view, const Layout *layout, GError **error)
 {
-    g_autofree char *passwd = g_strdup_printf("%s:x:%u:%u::" SANDBOX_HOME ":/bin/sh\nnobody:x:65534:65534::/:/bin/false\n%s", layout->user,
-                                              view->uid, view->gid, view->uid ? "root:x:0:0::/:/bin/false\n" : "");
-    g_autofree char *group = g_strdup_printf("%s:x:%u:\nnogroup:x:65534:\n%s", layout->user, view->gid, view->gid ? "root:x:0:\n" : "");
+    g_autofree char *passwd =
+        g_strdup_printf("%s:x:%u:%u::" SANDBOX_HOME ":/bin/sh\nnobody:x:65534:65534::/:/bin/false\n%s",
+                        layout->user, view->uid, view->gid, view->uid ? "root:x:0:0::/:/bin/false\n" : "");
+    g_autofree char *group = g_strdup_printf("%s:x:%u:\nnogroup:x:65534:\n%s", layout->user, view->gid,
+                                             view->gid ? "root:x:0:\n" : "");
     g_autoptr(GString) git = g_string_new("[user]\n");
     append_git_value(git, "name", layout->git_name);
     append_git_value(git, "email", layout->git_email);
-    if (mkdirat(view->writable, VIEW_SYSTEM "/etc", 0755) < 0 || symlinkat("/proc/self/mounts", view->writable, VIEW_SYSTEM "/etc/mtab") < 0)
+    if (mkdirat(view->writable, VIEW_SYSTEM "/etc", 0755) < 0 ||
+        symlinkat("/proc/self/mounts", view->writable, VIEW_SYSTEM "/etc/mtab") < 0)
         return fail_errno(error, "cannot make /etc");
-    return write_etc(view, "passwd", passwd, error) && write_etc(view, "group", group, error) && write_etc(view, "hosts", hosts, error) &&
-           write_etc(view, "nsswitch.conf", nsswitch, error) &&
+    return write_etc(view, "passwd", passwd, error) && write_etc(view, "group", group, error) &&
+           write_etc(view, "hosts", hosts, error) && write_etc(view, "nsswitch.conf", nsswitch, error) &&
            (!(layout->git_name || layout->git_email) || write_etc(view, "gitconfig", git->str, error));
 }
 

@@ -22,11 +22,13 @@ View *view_start(GError **error)
     auto_fd helper_end = ends[1];
     uid_t uid = geteuid();
     gid_t gid = getegid();
-    pid_t pid = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | SIGCHLD, NULL, NULL, NULL, NULL);
+    pid_t pid = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | SIGCHLD, NULL, NULL,
+                               NULL, NULL);
     if (pid == 0)
         helper_main(helper_end, uid, gid);
     if (pid < 0) {
-        g_set_error(error, BERTH_ERROR, errno == EAGAIN || errno == ENOMEM ? BERTH_ERROR_FAILED : BERTH_ERROR_NO_NAMESPACES,
+        g_set_error(error, BERTH_ERROR,
+                    errno == EAGAIN || errno == ENOMEM ? BERTH_ERROR_FAILED : BERTH_ERROR_NO_NAMESPACES,
                     "cannot create a user namespace: %s", strerrordesc_np(errno));
         return NULL;
     }
@@ -105,6 +107,7 @@ int view_launch(View *view, const Launch *launch, int inherited_fd, int *guard_l
         return -1;
     }
     auto_fd output = ends[0];
-    send_request(view, MSG_VIEW_LAUNCH, record_pack(launch), (int[]){ends[1], inherited_fd}, inherited_fd < 0 ? 1 : 2);
+    send_request(view, MSG_VIEW_LAUNCH, record_pack(launch), (int[]){ends[1], inherited_fd},
+                 inherited_fd < 0 ? 1 : 2);
     return !launch->guarded || receive_answer(view, guard_listener, NULL, error) ? g_steal_fd(&output) : -1;
 }

@@ -13,7 +13,8 @@ struct Watcher {
 Watcher *watcher_new(WatchFunc replaced, gpointer data)
 {
     Watcher *watcher = g_new(Watcher, 1);
-    *watcher = (Watcher){-1, NULL, g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL), replaced, data};
+    *watcher =
+        (Watcher){-1, NULL, g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL), replaced, data};
     return watcher;
 }
 
@@ -32,7 +33,8 @@ static void on_events(gpointer data)
     ssize_t size = read(watcher->fd, buffer, sizeof buffer);
     for (ssize_t at = 0; at < size;) {
         const struct inotify_event *event = (struct inotify_event *)(buffer + at);
-        if (event->mask & IN_Q_OVERFLOW || (event->len > 0 && g_hash_table_contains(watcher->names, event->name))) {
+        if (event->mask & IN_Q_OVERFLOW ||
+            (event->len > 0 && g_hash_table_contains(watcher->names, event->name))) {
             watcher->replaced(watcher->data);
             return;
         }
@@ -45,14 +47,17 @@ gboolean watcher_add(Watcher *watcher, const char *folder, const char *relative,
     if (watcher->fd < 0) {
         watcher->fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
         if (watcher->fd < 0)
-            return fail_errno(error, "cannot watch protected files (raise the sysctl fs.inotify.max_user_instances)");
+            return fail_errno(
+                error, "cannot watch protected files (raise the sysctl fs.inotify.max_user_instances)");
         watcher->watch = watch_new(watcher->fd, G_IO_IN, on_events, watcher);
     }
     g_auto(GStrv) names = g_strsplit(relative, "/", -1);
     g_autoptr(GString) path = g_string_new(folder);
     for (char **name = names; *name; name++) {
-        if (inotify_add_watch(watcher->fd, path->str, IN_CREATE | IN_MOVED_TO | IN_ONLYDIR) < 0 && (errno == ENOSPC || errno == ENOMEM))
-            return fail_errno(error, "cannot watch %s (raise the sysctl fs.inotify.max_user_watches)", path->str);
+        if (inotify_add_watch(watcher->fd, path->str, IN_CREATE | IN_MOVED_TO | IN_ONLYDIR) < 0 &&
+            (errno == ENOSPC || errno == ENOMEM))
+            return fail_errno(error, "cannot watch %s (raise the sysctl fs.inotify.max_user_watches)",
+                              path->str);
         g_hash_table_add(watcher->names, g_strdup(*name));
         g_string_append_printf(path, "/%s", *name);
     }

@@ -15,7 +15,8 @@ const char *const system_folders[] = {
 static const char *own_folder(char **remembered, const char *parent)
 {
     if (g_once_init_enter(remembered))
-        g_once_init_leave(remembered, g_canonicalize_filename("berth", g_path_is_absolute(parent) ? parent : "/nonexistent"));
+        g_once_init_leave(remembered, g_canonicalize_filename(
+                                          "berth", g_path_is_absolute(parent) ? parent : "/nonexistent"));
     return *remembered;
 }
 
@@ -43,7 +44,8 @@ static char *own_location(void)
     Dl_info info;
     struct link_map *object = NULL;
     dladdr1(system_folders, &info, (void **)&object, RTLD_DL_LINKMAP);
-    g_autofree char *file = object && *object->l_name ? path_resolve(object->l_name) : g_file_read_link("/proc/self/exe", NULL);
+    g_autofree char *file =
+        object && *object->l_name ? path_resolve(object->l_name) : g_file_read_link("/proc/self/exe", NULL);
     return g_path_get_dirname(file ? file : "/");
 }
 
@@ -66,7 +68,8 @@ static char *try_place(const char *path, GString *tried)
     struct stat status;
     if (tried)
         g_string_append_printf(tried, "%s%s", tried->len ? ", " : "", path);
-    return access(path, X_OK) == 0 && stat(path, &status) == 0 && S_ISREG(status.st_mode) ? g_strdup(path) : NULL;
+    return access(path, X_OK) == 0 && stat(path, &status) == 0 && S_ISREG(status.st_mode) ? g_strdup(path)
+                                                                                          : NULL;
 }
 
 char *find_tool(const char *name, const char *const *extra, GString *tried)
@@ -75,7 +78,8 @@ char *find_tool(const char *name, const char *const *extra, GString *tried)
     for (; extra && *extra && !found; extra++)
         found = try_place(*extra, tried);
     const char *host_path = g_getenv("PATH");
-    g_autofree char *search = g_strconcat("/usr/local/bin:/usr/bin:/run/current-system/sw/bin:", host_path, NULL);
+    g_autofree char *search =
+        g_strconcat("/usr/local/bin:/usr/bin:/run/current-system/sw/bin:", host_path, NULL);
     g_auto(GStrv) folders = g_strsplit(search, ":", -1);
     for (guint i = 0; folders[i] && !found; i++) {
         g_autofree char *path = path_join(folders[i], name);
@@ -132,7 +136,8 @@ gboolean remove_tree(int dir, const char *name, GError **error)
 char *host_boot_id(void)
 {
     char *id = NULL;
-    return g_file_get_contents("/proc/sys/kernel/random/boot_id", &id, NULL, NULL) ? g_strchomp(id) : g_strdup("");
+    return g_file_get_contents("/proc/sys/kernel/random/boot_id", &id, NULL, NULL) ? g_strchomp(id)
+                                                                                   : g_strdup("");
 }
 
 guint64 host_memory(void)

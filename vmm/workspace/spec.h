@@ -79,7 +79,7 @@ typedef enum {
 typedef struct {
     OpenMode mode;
     char *name;
-    GPtrArray *spec; /* one Spec; for OPEN_START only its backend and accel count */
+    GPtrArray *spec;      /* one Spec; for OPEN_START only its backend and accel count */
     gboolean one_command; /* it follows at once, in place of an answer, and its end is the workspace's */
     gboolean timings;
 } Opening;

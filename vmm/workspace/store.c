@@ -38,7 +38,8 @@ gboolean store_check_name(const char *name, GError **error)
     gsize length = strspn(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "._-");
     if (!g_ascii_isalnum(*name) || name[length] || length > MAX_NAME_LENGTH)
         return fail(error, BERTH_ERROR_INVALID,
-                    "'%.80s' is not a name: use up to %d letters, digits, '.', '_' and '-', starting with a letter or digit",
+                    "'%.80s' is not a name: use up to %d letters, digits, '.', '_' and '-', starting with a "
+                    "letter or digit",
                     name, MAX_NAME_LENGTH);
     return TRUE;
 }
@@ -72,7 +73,9 @@ Store *store_open(const char *name, GError **error)
     g_autofree char *path = workspace_path(name);
     Store *store = open_folder(name, path);
     if (!store && errno == ENOENT)
-        g_set_error(error, BERTH_ERROR, BERTH_ERROR_NOT_FOUND, "there is no workspace named '%s'; 'berth ls' lists them, 'berth create' makes one", name);
+        g_set_error(error, BERTH_ERROR, BERTH_ERROR_NOT_FOUND,
+                    "there is no workspace named '%s'; 'berth ls' lists them, 'berth create' makes one",
+                    name);
     else if (!store)
         set_errno_error(error, "cannot open %s", path);
     return store;
@@ -94,7 +97,8 @@ static void sweep_scratch(const char *folder)
     for (const char *name; entries && (name = g_dir_read_name(entries));) {
         g_autofree char *path = path_join(folder, name);
         struct stat status;
-        if (g_str_has_prefix(name, SCRATCH_PREFIX) && lstat(path, &status) == 0 && status.st_ctime + SCRATCH_LIFETIME_S < time(NULL))
+        if (g_str_has_prefix(name, SCRATCH_PREFIX) && lstat(path, &status) == 0 &&
+            status.st_ctime + SCRATCH_LIFETIME_S < time(NULL))
             remove_tree(AT_FDCWD, path, NULL);
     }
 }
@@ -119,9 +123,11 @@ static gboolean fill_and_publish(Store *store, const Spec *spec, GError **error)
         return fail_errno(error, "cannot make a HOME in %s", store->path);
     /* This never replaces a workspace, whose folder is not empty. */
     if (rename(store->path, path) < 0)
-        return errno == ENOTEMPTY || errno == EEXIST
-                   ? fail(error, BERTH_ERROR_EXISTS, "a workspace named '%s' exists; use it with 'berth exec', or remove it with 'berth rm'", store->name)
-                   : fail_errno(error, "cannot make %s", path);
+        return errno == ENOTEMPTY || errno == EEXIST ? fail(error, BERTH_ERROR_EXISTS,
+                                                            "a workspace named '%s' exists; use it with "
+                                                            "'berth exec', or remove it with 'berth rm'",
+                                                            store->name)
+                                                     : fail_errno(error, "cannot make %s", path);
     g_free(store->path);
     store->path = path_resolve(path);
     return TRUE;
@@ -155,7 +161,8 @@ gboolean store_lock(Store *store, GError **error)
     if (fd < 0)
         return fail_errno(error, "cannot lock %s", store->path);
     if (fcntl(fd, F_OFD_SETLK, &whole) < 0)
-        return fail(error, BERTH_ERROR_BUSY, "workspace '%s' is being started, stopped or changed; try again", store->name);
+        return fail(error, BERTH_ERROR_BUSY, "workspace '%s' is being started, stopped or changed; try again",
+                    store->name);
     store->lock = g_steal_fd(&fd);
     return TRUE;
 }
@@ -188,7 +195,8 @@ static gpointer read_record(const Store *store, const char *name, const RecordTy
     return packed ? record_unpack(type, packed) : NULL;
 }
 
-static gboolean write_record(const Store *store, const char *name, gconstpointer record, GFileSetContentsFlags flags, GError **error)
+static gboolean write_record(const Store *store, const char *name, gconstpointer record,
+                             GFileSetContentsFlags flags, GError **error)
 {
     g_autofree char *path = store_file(store, name);
     g_autoptr(GVariant) packed = g_variant_ref_sink(record_pack(record));
@@ -199,9 +207,11 @@ static gboolean write_record(const Store *store, const char *name, gconstpointer
 static gboolean is_whole(const Spec *spec)
 {
     FOR_EACH (const Share, share, spec->shares)
-        if (!share->source || !share->target || share->mode > SHARE_REVIEW || (share->mode == SHARE_REVIEW && !share->changes))
+        if (!share->source || !share->target || share->mode > SHARE_REVIEW ||
+            (share->mode == SHARE_REVIEW && !share->changes))
             return FALSE;
-    return spec->format == SPEC_FORMAT && spec->backend <= BACKEND_NAMESPACE && spec->last_backend <= BACKEND_NAMESPACE && spec->accel <= ACCEL_TCG;
+    return spec->format == SPEC_FORMAT && spec->backend <= BACKEND_NAMESPACE &&
+           spec->last_backend <= BACKEND_NAMESPACE && spec->accel <= ACCEL_TCG;
 }
 
 Spec *store_read_spec(const Store *store, GError **error)
@@ -210,15 +220,19 @@ Spec *store_read_spec(const Store *store, GError **error)
     if (!spec || is_whole(spec))
         return g_steal_pointer(&spec);
     if (spec->format > SPEC_FORMAT)
-        g_set_error(error, BERTH_ERROR, BERTH_ERROR_UNAVAILABLE, "workspace '%s' has format %u, from a newer berth; upgrade berth", store->name, spec->format);
+        g_set_error(error, BERTH_ERROR, BERTH_ERROR_UNAVAILABLE,
+                    "workspace '%s' has format %u, from a newer berth; upgrade berth", store->name,
+                    spec->format);
     else
-        g_set_error(error, BERTH_ERROR, BERTH_ERROR_FAILED, "%s/" DEFINITION " is damaged; 'berth rm --force' removes the workspace", store->path);
+        g_set_error(error, BERTH_ERROR, BERTH_ERROR_FAILED,
+                    "%s/" DEFINITION " is damaged; 'berth rm --force' removes the workspace", store->path);
     return NULL;
 }
 
 gboolean store_write_spec(const Store *store, const Spec *spec, GError **error)
 {
-    return write_record(store, DEFINITION, spec, G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE, error);
+    return write_record(store, DEFINITION, spec, G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE,
+                        error);
 }
 
 Status *store_read_status(const Store *store)
@@ -233,7 +247,8 @@ Status *store_read_status(const Store *store)
 gboolean store_write_status(const Store *store, const Status *status, GError **error)
 {
     if (status)
-        return write_record(store, STATUS, status, G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_ONLY_EXISTING, error);
+        return write_record(store, STATUS, status,
+                            G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_ONLY_EXISTING, error);
     unlinkat(store->dir, STATUS, 0);
     return TRUE;
 }
@@ -252,7 +267,8 @@ int listen_in_folder(int dir, const char *name)
     struct sockaddr_un address = address_in_folder(dir, name);
     auto_fd fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     unlinkat(dir, name, 0);
-    if (fd < 0 || fchmod(fd, 0600) < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(fd, SOMAXCONN) < 0)
+    if (fd < 0 || fchmod(fd, 0600) < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
+        listen(fd, SOMAXCONN) < 0)
         return -1;
     return g_steal_fd(&fd);
 }

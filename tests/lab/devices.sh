@@ -1,0 +1,125 @@
+# shellcheck shell=bash disable=SC2016
+# The gate against real devices. Runs as root, in the lab only, and berth as its ordinary user.
+
+prepare() {
+    chown -R tester "$CASE"
+    trap 'clean_up; restore' EXIT
+    GROUPS_OF_TESTER=(--init-groups)
+}
+restore() {
+    modprobe -d /lab/kernel vhost_vsock
+    setfacl -b /dev/kvm
+    chgrp kvm /dev/kvm /dev/vhost-vsock
+    chmod 660 /dev/kvm /dev/vhost-vsock
+    rm -rf /etc/berth
+    sed -i 's/^kvm:.*/kvm:x:900:tester/' /etc/group
+}
+berth() { setpriv --reuid tester --regid tester "${GROUPS_OF_TESTER[@]}" "$BIN/berth" "$@"; }
+policy() { mkdir -p /etc/berth && printf '[policy]\n%s\n' "$@" >/etc/berth/policy.conf; }
+doctor() { exits 0 berth doctor --json; }
+chosen() { field '"\(.backend) \(.accel) \(.transport)"' "${1:-w}"; }
+address_of() { tr '\0' '\n' <"/proc/$(find_below "$(field .pid "$1")" qemu-system)/cmdline" | grep -oE 'guest-cid"?[=:][0-9]+'; }
+
+test_two_vms_at_once_use_kvm_and_different_vsock_addresses() {
+    prepare
+    berth create one &
+    berth create w
+    wait $!
+    is 'vm kvm vsock' chosen one
+    is 'vm kvm vsock' chosen
+    [[ $(address_of one) != "$(address_of w)" ]]
+    berth exec one -- sh -c 'echo one >file'
+    is one inside 'cat file'
+    doctor
+    matches '^vm: KVM works' verdict
+
+    # Setting the clock is announced to programs as waking from sleep is.
+    date -s '+3 days' >/dev/null
+    eventually clock_is_right
+}
+clock_is_right() { (($(date +%s) - $(inside 'date +%s') < 600)); }
+
+test_kvm_by_acl_and_no_vsock_gives_virtio_serial() {
+    prepare
+    chgrp root /dev/kvm
+    setfacl -m u:tester:rw /dev/kvm
+    chgrp vsock /dev/vhost-vsock
+    doctor
+    matches '^vm' verdict
+    matches '^pass' check kvm
+    matches '^warn: cannot open /dev/vhost-vsock.*EACCES.*group vsock.*virtio-serial.*=> sudo usermod -aG vsock tester' check vhost-vsock
+    berth create w
+    is 'vm kvm virtio-serial' chosen
+    is works inside 'echo works'
+
+    # A workspace that was made as a VM stays one.
+    berth stop w
+    setfacl -b /dev/kvm
+    refuses 'cannot start a VM: cannot open /dev/kvm' berth exec w -- true
+}
+
+test_without_access_to_kvm_it_falls_back() {
+    prepare
+    GROUPS_OF_TESTER=(--clear-groups)
+    doctor
+    matches '^namespace: .*added to but have not logged in again' verdict
+    matches '=> log out and in again$' check kvm
+    sed -i 's/^kvm:.*/kvm:x:900:/' /etc/group
+    doctor
+    matches '=> sudo usermod -aG kvm tester' check kvm
+    exits 0 berth create w
+    says 'using the namespace sandbox.*/dev/kvm'
+    is 'namespace null socketpair' chosen
+}
+
+test_advice_comes_from_the_failed_check_alone() {
+    prepare
+    printf '#!/bin/sh\necho --shared-dir\n' >"$CASE/old"
+    chmod +x "$CASE/old"
+    printf '[tools]\nvirtiofsd = %s\n' "$CASE/old" >>"$SETTINGS"
+    doctor
+    matches '^namespace: .*too old' verdict
+    is virtiofsd jq -r '.checks[] | select(.remedy != "").id' "$CASE/out"
+}
+
+test_a_module_that_is_not_loaded_and_a_policy_against_vsock() {
+    prepare
+    policy 'allow-vsock = false'
+    doctor
+    matches '^skip: policy forbids vsock' check vhost-vsock
+    berth create w
+    is 'vm kvm virtio-serial' chosen
+    rm -r /etc/berth
+    rmmod vhost_vsock
+    exits 0 unshare -m sh -c 'mount -t tmpfs tmpfs /run && mkdir /run/booted-system && ln -s /lab/kernel /run/booted-system/kernel-modules && berth doctor --json'
+    matches '^warn: .*vhost_vsock is not loaded.*=> sudo modprobe vhost_vsock' check vhost-vsock
+}
+
+test_a_silent_first_guest_falls_back_once_and_a_later_one_is_an_error() {
+    prepare
+    set_boot_timeout 1ms
+    refuses 'from 128M to' berth run --memory 1T -- true
+    exits 0 berth run -- true
+    says 'using the namespace sandbox.*under KVM.*no answer within'
+    exits 0 berth run --timings -- true
+    not grep -q QEMU "$CASE/err"
+    doctor
+    matches '^namespace: a guest failed to start under KVM' verdict
+    touch "$BIN/berth-vmm"
+    doctor
+    matches '^vm' verdict
+
+    set_boot_timeout 5m
+    berth run -- true
+    set_boot_timeout 1ms
+    exits 125 berth run -- touch ran
+    says 'no answer within'
+    is "" ls
+}
+
+test_a_policys_caps_bind_the_fallback() {
+    prepare
+    policy 'allow-vm = false' 'max-memory = 100M'
+    exits 137 berth run -v "$SUPPORT:/support:ro" -- /support/probe fill 200
+    eventually sh -c '! ls /sys/fs/cgroup/user | grep berth'
+}
