@@ -30,6 +30,7 @@ json = dependency('json-glib-1.0')
 libvirt = dependency('libvirt', version: '>= 8.0')
 seccomp = dependency('libseccomp', version: '>= 2.5.3')
 libarchive = dependency('libarchive')
+libsoup = dependency('libsoup-3.0')
 libgit2 = dependency('libgit2')
 # berth.h names GIO's types, and most of berth's programs use only its errors and never load GIO.
 gio_headers = gio.partial_dependency(compile_args: true, includes: true)
@@ -101,6 +102,7 @@ helpers = [
 
 foreach name, parts : {
   'berth-keeper': [keeper_sources, []],
+  'berth-proxy': [proxy_sources, [gio, libsoup]],
   'berth-vmm': [vmm_sources, libvirt],
   'berth-image': [image_builder_sources, libarchive],
   'berth-diff': [diff_sources, [libgit2, json]],

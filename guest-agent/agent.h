@@ -12,6 +12,8 @@
 
 /* Loads drivers, mounts the view, and returns the authenticated channel to the host, or -1. */
 int guest_boot(GError **error);
+/* Loads a group of the image's drivers. Outside a guest the kernel loads its own. */
+gboolean guest_load_modules(const char *group, GError **error);
 gboolean guest_configure(const Setup *setup, GError **error);
 
 /* root.c: the file system that commands see. */
@@ -45,7 +47,6 @@ void processes_foreach(ProcessFunc func, gpointer data);
  * scope, whose runner shares the agent's mounts and network.
  */
 int scope_start(Root *root, const Setup *setup, const Command *command, pid_t *pid, GError **error);
-gboolean loopback_up(GError **error);
 
 /* confine.c */
 

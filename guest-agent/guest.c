@@ -27,18 +27,26 @@ static gboolean mount_at(const char *source, const char *path, const char *type,
            fail_errno(error, "cannot mount %s", path);
 }
 
+/* Kept open, because no path leads there once the sandbox's root is entered. */
+static int modules_folder = -1;
+
 /* The image lists, for each group, its modules after those that they need. */
-static gboolean load_modules(const char *group, GError **error)
+gboolean guest_load_modules(const char *group, GError **error)
 {
-    g_autofree char *list_path = g_strconcat("/modules/", group, ".list", NULL);
-    g_autofree char *list = NULL;
-    if (!g_file_get_contents(list_path, &list, NULL, error))
-        return FALSE;
-    g_auto(GStrv) paths = g_strsplit(g_strchomp(list), "\n", -1);
-    for (char **path = paths; *path; path++) {
-        auto_fd module = open(*path, O_RDONLY | O_CLOEXEC);
-        if (syscall(SYS_finit_module, module, "", 0) < 0 && errno != EEXIST)
-            return fail_errno(error, "cannot load %s", *path);
+    if (modules_folder < 0)
+        return TRUE;
+    g_autofree char *list_name = g_strconcat(group, ".list", NULL);
+    auto_fd list_fd = openat(modules_folder, list_name, O_RDONLY | O_CLOEXEC);
+    char list[1024] = "";
+    if (list_fd < 0 || read(list_fd, list, sizeof list - 1) < 0)
+        return fail_errno(error, "cannot read the image's %s", list_name);
+    g_auto(GStrv) names = g_strsplit(g_strchomp(list), "\n", -1);
+    for (char **name = names; *name; name++) {
+        /* Each is loaded once, and its file then gives the memory back. */
+        auto_fd module = openat(modules_folder, *name, O_RDONLY | O_CLOEXEC);
+        if (module >= 0 && syscall(SYS_finit_module, module, "", 0) < 0)
+            return fail_errno(error, "cannot load %s", *name);
+        unlinkat(modules_folder, *name, 0);
     }
     return TRUE;
 }
@@ -86,7 +94,7 @@ static int connect_to_host(GError **error)
     gsize size;
     /* The kernel hands init its unknown parameters as the environment. */
     const char *port = g_getenv("berth_vsock_port");
-    if (!load_modules(port ? "vsock" : "serial", error) ||
+    if (!guest_load_modules(port ? "vsock" : "serial", error) ||
         !g_file_get_contents(VIEW_PATH "/" VIEW_EXPORT "/" EXPORT_SECRET, &secret, &size, error))
         return -1;
     auto_fd fd = port ? connect_vsock(port) : open_serial_port();
@@ -107,8 +115,9 @@ int guest_boot(GError **error)
     umask(0);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){GUEST_FILE_LIMIT, GUEST_FILE_LIMIT});
     enter_stage("loading drivers");
+    modules_folder = open("/modules", O_PATH | O_CLOEXEC);
     if (!mount_at("proc", "/proc", "proc", 0, error) || !mount_at("sysfs", "/sys", "sysfs", 0, error) ||
-        !mount_at("devtmpfs", "/dev", "devtmpfs", 0, error) || !load_modules("base", error))
+        !mount_at("devtmpfs", "/dev", "devtmpfs", 0, error) || !guest_load_modules("base", error))
         return -1;
     enter_stage("mounting the view");
     if (!mount_at(VIEW_SYSTEM, VIEW_PATH "/" VIEW_SYSTEM, "virtiofs", MS_RDONLY | MS_NODEV, error) ||
@@ -157,5 +166,5 @@ gboolean guest_configure(const Setup *setup, GError **error)
     }
     if (sethostname(SANDBOX_HOSTNAME, strlen(SANDBOX_HOSTNAME)) < 0)
         return fail_errno(error, "cannot set the host name");
-    return loopback_up(error) && (!setup->max_processes || limit_processes(setup->max_processes, error));
+    return !setup->max_processes || limit_processes(setup->max_processes, error);
 }

@@ -1,6 +1,6 @@
 #include "agent.h"
 
-#include "base/watch.h"
+#include "network.h"
 
 #include <signal.h>
 #include <sys/prctl.h>
@@ -16,6 +16,7 @@ typedef struct {
     guint32 command; /* the request that a private scope exists for */
     pid_t pid;
     Link *link;
+    Network *network;
 } Scope;
 
 struct Agent {
@@ -46,6 +47,7 @@ static void scope_free(gpointer data)
     kill(scope->pid, SIGKILL);
     waitpid(scope->pid, NULL, 0);
     link_free(scope->link);
+    g_clear_pointer(&scope->network, network_free);
     g_free(scope);
 }
 
@@ -80,7 +82,14 @@ static Scope *scope_new(Agent *agent, guint32 id, const Command *command, GError
         return NULL;
     Scope *scope = g_new(Scope, 1);
     *scope = (Scope){agent, id, pid, link_new(channel_new(fd, TRUE), &handlers, scope)};
-    return scope;
+    scope->network = network_new(agent->host, command ? command->scope : 0, command ? pid : 0, error);
+    /* A route that cannot be had takes nothing from the proxy, or from the isolation. */
+    if (scope->network && command)
+        network_route(scope->network, command->scope_routes->pdata[0], NULL);
+    if (scope->network)
+        return scope;
+    scope_free(scope);
+    return NULL;
 }
 
 static gboolean mount_all(Agent *agent, const char *const *paths, GError **error)
@@ -162,6 +171,14 @@ static void on_host_message(Link *link, Message *message, gpointer data)
     } else if (message->type == MSG_RELEASE) {
         release(agent, message->body, &error);
         link_answer(link, message->id, error);
+    } else if (message->type == MSG_ROUTES) {
+        g_autoptr(Routes) routes = record_unpack(&routes_type, message->body);
+        network_route(agent->own_scope->network, routes, &error);
+        link_answer(link, message->id, error);
+    } else if (message->type == MSG_DIAL) {
+        network_dial(agent->own_scope->network, message->id, g_variant_get_uint16(message->body));
+    } else if (message->type == MSG_DONE || message->type == MSG_ERROR) {
+        dns_take_verdict(message->id, message->type == MSG_DONE);
     } else if (message->type == MSG_FORGET && scope) {
         end_private_scope(scope);
     } else {

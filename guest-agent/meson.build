@@ -3,6 +3,7 @@ base_sources = files(
   'base/base.c',
   'base/mounts.c',
   'base/pump.c',
+  'base/tunnel.c',
   'base/watch.c',
   'wire/channel.c',
   'wire/link.c',
@@ -13,10 +14,13 @@ base_sources = files(
 
 agent_sources = files(
   'confine.c',
+  'dns.c',
   'guest.c',
   'holders.c',
   'main.c',
+  'network.c',
   'processes.c',
+  'redirect.c',
   'root.c',
   'runner.c',
   'scope.c',

@@ -1,20 +1,9 @@
 /* Makes the namespaces of a scope, and starts its runner in them. */
 #include "agent.h"
 
-#include <net/if.h>
 #include <sched.h>
 #include <signal.h>
-#include <sys/ioctl.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
-
-gboolean loopback_up(GError **error)
-{
-    auto_fd fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK};
-    return (fd >= 0 && ioctl(fd, SIOCSIFFLAGS, &request) == 0) ||
-           fail_errno(error, "cannot bring up the loopback device");
-}
 
 static void close_tree(gpointer element)
 {
@@ -46,7 +35,7 @@ static gboolean enter_scope(const Setup *setup, const Command *command, const GA
     for (guint i = 0; command && i < trees->len; i++)
         if (!root_attach(g_array_index(trees, int, i), command->scope_mounts->pdata[i], error))
             return FALSE;
-    return (!command || loopback_up(error)) && confine(setup, error);
+    return confine(setup, error);
 }
 
 int scope_start(Root *root, const Setup *setup, const Command *command, pid_t *pid, GError **error)

@@ -7,7 +7,8 @@
 #define GUEST_FOLDER "guest"
 #define GUEST_CURRENT "current"
 #define GUEST_KERNEL "vmlinux"
-#define GUEST_MODULES "modules.cpio"
+/* The number changes with what the agent expects in it, which makes the next VM fetch the package again. */
+#define GUEST_MODULES "modules-1.cpio"
 #define GUEST_INITRAMFS_PREFIX "initramfs-"
 
 /* How berth-image marks its lines. Any other is part of an error. */

@@ -10,6 +10,7 @@ static const struct {
     const char *modules[8];
 } groups[] = {
     {"base", {"virtio_mmio", "virtiofs", "virtio_balloon"}},
+    {"network", {"nft_chain_nat", "nft_redir"}},
     {"serial", {"virtio_console"}},
     {"vsock", {"vmw_vsock_virtio_transport"}},
 };
@@ -62,7 +63,8 @@ static gboolean add_module(struct archive *writer, const Kernel *kernel, const c
     gpointer packaged;
     if (!g_hash_table_lookup_extended(kernel->modules, name, NULL, &packaged))
         return fail(error, BERTH_ERROR_UNAVAILABLE, "the distribution's kernel has no module %s", name);
-    g_autofree char *line = g_strdup_printf("/modules/%s.ko\n", name);
+    g_autofree char *line = g_strdup_printf("./%s.ko\n", name);
+    g_autofree char *path = g_strdup_printf("modules/%s.ko", name);
     if (!packaged || strstr(list->str, line))
         return TRUE;
     g_autoptr(GBytes) module = decompress(packaged);
@@ -72,7 +74,7 @@ static gboolean add_module(struct archive *writer, const Kernel *kernel, const c
             return FALSE;
     g_string_append(list, line);
     if (!strings_contain(written, name))
-        add_entry(writer, g_strchomp(line) + 1, S_IFREG | 0600, module, 0);
+        add_entry(writer, path, S_IFREG | 0600, module, 0);
     strings_add(written, name, NULL);
     return TRUE;
 }

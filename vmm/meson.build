@@ -7,12 +7,16 @@ common_sources = files(
   'keeper/clients.c',
   'keeper/commands.c',
   'keeper/diagnose.c',
+  'keeper/egress.c',
   'keeper/environment.c',
+  'keeper/ingress.c',
   'keeper/launch.c',
   'keeper/output.c',
   'keeper/reshare.c',
   'keeper/sandbox.c',
   'keeper/shares.c',
+  'net/address.c',
+  'net/allowlist.c',
   'policy/audit.c',
   'policy/settings.c',
   'policy/values.c',
@@ -62,5 +66,6 @@ cli_sources = files(
 )
 
 keeper_sources = files('keeper/main.c')
+proxy_sources = files('net/dial.c', 'net/handshake.c', 'net/http.c', 'net/proxy-main.c')
 vmm_sources = files('qemu/vmm-main.c')
 diff_sources = files('cli/print.c', 'review/diff-main.c', 'review/patch.c')

@@ -11,7 +11,14 @@ const char *message_body_type(MessageType type)
         [MSG_ERROR] = "(iay)",         [MSG_SPAWN] = "a{sv}",        [MSG_SIGNAL] = "i",
         [MSG_RESIZE] = "(qq)",         [MSG_EXITED] = "(yu)",        [MSG_OPEN] = "a{sv}",
         [MSG_NOTICE] = "(us)",         [MSG_RESULT] = "a{sv}",       [MSG_SHARE] = "(a{sv}b)",
-        [MSG_UNSHARE] = "(ayb)",       [MSG_HOLD_REVIEW] = "(ayb)",  [MSG_SETUP] = "a{sv}",
+        [MSG_UNSHARE] = "(ayb)",       [MSG_HOLD_REVIEW] = "(ayb)",  [MSG_CHANGE_HOSTS] = "(ayb)",
+        [MSG_LOOK_UP] = "(uay)",
+        [MSG_CONNECT] = "(uayq)",
+        [MSG_HOST_RULES] = "(uaay)",
+        [MSG_VERDICT] = "(uayqay)",
+        [MSG_ROUTES] = "a{sv}",
+        [MSG_DIAL] = "q",
+        [MSG_SETUP] = "a{sv}",
         [MSG_MOUNT] = "aay",           [MSG_RELEASE] = "(ayb)",      [MSG_SET_CLOCK] = "x",
         [MSG_VIEW_POPULATE] = "a{sv}", [MSG_VIEW_LAUNCH] = "a{sv}",  [MSG_VIEW_ATTACH] = "a{sv}",
         [MSG_VIEW_DETACH] = "ay",      [MSG_VIEW_REFRESH] = "a{sv}",
@@ -52,6 +59,18 @@ gboolean secret_expect(int fd, const guint8 *half, int timeout_ms)
     return difference == 0;
 }
 
+const RecordType routes_type = {
+    sizeof(Routes),
+    (const Field[]){
+        FIELD(Routes, names, FIELD_UINT),
+        FIELD(Routes, any_address, FIELD_UINT),
+        FIELD(Routes, addresses, FIELD_STRINGS),
+        FIELD(Routes, any_loopback, FIELD_UINT),
+        FIELD(Routes, loopback, FIELD_STRINGS),
+        {0},
+    },
+};
+
 const RecordType setup_type = {
     sizeof(Setup),
     (const Field[]){
@@ -79,6 +98,8 @@ const RecordType command_type = {
         FIELD(Command, host_path, FIELD_STRING),
         FIELD(Command, allow_read, FIELD_STRINGS),
         FIELD(Command, allow_write, FIELD_STRINGS),
+        FIELD(Command, allow_hosts, FIELD_STRINGS),
+        FIELD(Command, scope_routes, FIELD_RECORDS, &routes_type),
         FIELD(Command, scope, FIELD_UINT),
         FIELD(Command, scope_mounts, FIELD_STRINGS),
         {0},

@@ -34,10 +34,20 @@ typedef enum {
     MSG_UNSHARE,
     MSG_HOLD_REVIEW, /* unmounts a share until the next message, so that its changes can be edited */
 
+    MSG_CHANGE_HOSTS, /* a rule, and whether to allow it */
+
+    /* The network: from agent to keeper, and on to the proxy. */
+    MSG_LOOK_UP, /* a scope and a name: may it have a stand-in address? */
+    MSG_CONNECT, /* a scope, a host and a port, with the socket; port 0 when it speaks a proxy protocol */
+    MSG_HOST_RULES, /* to the proxy: a scope and its rules; answered when what they forbid is closed */
+    MSG_VERDICT, /* from the proxy: scope, host, port, and the rule that would allow it, or "" if it was allowed */
+
     /* From keeper to agent. */
     MSG_SETUP,   /* a Setup */
     MSG_MOUNT,   /* paths of the view's shares to show inside */
     MSG_RELEASE, /* a path, and whether to end its holders: afterwards nothing inside uses it */
+    MSG_ROUTES, /* the Routes of the workspace's own scope */
+    MSG_DIAL, /* a port on the sandbox's loopback; the answer carries the socket */
     MSG_SET_CLOCK,
     MSG_SHUTDOWN,
 
@@ -82,6 +92,21 @@ gboolean secret_expect(int fd, const guint8 *half, int timeout_ms);
 /* Console lines by which a guest says how far it has come. */
 #define GUEST_STAGE_PREFIX "berth-agent: stage: "
 
+/* On the sandbox's loopback, above the ports that the kernel hands out. */
+#define SANDBOX_PROXY_PORT 61080
+#define SANDBOX_DNS_ADDRESS "127.0.0.53"
+
+/* Which connections of programs that ignore the proxy are carried to the host, where each is judged. */
+typedef struct {
+    gboolean names;        /* those to stand-in addresses */
+    gboolean any_address;  /* those to any IPv4 address outside loopback */
+    GPtrArray *addresses;  /* or only to these */
+    gboolean any_loopback; /* those to 127.0.0.1 that nothing inside answers */
+    GPtrArray *loopback;   /* "PORT HOST": those to this port, whatever is inside */
+} Routes;
+extern const RecordType routes_type;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Routes, record_free)
+
 typedef struct {
     guint uid, gid;
     GPtrArray *mounts;
@@ -114,7 +139,7 @@ typedef struct {
     /* From a client, for the keeper alone. */
     guint64 timeout_ms;
     char *host_directory, *host_path;
-    GPtrArray *allow_read, *allow_write;
+    GPtrArray *allow_read, *allow_write, *allow_hosts;
 
     /*
      * The scope. Scope 0 is the workspace's own. Any other has private mount, PID and network namespaces,
@@ -122,6 +147,7 @@ typedef struct {
      */
     guint scope;
     GPtrArray *scope_mounts;
+    GPtrArray *scope_routes; /* one Routes */
 } Command;
 extern const RecordType command_type;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Command, record_free)

@@ -145,13 +145,20 @@ void streams_offer(Streams *streams, int fd)
 static gboolean accept_offer(Streams *streams, guint32 id, int access, GError **error)
 {
     int ends[2];
-    if (!(id & OFFERED_BY_PEER) || streams->offered_by_peer >= MAX_PEER_STREAMS)
-        return fail(error, BERTH_ERROR_PROTOCOL, "the peer opened too many streams");
+    if (!(id & OFFERED_BY_PEER))
+        return fail(error, BERTH_ERROR_PROTOCOL, "the peer opened a stream with an id that is not its own");
     if (access != O_RDONLY && access != O_WRONLY)
         access = O_RDWR;
     if (!(access == O_RDWR ? make_socket_pair(ends, error) : make_pipe(ends, error)))
         return FALSE;
     gboolean peer_writes = access == O_WRONLY;
+    /* A command can cause this by connecting, so it costs only the one stream, which is closed at both ends. */
+    if (streams->offered_by_peer >= (access == O_RDWR ? MAX_PEER_SOCKETS : MAX_PEER_STREAMS)) {
+        close(ends[!peer_writes]);
+        channel_queue(streams->channel, MSG_STREAM_END, id, NULL, NULL, 0);
+        channel_queue(streams->channel, MSG_STREAM_STOP, id, NULL, NULL, 0);
+        return channel_supply_fd(streams->channel, ends[peer_writes], error);
+    }
     streams->offered_by_peer++;
     add_stream(streams, id, ends[!peer_writes],
                access == O_RDWR ? O_RDWR

@@ -5,7 +5,9 @@
 
 /* What each direction of a stream may have in flight, and so the most that its receiver buffers. */
 #define STREAM_WINDOW ((gsize)512 * 1024)
-#define MAX_PEER_STREAMS 1024
+#define MAX_PEER_SOCKETS 640
+/* Three for each command. */
+#define MAX_PEER_STREAMS 4096
 
 typedef struct Streams Streams;
 

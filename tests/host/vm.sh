@@ -3,7 +3,7 @@
 
 own_cache() {
     mkdir -p "$CASE/cache/berth/guest/linux-test"
-    cp "$XDG_CACHE_HOME"/berth/guest/current/{vmlinux,modules.cpio} "$CASE/cache/berth/guest/linux-test"
+    cp "$XDG_CACHE_HOME"/berth/guest/current/{vmlinux,modules-1.cpio} "$CASE/cache/berth/guest/linux-test"
     ln -s linux-test "$CASE/cache/berth/guest/current"
     export XDG_CACHE_HOME=$CASE/cache
 }
@@ -30,8 +30,8 @@ test_a_changed_agent_rebuilds_the_initramfs() {
 
 test_a_failed_boot_names_its_stage_and_shows_the_console() {
     own_cache
-    sed -i 's|modules/serial.list|modules/broken.list|' "$XDG_CACHE_HOME/berth/guest/current/modules.cpio"
-    sed -i 's|modules/vsock.list|modules/wrong.list|' "$XDG_CACHE_HOME/berth/guest/current/modules.cpio"
+    sed -i 's|modules/serial.list|modules/broken.list|' "$XDG_CACHE_HOME/berth/guest/current/modules-1.cpio"
+    sed -i 's|modules/vsock.list|modules/wrong.list|' "$XDG_CACHE_HOME/berth/guest/current/modules-1.cpio"
     exits 125 berth run -- touch ran
     says '^berth: the VM failed while connecting to the host'
     says '^  \| console: berth-agent: .*\.list'

@@ -59,13 +59,13 @@ static GString *end_leftovers(void)
     return names;
 }
 
-static void print_as_comments(const char *path)
+static void print_log(const char *path)
 {
     g_autofree char *text = NULL;
     g_auto(GStrv) lines = g_strsplit(g_file_get_contents(path, &text, NULL, NULL) ? text : "", "\n", 40);
     for (char **line = lines; *line; line++) {
         g_autofree char *safe = printable(*line);
-        g_test_message("%.2000s", safe);
+        fprintf(stderr, "%.2000s\n", safe);
     }
 }
 
@@ -84,7 +84,7 @@ static void run_case(gconstpointer data)
         "set -- \"$CASE\"/sanitizer.*; test ! -e \"$1\" || { cat \"$@\" >>\"$CASE/log\"; exit 1; }", NULL,
         NULL);
     if (!passed || !clean || leftovers->len) {
-        print_as_comments(log);
+        print_log(log);
         g_test_fail_printf("%s%s",
                            !passed  ? "it failed"
                            : !clean ? "a sanitizer has spoken"

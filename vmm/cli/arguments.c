@@ -27,6 +27,8 @@ static const Option known_options[] = {
     {"unprotect", 0, "PATH", TAKES_WORKSPACE, "lift a default protection, such as .git", NO_FLAG},
     {"profile", 0, "NAME", TAKES_WORKSPACE, "workspace-write, or read-only for every share", NO_FLAG},
     {"preset", 0, "NAME", TAKES_WORKSPACE, "a group of options: python, node, rust, go or your own", NO_FLAG},
+    {"allow-host", 0, "HOST[:PORT]", TAKES_WORKSPACE | TAKES_GRANTS, "allow connections to a name, *.name, an address or *", NO_FLAG},
+    {"publish", 'p', "HOSTPORT:PORT", TAKES_WORKSPACE, "serve a port inside on the host's 127.0.0.1", NO_FLAG},
     {"memory", 0, "SIZE", TAKES_WORKSPACE, "limit memory, such as 2G", NO_FLAG},
     {"cpus", 0, "N", TAKES_WORKSPACE, "limit processors", NO_FLAG},
     {"pids", 0, "N", TAKES_WORKSPACE, "limit processes and threads", NO_FLAG},

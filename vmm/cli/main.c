@@ -38,6 +38,16 @@ static int do_umount(Invocation *call, GError **error)
     return !berth_workspace_unmount(call->workspace, call->arguments[0], call->force, NULL, error);
 }
 
+static int do_allow(Invocation *call, GError **error)
+{
+    return !berth_workspace_set_host_allowed(call->workspace, call->arguments[0], TRUE, NULL, error);
+}
+
+static int do_deny(Invocation *call, GError **error)
+{
+    return !berth_workspace_set_host_allowed(call->workspace, call->arguments[0], FALSE, NULL, error);
+}
+
 static int do_diff(Invocation *call, GError **error)
 {
     BerthDiffFormat format = call->json ? BERTH_DIFF_JSON : call->stat ? BERTH_DIFF_STAT : BERTH_DIFF_PATCH;
@@ -106,6 +116,8 @@ static const Subcommand subcommands[] = {
     {"discard", "NAME [PATH...] [--force]",
      "Drop changes in review shares.\nWith --force, processes that hold the share are ended.", "app build",
      do_discard, NAME_REQUIRED, TAKES_FORCE, 0, ANY, FALSE},
+    {"allow", "NAME HOST[:PORT]", "Let a workspace connect to a host.\nWrite private:HOST for a name that has a private address.", "app '*.github.com:443'", do_allow, NAME_REQUIRED, 0, 1, 1, FALSE},
+    {"deny", "NAME HOST[:PORT]", "Refuse a workspace a host, and close its connections to it.", "app gist.github.com", do_deny, NAME_REQUIRED, 0, 1, 1, FALSE},
     {"doctor", "[--boot] [--json]", "Check this host, and say which backend it gets and why.",
      "--boot --backend vm --accel tcg", do_doctor, NAME_NONE, TAKES_JSON | TAKES_BOOT | TAKES_BACKEND, 0, 0,
      FALSE},

@@ -38,6 +38,8 @@ int report_failure(const GError *error)
 
 void print_notice(BerthNotice kind, const char *text, gpointer unused)
 {
+    if (kind == BERTH_NOTICE_REFUSED && !isatty(STDERR_FILENO))
+        return;
     if (kind != BERTH_NOTICE_PROGRESS) {
         print_line("berth: ", text);
     } else if (isatty(STDERR_FILENO)) {

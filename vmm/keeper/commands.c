@@ -8,6 +8,7 @@
 #define TIMEOUT_GRACE_MS 1000
 #define KILL_DEADLINE_MS 10000
 #define EXIT_TIMEOUT 124
+#define MAX_LISTED_REFUSALS 10
 
 struct Job {
     Keeper *keeper;
@@ -15,6 +16,7 @@ struct Job {
     guint32 id;
     guint number, scope;
     gboolean last, detached, started, over;
+    GPtrArray *refusals;
     guint timer;
     int timeout_signal; /* the last that the deadline has sent */
 };
@@ -22,7 +24,15 @@ struct Job {
 void command_free(Job *job)
 {
     g_clear_handle_id(&job->timer, g_source_remove);
+    g_ptr_array_unref(job->refusals);
     g_free(job);
+}
+
+void commands_note_refusal(Keeper *keeper, guint scope, const char *text)
+{
+    FOR_EACH (const Job, job, keeper->jobs)
+        if (job->scope == scope && job->refusals->len < MAX_LISTED_REFUSALS && !strings_contain(job->refusals, text))
+            strings_add(job->refusals, text, NULL);
 }
 
 static char *grants_of(guint scope)
@@ -32,9 +42,11 @@ static char *grants_of(guint scope)
 
 static void withdraw_grants(Keeper *keeper, guint scope)
 {
-    g_autofree char *path = scope ? grants_of(scope) : NULL;
-    if (path)
-        view_detach(sandbox_backend(keeper->sandbox)->view, path, NULL);
+    if (!scope)
+        return;
+    g_autofree char *path = grants_of(scope);
+    view_detach(sandbox_backend(keeper->sandbox)->view, path, NULL);
+    egress_end_scope(keeper->egress, scope);
 }
 
 /* A scope outlives its command until the client has read all of the output. */
@@ -79,6 +91,9 @@ static void report_exit(Job *job, GString *line, GVariant *body)
     if (flags)
         audit_text(line, "cause", flags == EXIT_TIMED_OUT ? "timeout" : "out of memory");
     keeper_write_audit(job->keeper, line, NULL);
+    FOR_EACH (const char, refusal, job->refusals)
+        if (status != 0)
+            client_notify(job->client, BERTH_NOTICE_REFUSED, "%s", refusal);
     client_send(job->client, MSG_EXITED, g_variant_new("(yu)", status, flags));
 }
 
@@ -189,13 +204,15 @@ static void audit_command(Job *job, const Command *command)
 
 static gboolean prepare(Keeper *keeper, Command *command, guint number, GError **error)
 {
-    command->scope = command->allow_read->len + command->allow_write->len > 0 ? number : 0;
+    command->scope = command->allow_read->len + command->allow_write->len + command->allow_hosts->len > 0 ? number : 0;
     g_autoptr(Spec) widened = command->scope ? record_copy(keeper->spec) : NULL;
     if (command->scope && !attach_grants(keeper, command, widened, error)) {
         withdraw_grants(keeper, command->scope);
         return FALSE;
     }
-    environment_complete(widened ? widened : keeper->spec, command);
+    g_autoptr(GPtrArray) variables = strings_new();
+    egress_admit(keeper->egress, command, variables);
+    environment_complete(widened ? widened : keeper->spec, variables, command);
     command->timeout_ms = command->timeout_ms ? command->timeout_ms : keeper->spec->timeout_ms;
     command->flags &= COMMAND_TERMINAL | COMMAND_MERGE_STDERR | COMMAND_DETACH;
     if (command->scope || (keeper->opening->one_command && number == 1))
@@ -230,7 +247,7 @@ gboolean command_start(Client *client, Message *request, GError **error)
                  .number = number,
                  .scope = command->scope,
                  .last = keeper->opening->one_command && number == 1,
-                 .detached = streams == 0};
+                 .detached = streams == 0, .refusals = strings_new()};
     g_ptr_array_add(keeper->jobs, job);
     audit_command(job, command);
     job->id = sandbox_request(keeper->sandbox, MSG_SPAWN, packed, request->fds, streams, on_answer, job);

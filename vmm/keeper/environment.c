@@ -41,7 +41,7 @@ static void add_variables(GPtrArray *env, GHashTable *seen, const GPtrArray *var
     }
 }
 
-void environment_complete(const Spec *spec, Command *command)
+void environment_complete(const Spec *spec, const GPtrArray *defaults, Command *command)
 {
     g_autofree char *usual =
         spec->workdir ? g_strdup(spec->workdir) : spec_default_directory(spec, command->host_directory);
@@ -62,6 +62,7 @@ void environment_complete(const Spec *spec, Command *command)
     command->env = strings_new();
     add_variables(command->env, seen, own);
     add_variables(command->env, seen, spec->env);
+    add_variables(command->env, seen, defaults);
     add_variables(command->env, seen, fixed);
 
     /* The sandbox has no business knowing these. */

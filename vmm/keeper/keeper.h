@@ -13,6 +13,8 @@
 
 typedef struct Keeper Keeper;
 typedef struct Job Job;
+typedef struct Egress Egress;
+typedef struct Ingress Ingress;
 
 /* A connection, which makes one request at a time. Counted with g_rc_box_acquire() and client_release(). */
 typedef struct {
@@ -51,6 +53,9 @@ struct Keeper {
     GQueue waiting;
     int listener;
     Watch *listener_watch;
+
+    Egress *egress;
+    Ingress *ingress;
 
     GPtrArray *jobs;
     guint commands_started;
@@ -115,12 +120,31 @@ gboolean command_start(Client *client, Message *request, GError **error);
 /* A signal or a new size. */
 void command_control(Job *job, const Message *message);
 void command_lose_client(Job *job);
+/* Remembers it for the commands of a scope, to be told if they fail. */
+void commands_note_refusal(Keeper *keeper, guint scope, const char *text);
 void command_free(Job *job);
+
+/* egress.c: the way out. */
+
+/* Call once the agent is connected. */
+Egress *egress_new(Keeper *keeper, GError **error);
+void egress_free(Egress *egress);
+gboolean egress_change(Client *client, const char *rule, gboolean allow, GError **error);
+/* Takes the command's own rules into account, and gives it its routes and variables. */
+void egress_admit(Egress *egress, Command *command, GPtrArray *variables);
+void egress_end_scope(Egress *egress, guint scope);
+
+/* ingress.c: published ports. */
+
+Ingress *ingress_new(Keeper *keeper, GError **error);
+/* Call once the agent is connected. */
+void ingress_open(Ingress *ingress);
+void ingress_free(Ingress *ingress);
 
 /* environment.c */
 
-/* Fills in the command's environment and working directory. */
-void environment_complete(const Spec *spec, Command *command);
+/* Fills in the command's environment and working directory. `defaults` yield to the user's variables. */
+void environment_complete(const Spec *spec, const GPtrArray *defaults, Command *command);
 const char *sandbox_user_name(void);
 
 /* diagnose.c */

@@ -48,6 +48,8 @@ Sandbox *keeper_new_sandbox(Keeper *keeper, const Backend *given, GError **error
 
 static void end_sandbox(Keeper *keeper)
 {
+    g_clear_pointer(&keeper->egress, egress_free);
+    g_clear_pointer(&keeper->ingress, ingress_free);
     g_clear_pointer(&keeper->sandbox, sandbox_free);
     g_clear_pointer(&keeper->guard, guard_free);
     g_clear_pointer(&keeper->watcher, watcher_free);
@@ -72,14 +74,15 @@ static gboolean boot(Keeper *keeper, GError **error)
         keeper->guard = guard_new(g_steal_fd(&sandbox_backend(keeper->sandbox)->guard_listener), memory);
     }
     g_autoptr(GPtrArray) mounts = strings_new();
-    if (!shares_populate(keeper, mounts, error))
+    if (!shares_populate(keeper, mounts, error) || !(keeper->ingress = ingress_new(keeper, error)))
         return FALSE;
     notify_owner(BERTH_NOTICE_STAGE, "assembling the view", keeper);
     /* A throwaway workspace's command is sent right behind the setup, and shares its fate. */
     gboolean wait = keeper->store || keeper->opening->timings;
     if (!sandbox_connect(keeper->sandbox, mounts, error) ||
-        (wait && !sandbox_wait_ready(keeper->sandbox, error)))
+        !(keeper->egress = egress_new(keeper, error)) || (wait && !sandbox_wait_ready(keeper->sandbox, error)))
         return FALSE;
+    ingress_open(keeper->ingress);
     notify_owner(BERTH_NOTICE_STAGE, "setting up the sandbox", keeper);
     return TRUE;
 }

@@ -14,8 +14,14 @@ static void on_stop_signal(gpointer data)
     signals->keeper->stopping |= signals_next(signals->fd) != 0;
 }
 
-static gboolean change_shares(Client *client, const Message *request, GError **error)
+static gboolean change_definition(Client *client, const Message *request, GError **error)
 {
+    if (request->type == MSG_CHANGE_HOSTS) {
+        const char *rule;
+        gboolean allow;
+        g_variant_get(request->body, "(^&ayb)", &rule, &allow);
+        return egress_change(client, rule, allow, error);
+    }
     gboolean force;
     if (request->type == MSG_SHARE) {
         g_autoptr(GVariant) packed = NULL;
@@ -55,9 +61,8 @@ static void serve(Client *client, Message *request)
     } else if (keeper->sandbox && request->type == MSG_SPAWN) {
         if (!command_start(client, request, &error))
             client_answer(client, error);
-    } else if (keeper->store && (request->type == MSG_SHARE || request->type == MSG_UNSHARE ||
-                                 request->type == MSG_HOLD_REVIEW)) {
-        change_shares(client, request, &error);
+    } else if (keeper->store && (request->type >= MSG_SHARE && request->type <= MSG_CHANGE_HOSTS)) {
+        change_definition(client, request, &error);
         client_answer(client, error);
     } else {
         g_set_error(&error, BERTH_ERROR, BERTH_ERROR_PROTOCOL, "the keeper did not expect this request");

@@ -25,6 +25,8 @@ struct Sandbox {
     const gboolean *interrupted;
     Link *agent;
     GHashTable *requests;
+    void (*serve)(Message *, gpointer);
+    gpointer serve_data;
     guint32 last_id;
     Outcome setup;
     guint explanation_timer;
@@ -86,6 +88,11 @@ static void make_error_printable(Message *message)
 static void on_agent_message(Link *link, Message *message, gpointer data)
 {
     Sandbox *sandbox = data;
+    if (message->type == MSG_LOOK_UP || message->type == MSG_CONNECT) {
+        if (sandbox->serve)
+            sandbox->serve(message, sandbox->serve_data);
+        return;
+    }
     const Request *request = g_hash_table_lookup(sandbox->requests, GUINT_TO_POINTER(message->id));
     if (request && message->type == MSG_ERROR)
         make_error_printable(message);
@@ -119,6 +126,12 @@ guint32 sandbox_request(Sandbox *sandbox, MessageType type, GVariant *body, cons
     g_hash_table_insert(sandbox->requests, GUINT_TO_POINTER(++sandbox->last_id), request);
     link_send_fds(sandbox->agent, type, sandbox->last_id, body, fds, n_fds);
     return sandbox->last_id;
+}
+
+void sandbox_on_request(Sandbox *sandbox, void (*serve)(Message *, gpointer), gpointer data)
+{
+    sandbox->serve = serve;
+    sandbox->serve_data = data;
 }
 
 void sandbox_send(Sandbox *sandbox, MessageType type, guint32 id, GVariant *body)

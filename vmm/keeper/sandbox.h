@@ -30,6 +30,9 @@ void sandbox_shut_down(Sandbox *sandbox);
 /* Why the sandbox is no longer usable, or NULL. */
 const GError *sandbox_failure(Sandbox *sandbox);
 
+/* Who gets the agent's own requests, MSG_LOOK_UP and MSG_CONNECT. Without one they are dropped. */
+void sandbox_on_request(Sandbox *sandbox, void (*serve)(Message *, gpointer), gpointer data);
+
 /* Sinks `body`, takes the descriptors, and returns the request's id. */
 guint32 sandbox_request(Sandbox *sandbox, MessageType type, GVariant *body, const int *fds, guint n_fds,
                         AnswerFunc answer, gpointer data);

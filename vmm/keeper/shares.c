@@ -4,6 +4,7 @@
 #include "base/mounts.h"
 #include "policy/audit.h"
 #include "review/review.h"
+#include "workspace/places.h"
 
 void shares_adopt(const Keeper *keeper, Share *share)
 {
@@ -176,6 +177,7 @@ gboolean shares_populate(Keeper *keeper, GPtrArray *mounts, GError **error)
             return FALSE;
     g_autoptr(Layout) layout = layout_of(keeper);
     layout->user = g_strdup(sandbox_user_name());
+    layout->trust_store = g_strdup(host_trust_store());
     layout->git_name = g_strdup(keeper->spec->git_name);
     layout->git_email = g_strdup(keeper->spec->git_email);
     return watch_and_guard(keeper, layout, error) && view_populate(view_of(keeper), layout, error);

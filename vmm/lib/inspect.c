@@ -35,6 +35,8 @@ static void describe_definition(GVariantBuilder *object, const Spec *spec)
     put_list(object, "hidden", spec->hidden, "");
     put_list(object, "protected", spec->protected, "");
     put_list(object, "unprotected", spec->unprotected, "");
+    put_list(object, "hosts", spec->hosts, "");
+    put_list(object, "published", spec->published, "");
     put_list(object, "env", spec->env, "=");
     put_text(object, "workdir", spec->workdir);
     put_number(object, "memory", spec->memory);

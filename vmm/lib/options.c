@@ -2,6 +2,7 @@
 #include "lib/private.h"
 
 #include "lib/env-file.h"
+#include "net/allowlist.h"
 #include "policy/values.h"
 
 G_DEFINE_FINAL_TYPE(BerthOptions, berth_options, G_TYPE_OBJECT)
@@ -168,6 +169,20 @@ static gboolean set_workdir(BerthOptions *options, const char *value, GError **e
     return TRUE;
 }
 
+static gboolean set_host(BerthOptions *options, const char *value, GError **error)
+{
+    return host_rules_change(options->spec->hosts, value, TRUE, error);
+}
+
+static gboolean set_published(BerthOptions *options, const char *value, GError **error)
+{
+    guint host_port, port;
+    if (!parse_port_pair(value, &host_port, &port, error))
+        return FALSE;
+    g_ptr_array_add(options->spec->published, g_strdup_printf("%u:%u", host_port, port));
+    return TRUE;
+}
+
 static gboolean set_profile(BerthOptions *options, const char *value, GError **error)
 {
     static const char *const names[] = {"workspace-write", "read-only", NULL};
@@ -213,7 +228,7 @@ static gboolean set_value(BerthOptions *options, const char *name, const char *v
     } setters[] = {
         {"volume", set_volume},   {"toolchain", set_toolchain}, {"cache", set_cache},
         {"env", set_env},         {"env-file", set_env_file},   {"workdir", set_workdir},
-        {"profile", set_profile}, {"preset", preset_apply},
+        {"profile", set_profile}, {"preset", preset_apply}, {"allow-host", set_host}, {"publish", set_published},
     };
     for (gsize i = 0; i < G_N_ELEMENTS(setters); i++)
         if (g_str_equal(name, setters[i].name))

@@ -186,7 +186,16 @@ BerthProcess *berth_workspace_exec(BerthWorkspace *workspace, BerthOptions *opti
 {
     g_return_val_if_fail(workspace->name && argv[0], NULL);
     Channel *channel = keeper_connect(workspace, OPEN_START, NULL, NULL, cancellable, error);
-    return channel ? process_start(workspace, channel, options->command, argv, error) : NULL;
+    g_autoptr(Command) command = record_copy(options->command);
+    FOR_EACH (const char, rule, options->spec->hosts)
+        strings_add(command->allow_hosts, rule, NULL);
+    return channel ? process_start(workspace, channel, command, argv, error) : NULL;
+}
+
+gboolean berth_workspace_set_host_allowed(BerthWorkspace *workspace, const char *host, gboolean allowed, GCancellable *cancellable, GError **error)
+{
+    g_autoptr(Channel) channel = keeper_connect(workspace, OPEN_STOPPED, NULL, NULL, cancellable, error);
+    return channel && keeper_call(workspace, channel, MSG_CHANGE_HOSTS, g_variant_new("(^ayb)", host, allowed), cancellable, error);
 }
 
 gboolean berth_workspace_mount(BerthWorkspace *workspace, const char *share, gboolean force,

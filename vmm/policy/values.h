@@ -11,6 +11,8 @@ gboolean parse_size(const char *text, guint64 *bytes, GError **error);
 gboolean parse_duration(const char *text, guint64 *milliseconds, GError **error);
 /* From 1 up. */
 gboolean parse_count(const char *text, guint *count, GError **error);
+/* "HOSTPORT:PORT", or one number for both. */
+gboolean parse_port_pair(const char *text, guint *host_port, guint *port, GError **error);
 gboolean parse_boolean(const char *text, gboolean *value, GError **error);
 /* The index of `text` in a NULL-terminated list, whose empty names cannot be chosen. */
 gboolean parse_choice(const char *text, const char *const *names, guint *index, GError **error);

@@ -21,6 +21,7 @@ const RecordType layout_type = {
     sizeof(Layout),
     (const Field[]){
         FIELD(Layout, layers, FIELD_RECORDS, &layer_type),
+        FIELD(Layout, trust_store, FIELD_STRING),
         FIELD(Layout, user, FIELD_STRING),
         FIELD(Layout, git_name, FIELD_STRING),
         FIELD(Layout, git_email, FIELD_STRING),

@@ -12,6 +12,8 @@
 /* For the sockets and the state of a VM. */
 #define HELPER_VM HELPER_BASE "/vm"
 
+#define SANDBOX_TRUST_STORE "/etc/ssl/host-bundle.pem"
+
 typedef enum {
     MASK_PIN, /* cannot be renamed or removed; every folder above a mask is pinned too */
     MASK_PROTECT,
@@ -38,6 +40,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Layer, record_free)
 typedef struct {
     GPtrArray *layers; /* outer ones first */
     char *user, *git_name, *git_email;
+    char *trust_store; /* the host's bundle of CA certificates, shown as SANDBOX_TRUST_STORE */
 } Layout;
 extern const RecordType layout_type;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Layout, record_free)

@@ -39,6 +39,7 @@ static const char *const wanted_in_etc[] = {
 static const char *const wanted_patterns[] = {"java-*", "python3.*", "fpc-*.cfg"};
 
 static const char hosts[] = "127.0.0.1 localhost " SANDBOX_HOSTNAME "\n::1 localhost\n";
+static const char resolver[] = "nameserver " SANDBOX_DNS_ADDRESS "\n";
 static const char nsswitch[] = "passwd: files\ngroup: files\nhosts: files dns\n";
 
 static gboolean make_parents(const Skeleton *view, const char *path)
@@ -49,13 +50,13 @@ static gboolean make_parents(const Skeleton *view, const char *path)
 }
 
 /* A link into the system folders stays a link, which costs less than a mount. What is missing is left out. */
-static gboolean show_host_path(const Skeleton *view, const char *path, GError **error)
+static gboolean show_host_path(const Skeleton *view, const char *path, const char *as, GError **error)
 {
     struct stat status;
     if (lstat(path, &status) < 0)
         return TRUE;
     g_autofree char *real = S_ISLNK(status.st_mode) ? path_resolve(path) : g_strdup(path);
-    g_autofree char *inside = g_strconcat("/" VIEW_SYSTEM, path, NULL);
+    g_autofree char *inside = g_strconcat("/" VIEW_SYSTEM, as, NULL);
     if (!real)
         return TRUE;
     if (S_ISLNK(status.st_mode) && is_system_path(real)) {
@@ -80,7 +81,7 @@ static gboolean show_etc(const Skeleton *view, GError **error)
             if (fnmatch(wanted_patterns[i], name, 0) == 0)
                 g_ptr_array_add(names, path_join("/etc", name));
     FOR_EACH (const char, path, names)
-        if (!show_host_path(view, path, error))
+        if (!show_host_path(view, path, path, error))
             return FALSE;
     return TRUE;
 }
@@ -116,7 +117,7 @@ static gboolean generate_etc(const Skeleton *view, const Layout *layout, GError 
         symlinkat("/proc/self/mounts", view->writable, VIEW_SYSTEM "/etc/mtab") < 0)
         return fail_errno(error, "cannot make /etc");
     return write_etc(view, "passwd", passwd, error) && write_etc(view, "group", group, error) &&
-           write_etc(view, "hosts", hosts, error) && write_etc(view, "nsswitch.conf", nsswitch, error) &&
+           write_etc(view, "hosts", hosts, error) && write_etc(view, "nsswitch.conf", nsswitch, error) && write_etc(view, "resolv.conf", resolver, error) &&
            (!(layout->git_name || layout->git_email) || write_etc(view, "gitconfig", git->str, error));
 }
 
@@ -138,7 +139,7 @@ static gboolean show_devices(const Skeleton *view, GError **error)
 gboolean system_populate(const Skeleton *view, const Layout *layout, GError **error)
 {
     for (const char *const *folder = system_folders; *folder; folder++)
-        if (!show_host_path(view, *folder, error))
+        if (!show_host_path(view, *folder, *folder, error))
             return FALSE;
-    return generate_etc(view, layout, error) && show_etc(view, error) && show_devices(view, error);
+    return generate_etc(view, layout, error) && show_etc(view, error) && show_devices(view, error) && (!layout->trust_store || show_host_path(view, layout->trust_store, SANDBOX_TRUST_STORE, error));
 }

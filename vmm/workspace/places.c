@@ -133,6 +133,15 @@ gboolean remove_tree(int dir, const char *name, GError **error)
     return unlinkat(dir, name, AT_REMOVEDIR) == 0 || fail_errno(error, "cannot remove %s", name);
 }
 
+const char *host_trust_store(void)
+{
+    const char *places[] = {g_getenv("SSL_CERT_FILE"), "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"};
+    for (gsize i = 0; i < G_N_ELEMENTS(places); i++)
+        if (places[i] && *places[i] == '/' && g_file_test(places[i], G_FILE_TEST_IS_REGULAR))
+            return places[i];
+    return NULL;
+}
+
 char *host_boot_id(void)
 {
     char *id = NULL;

@@ -27,6 +27,8 @@ char *tool_output(const char *const *argv, gboolean with_stderr);
 /* Removes a tree whatever its permissions, following no link. A missing one is no error. */
 gboolean remove_tree(int dir, const char *name, GError **error);
 
+/* The bundle of CA certificates that the caller's own programs use, or NULL. */
+const char *host_trust_store(void);
 /* Differs after each start of the host. */
 char *host_boot_id(void);
 guint64 host_memory(void);

@@ -28,6 +28,8 @@ const RecordType spec_type = {
         FIELD(Spec, hidden, FIELD_STRINGS),
         FIELD(Spec, protected, FIELD_STRINGS),
         FIELD(Spec, unprotected, FIELD_STRINGS),
+        FIELD(Spec, hosts, FIELD_STRINGS),
+        FIELD(Spec, published, FIELD_STRINGS),
         FIELD(Spec, env, FIELD_STRINGS),
         FIELD(Spec, workdir, FIELD_STRING),
         FIELD(Spec, git_name, FIELD_STRING),

@@ -49,6 +49,8 @@ typedef struct {
     gboolean read_only;
     GPtrArray *shares;
     GPtrArray *hidden, *protected, *unprotected;
+    GPtrArray *hosts;     /* the allowlist, as net/allowlist.h writes rules */
+    GPtrArray *published; /* HOSTPORT:PORT */
     GPtrArray *env;
     char *workdir;
     char *git_name, *git_email;

@@ -1,0 +1,40 @@
+/* A scope's way out: sockets on its loopback, whose connections are all handed to the host. */
+#pragma once
+
+#include "agent.h"
+
+/* Stand-in addresses, from the range that is set aside for benchmarks. The first is the sandbox's own. */
+#define STAND_IN_NETWORK 0xc6120000U /* 198.18.0.0 */
+#define STAND_IN_MASK 0xfffe0000U
+#define OWN_ADDRESS (STAND_IN_NETWORK + 1)
+#define REDIRECT_PORT (SANDBOX_PROXY_PORT + 1)
+/* On the agent's own connections, which are never redirected. */
+#define AGENT_MARK 1
+
+/* network.c */
+
+typedef struct Network Network;
+
+/* In the network namespace of the process `member`, or for 0 in the agent's. */
+Network *network_new(Link *host, guint scope, pid_t member, GError **error);
+void network_free(Network *network);
+gboolean network_route(Network *network, const Routes *routes, GError **error);
+/* Answers the request `id` with a connection to a port of the sandbox. */
+void network_dial(Network *network, guint32 id, guint port);
+
+/* dns.c */
+
+typedef struct Dns Dns;
+
+Dns *dns_new(Link *host, guint scope, GError **error);
+void dns_free(Dns *dns);
+/* The host's answer to a MSG_LOOK_UP. */
+void dns_take_verdict(guint32 id, gboolean allowed);
+/* The name that an address stands in for, or NULL. */
+const char *dns_name_of(const Dns *dns, guint32 address);
+
+/* redirect.c: in the current network namespace. */
+
+gboolean loopback_up(GError **error);
+/* Makes the kernel turn the connections that `routes` names to REDIRECT_PORT. */
+gboolean redirect_apply(const Routes *routes, GError **error);

@@ -1,0 +1,119 @@
+/* Ports of the sandbox, served on the host's loopback. */
+#include "keeper/keeper.h"
+
+#include "base/tunnel.h"
+#include "policy/values.h"
+
+#include <sys/socket.h>
+
+#define MAX_VISITORS 256
+
+typedef struct {
+    Ingress *ingress;
+    int fd;
+    guint port;
+    Watch *watch;
+} Published;
+
+/* The main loop never runs again after one with visitors is freed. */
+struct Ingress {
+    Keeper *keeper;
+    GPtrArray *ports;
+    GHashTable *waiting; /* visitors whom the agent has yet to connect */
+    guint visitors;
+};
+
+typedef struct {
+    Ingress *ingress;
+    int fd;
+} Visitor;
+
+static void visitor_free(gpointer data)
+{
+    Visitor *visitor = data;
+    close_fd(&visitor->fd);
+    g_free(visitor);
+}
+
+static void count_leaving(gpointer ingress)
+{
+    ((Ingress *)ingress)->visitors--;
+}
+
+/* The agent makes the connection and hands it out. A socket of the host's network never goes in. */
+static gboolean on_dialled(Message *message, gpointer data)
+{
+    Visitor *visitor = data;
+    Ingress *ingress = visitor->ingress;
+    struct stat status;
+    if (message->n_fds == 1 && fstat(message->fds[0], &status) == 0 && S_ISSOCK(status.st_mode)) {
+        tunnel_start(g_steal_fd(&visitor->fd), g_steal_fd(&message->fds[0]), count_leaving, ingress);
+    } else {
+        tcp_reset_on_close(visitor->fd);
+        count_leaving(ingress);
+    }
+    g_hash_table_remove(ingress->waiting, visitor);
+    return TRUE;
+}
+
+static void on_connection(gpointer data)
+{
+    const Published *published = data;
+    Ingress *ingress = published->ingress;
+    auto_fd fd = accept4(published->fd, NULL, NULL, SOCK_CLOEXEC);
+    if (fd < 0 || ingress->visitors >= MAX_VISITORS)
+        return;
+    Visitor *visitor = g_new(Visitor, 1);
+    *visitor = (Visitor){ingress, g_steal_fd(&fd)};
+    ingress->visitors++;
+    g_hash_table_add(ingress->waiting, visitor);
+    sandbox_request(ingress->keeper->sandbox, MSG_DIAL, g_variant_new_uint16((guint16)published->port), NULL, 0, on_dialled, visitor);
+}
+
+static void published_free(gpointer data)
+{
+    Published *published = data;
+    watch_clear(&published->watch);
+    close_fd(&published->fd);
+    g_free(published);
+}
+
+static gboolean publish(Ingress *ingress, const char *pair, GError **error)
+{
+    guint host_port, port;
+    if (!parse_port_pair(pair, &host_port, &port, error))
+        return FALSE;
+    int fd = tcp_listen("127.0.0.1", host_port);
+    if (fd < 0)
+        return fail(error, BERTH_ERROR_FAILED, "cannot publish on 127.0.0.1:%u: %s; free that port, or choose another with -p", host_port, strerrordesc_np(errno));
+    Published *published = g_new(Published, 1);
+    *published = (Published){ingress, fd, port, watch_new(fd, 0, on_connection, published)};
+    g_ptr_array_add(ingress->ports, published);
+    return TRUE;
+}
+
+Ingress *ingress_new(Keeper *keeper, GError **error)
+{
+    Ingress *ingress = g_new(Ingress, 1);
+    *ingress = (Ingress){keeper, g_ptr_array_new_with_free_func(published_free), .waiting = g_hash_table_new_full(NULL, NULL, visitor_free, NULL)};
+    FOR_EACH (const char, pair, keeper->definition->published) {
+        if (!publish(ingress, pair, error)) {
+            ingress_free(ingress);
+            return NULL;
+        }
+    }
+    return ingress;
+}
+
+void ingress_open(Ingress *ingress)
+{
+    FOR_EACH (const Published, published, ingress->ports)
+        watch_set(published->watch, G_IO_IN);
+}
+
+void ingress_free(Ingress *ingress)
+{
+    g_ptr_array_unref(ingress->ports);
+    g_hash_table_unref(ingress->waiting);
+    g_free(ingress);
+}

@@ -1,0 +1,212 @@
+#include "net/allowlist.h"
+
+#include "policy/values.h"
+
+typedef struct {
+    char *host;
+    guint port; /* 0 for any */
+    gboolean deny, may_be_private;
+} HostRule;
+
+struct Allowlist {
+    GHashTable *by_scope; /* GArray of HostRule */
+};
+
+static void rule_clear(gpointer rule)
+{
+    g_free(((HostRule *)rule)->host);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(HostRule, rule_clear)
+
+static gboolean is_wildcard(const char *host)
+{
+    return *host == '*';
+}
+
+static char *canonical_pattern(const char *text)
+{
+    if (!is_wildcard(text))
+        return host_canonical(text);
+    g_autofree char *domain = text[1] == '.' ? host_canonical(text + 2) : NULL;
+    return !text[1] ? g_strdup("*") : domain && !host_is_address(domain) ? g_strconcat("*.", domain, NULL) : NULL;
+}
+
+/* A rule covers a whole host, so a URL that goes on to a path would allow more than it seems to. */
+static gboolean parse_url(const char *text, HostRule *rule, GError **error)
+{
+    g_autoptr(GUri) url = g_uri_parse(text, G_URI_FLAGS_SCHEME_NORMALIZE, NULL);
+    rule->host = url && g_uri_get_host(url) ? canonical_pattern(g_uri_get_host(url)) : NULL;
+    if (!rule->host)
+        return fail(error, BERTH_ERROR_INVALID, "that URL names no host; write HOST[:PORT]");
+    rule->port = (guint)MAX(g_uri_get_port(url), 0);
+    g_autofree char *spelling = host_with_port(rule->host, rule->port);
+    return (rule->port && strlen(g_uri_get_path(url)) <= 1 && !g_uri_get_query(url)) ||
+           fail(error, BERTH_ERROR_INVALID, "a rule allows a whole host, not a URL; write %s", spelling);
+}
+
+static gboolean parse_rule(const char *text, HostRule *rule, GError **error)
+{
+    g_autofree char *trimmed = g_strstrip(g_strdup(text));
+    rule->may_be_private = g_str_has_prefix(trimmed, PRIVATE_PREFIX) && trimmed[strlen(PRIVATE_PREFIX) + strspn(trimmed + strlen(PRIVATE_PREFIX), G_CSET_DIGITS)];
+    const char *rest = trimmed + (rule->may_be_private ? strlen(PRIVATE_PREFIX) : 0);
+    g_autofree char *host = NULL;
+    if (strstr(rest, "://")) {
+        if (!parse_url(rest, rule, error))
+            return FALSE;
+    } else if (!host_split_port(rest, &host, &rule->port) || !(rule->host = canonical_pattern(host))) {
+        return fail(error, BERTH_ERROR_INVALID, "'%.300s' is not one HOST[:PORT]; write example.com, '*.example.com:443', an address or '*'", text);
+    }
+    return !rule->may_be_private || !is_wildcard(rule->host) ||
+           fail(error, BERTH_ERROR_INVALID, "a wildcard never reaches private addresses; name each host after " PRIVATE_PREFIX);
+}
+
+static gboolean parse_written(const char *text, HostRule *rule)
+{
+    rule->deny = *text == '!';
+    return parse_rule(text + rule->deny, rule, NULL);
+}
+
+/* `host` may be a pattern itself, which is covered when all that it matches is. */
+static gboolean covers_host(const HostRule *rule, const char *host)
+{
+    if (is_wildcard(rule->host))
+        return g_str_has_suffix(host, rule->host + 1);
+    return g_str_equal(rule->host, host) || (g_str_equal(rule->host, "localhost") && host_is_localhost(host));
+}
+
+static gboolean covers(const HostRule *rule, const char *host, guint port)
+{
+    return covers_host(rule, host) && (!rule->port || rule->port == port);
+}
+
+/* A wildcard that allows gives no access to private addresses, so it cannot stand in for a rule that does. */
+static gboolean supersedes(const HostRule *rule, const HostRule *older)
+{
+    gboolean reaches_further = !older->deny && (older->may_be_private || host_is_address(older->host) || host_is_localhost(older->host));
+    gboolean adds_nothing = reaches_further && !rule->deny && (is_wildcard(rule->host) || older->may_be_private > rule->may_be_private);
+    return covers(rule, older->host, older->port) && !adds_nothing;
+}
+
+gboolean host_rules_change(GPtrArray *rules, const char *typed, gboolean allow, GError **error)
+{
+    g_auto(HostRule) rule = {.deny = !allow};
+    if (!parse_rule(typed, &rule, error))
+        return FALSE;
+    if (rules->len >= MAX_HOST_RULES && allow)
+        return fail(error, BERTH_ERROR_INVALID, "a workspace can have at most %d hosts; use wildcards", MAX_HOST_RULES);
+    gboolean any_allows = allow;
+    for (guint i = rules->len; i-- > 0;) {
+        const char *text = rules->pdata[i];
+        g_auto(HostRule) older = {0};
+        /* Parsing each would make a long list quadratic in something slow. */
+        gboolean related = strstr(text, rule.host + is_wildcard(rule.host)) || host_is_localhost(rule.host);
+        if (related && parse_written(text, &older) && supersedes(&rule, &older))
+            g_ptr_array_remove_index(rules, i);
+        else
+            any_allows |= *text != '!';
+    }
+    g_autofree char *place = host_with_port(rule.host, rule.port);
+    if (any_allows)
+        g_ptr_array_add(rules, g_strconcat(!allow ? "!" : rule.may_be_private ? PRIVATE_PREFIX : "", place, NULL));
+    else
+        g_ptr_array_set_size(rules, 0);
+    return TRUE;
+}
+
+Allowlist *allowlist_new(void)
+{
+    Allowlist *list = g_new(Allowlist, 1);
+    list->by_scope = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+    return list;
+}
+
+void allowlist_free(Allowlist *list)
+{
+    g_hash_table_unref(list->by_scope);
+    g_free(list);
+}
+
+void allowlist_set(Allowlist *list, guint scope, const char *const *rules)
+{
+    g_autoptr(GArray) parsed = g_array_new(FALSE, FALSE, sizeof(HostRule));
+    g_array_set_clear_func(parsed, rule_clear);
+    for (; *rules; rules++) {
+        HostRule rule = {0};
+        /* A stored rule that cannot be read might have denied anything. */
+        if (!parse_written(*rules, &rule)) {
+            rule_clear(&rule);
+            rule = (HostRule){.host = g_strdup("*"), .deny = TRUE};
+        }
+        g_array_append_val(parsed, rule);
+    }
+    if (parsed->len > 0)
+        g_hash_table_insert(list->by_scope, GUINT_TO_POINTER(scope), g_steal_pointer(&parsed));
+    else
+        g_hash_table_remove(list->by_scope, GUINT_TO_POINTER(scope));
+}
+
+/* The rule at `index`, counting from the one that decides first, or NULL. */
+static const HostRule *nth_rule(const Allowlist *list, guint scope, guint index)
+{
+    const GArray *own = scope ? g_hash_table_lookup(list->by_scope, GUINT_TO_POINTER(scope)) : NULL;
+    if (own && index < own->len)
+        return &g_array_index(own, HostRule, own->len - 1 - index);
+    const GArray *shared = g_hash_table_lookup(list->by_scope, NULL);
+    index -= own ? own->len : 0;
+    return shared && index < shared->len ? &g_array_index(shared, HostRule, shared->len - 1 - index) : NULL;
+}
+
+gboolean allowlist_has_host(const Allowlist *list, guint scope, const char *host, guint port)
+{
+    const HostRule *rule;
+    for (guint i = 0; (rule = nth_rule(list, scope, i)); i++)
+        if (covers(rule, host, port) || (!port && !rule->deny && covers_host(rule, host)))
+            return !rule->deny;
+    return FALSE;
+}
+
+gboolean allowlist_has_address(const Allowlist *list, guint scope, const char *host, const char *address, guint port)
+{
+    const HostRule *rule;
+    for (guint i = 0; (rule = nth_rule(list, scope, i)); i++) {
+        if (!is_wildcard(rule->host) && covers(rule, address, port))
+            return !rule->deny;
+        if (covers(rule, host, port) && (rule->deny || rule->may_be_private))
+            return !rule->deny;
+    }
+    return !address_is_private(address);
+}
+
+static void add_route(Routes *routes, const HostRule *rule)
+{
+    gboolean loopback = host_is_localhost(rule->host) || (host_is_address(rule->host) && g_str_has_prefix(rule->host, "127."));
+    g_autofree char *route = loopback && rule->port ? g_strdup_printf("%u %s", rule->port, rule->host) : NULL;
+    g_autofree char *by_name = route && host_is_localhost(rule->host) ? g_strdup_printf("%u localhost", rule->port) : NULL;
+    if (route && !strings_contain(routes->loopback, route) && !(by_name && strings_contain(routes->loopback, by_name)))
+        strings_add(routes->loopback, route, NULL);
+    routes->any_loopback |= loopback && !rule->port;
+    routes->any_address |= g_str_equal(rule->host, "*");
+    routes->names |= !loopback && !host_is_address(rule->host);
+    if (!loopback && host_is_address(rule->host) && !strchr(rule->host, ':'))
+        strings_add(routes->addresses, rule->host, NULL);
+}
+
+Routes *allowlist_routes(const Allowlist *list, guint scope)
+{
+    Routes *routes = record_new(&routes_type);
+    const HostRule *rule;
+    /* "localhost" first, because its listeners serve the rules for its addresses too. */
+    for (int by_name = TRUE; by_name >= FALSE; by_name--)
+        for (guint i = 0; (rule = nth_rule(list, scope, i)); i++)
+            if (!rule->deny && g_str_equal(rule->host, "localhost") == by_name)
+                add_route(routes, rule);
+    return routes;
+}
+
+char *refusal_text(const char *host, guint port, const char *rule)
+{
+    g_autofree char *place = host_with_port(host, port);
+    g_autofree char *word = shell_word(rule);
+    return g_strdup_printf("blocked-by-allowlist: %s %s; allow it with --allow-host %s", place,
+                           g_str_has_prefix(rule, PRIVATE_PREFIX) ? "has a private address" : "is not allowed", word);
+}
