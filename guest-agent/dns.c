@@ -40,9 +40,11 @@ static gboolean read_question(Query *query, gsize size)
     if (size <= at || packet[2] & 0xf8 || packet[4] != 0 || packet[5] != 1)
         return FALSE;
     for (gsize label; (label = packet[at++]) > 0; at += label) {
-        if (label > NS_MAXLABEL || at + label >= size || length + label >= NS_MAXCDNAME || memchr(packet + at, '.', label) || memchr(packet + at, 0, label))
+        if (label > NS_MAXLABEL || at + label >= size || length + label >= NS_MAXCDNAME ||
+            memchr(packet + at, '.', label) || memchr(packet + at, 0, label))
             return FALSE;
-        length += (gsize)g_snprintf(query->name + length, sizeof query->name - length, "%s%.*s", length ? "." : "", (int)label, packet + at);
+        length += (gsize)g_snprintf(query->name + length, sizeof query->name - length, "%s%.*s",
+                                    length ? "." : "", (int)label, packet + at);
     }
     query->type = (guint)packet[at] << 8 | packet[at + 1];
     query->size = at + NS_QFIXEDSZ;
@@ -62,7 +64,8 @@ static void answer(Query *query, ns_rcode code, guint32 address)
     packet[7] = address != 0;
     memcpy(packet + query->size, record, sizeof record);
     memcpy(packet + query->size + sizeof record, &wire_address, sizeof wire_address);
-    sendto(query->dns->fd, packet, query->size + (address ? ANSWER_SIZE : 0), MSG_DONTWAIT, (struct sockaddr *)&query->client, sizeof query->client);
+    sendto(query->dns->fd, packet, query->size + (address ? ANSWER_SIZE : 0), MSG_DONTWAIT,
+           (struct sockaddr *)&query->client, sizeof query->client);
 }
 
 static guint32 stand_in_for(Dns *dns, const char *name)
@@ -99,7 +102,8 @@ static void on_query(gpointer data)
     g_autofree Query *query = g_new0(Query, 1);
     socklen_t address_size = sizeof query->client;
     query->dns = dns;
-    ssize_t size = recvfrom(dns->fd, query->packet, NS_PACKETSZ, MSG_DONTWAIT, (struct sockaddr *)&query->client, &address_size);
+    ssize_t size = recvfrom(dns->fd, query->packet, NS_PACKETSZ, MSG_DONTWAIT,
+                            (struct sockaddr *)&query->client, &address_size);
     if (size < 0 || !read_question(query, (gsize)size) || g_hash_table_size(open_queries) >= MAX_OPEN_QUERIES)
         return;
     if (query->type != ns_t_a) {
@@ -112,7 +116,9 @@ static void on_query(gpointer data)
 
 Dns *dns_new(Link *host, guint scope, GError **error)
 {
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(NS_DEFAULTPORT), .sin_addr = {inet_addr(SANDBOX_DNS_ADDRESS)}};
+    struct sockaddr_in address = {.sin_family = AF_INET,
+                                  .sin_port = htons(NS_DEFAULTPORT),
+                                  .sin_addr = {inet_addr(SANDBOX_DNS_ADDRESS)}};
     auto_fd fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0) {
         set_errno_error(error, "cannot serve DNS inside");
@@ -121,7 +127,8 @@ Dns *dns_new(Link *host, guint scope, GError **error)
     if (!open_queries)
         open_queries = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     Dns *dns = g_new(Dns, 1);
-    *dns = (Dns){host, scope, g_steal_fd(&fd), NULL, strings_new(), g_hash_table_new(g_str_hash, g_str_equal)};
+    *dns =
+        (Dns){host, scope, g_steal_fd(&fd), NULL, strings_new(), g_hash_table_new(g_str_hash, g_str_equal)};
     dns->watch = watch_new(dns->fd, G_IO_IN, on_query, dns);
     return dns;
 }

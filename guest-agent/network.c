@@ -31,7 +31,8 @@ struct Network {
 /* A socket stays in the namespace that it was made in, so the agent only visits a scope's. */
 static gboolean enter(const Network *network, GError **error)
 {
-    return network->member < 0 || setns(network->member, CLONE_NEWNET) == 0 || fail_errno(error, "cannot enter the scope's network");
+    return network->member < 0 || setns(network->member, CLONE_NEWNET) == 0 ||
+           fail_errno(error, "cannot enter the scope's network");
 }
 
 static int home_namespace = -1;
@@ -44,7 +45,8 @@ static void leave(const Network *network)
 
 static void hand_over(const Network *network, int fd, const char *host, guint port)
 {
-    link_send_fds(network->host, MSG_CONNECT, 0, g_variant_new("(u^ayq)", network->scope, host, port), &fd, 1);
+    link_send_fds(network->host, MSG_CONNECT, 0, g_variant_new("(u^ayq)", network->scope, host, port), &fd,
+                  1);
 }
 
 static int connect_inside(const Network *network, guint port)
@@ -75,7 +77,8 @@ static void take_redirected(const Network *network, int fd)
     if (inside >= 0)
         tunnel_start(fd, inside, NULL, NULL);
     else
-        hand_over(network, fd, name ? name : inet_ntop(AF_INET, &meant.sin_addr, address, sizeof address), port);
+        hand_over(network, fd, name ? name : inet_ntop(AF_INET, &meant.sin_addr, address, sizeof address),
+                  port);
 }
 
 static void on_connection(gpointer data)
@@ -88,7 +91,8 @@ static void on_connection(gpointer data)
         take_redirected(listener->network, fd);
 }
 
-static Listener *listener_new(Network *network, const char *address, guint port, const char *host, guint host_port, GError **error)
+static Listener *listener_new(Network *network, const char *address, guint port, const char *host,
+                              guint host_port, GError **error)
 {
     int fd = tcp_listen(address, port);
     if (fd < 0) {
@@ -96,7 +100,8 @@ static Listener *listener_new(Network *network, const char *address, guint port,
         return NULL;
     }
     Listener *listener = g_new(Listener, 1);
-    *listener = (Listener){network, fd, watch_new(fd, G_IO_IN, on_connection, listener), g_strdup(host), host_port};
+    *listener =
+        (Listener){network, fd, watch_new(fd, G_IO_IN, on_connection, listener), g_strdup(host), host_port};
     return listener;
 }
 
@@ -126,8 +131,11 @@ Network *network_new(Link *host, guint scope, pid_t member, GError **error)
         home_namespace = ioctl(any, SIOCGSKNS);
     }
     Network *network = g_new(Network, 1);
-    *network = (Network){host, scope, member ? pidfd_open(member, 0) : -1, .loopback = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, listener_free)};
-    if ((member && (network->member < 0 || home_namespace < 0)) ? fail_errno(error, "cannot reach the scope's network") : enter(network, error)) {
+    *network = (Network){host, scope, member ? pidfd_open(member, 0) : -1,
+                         .loopback = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, listener_free)};
+    if ((member && (network->member < 0 || home_namespace < 0))
+            ? fail_errno(error, "cannot reach the scope's network")
+            : enter(network, error)) {
         if (loopback_up(error) && (network->dns = dns_new(host, scope, error)))
             network->proxy = listener_new(network, "127.0.0.1", SANDBOX_PROXY_PORT, "", 0, error);
         leave(network);
@@ -168,8 +176,10 @@ static gboolean apply_routes(Network *network, const Routes *routes, GError **er
         if (both)
             listen_for(network, route, "::1", NULL);
     }
-    gboolean wanted = routes->names || routes->any_address || routes->addresses->len > 0 || routes->any_loopback;
-    if (wanted && !network->redirected && !(network->redirected = listener_new(network, "127.0.0.1", REDIRECT_PORT, NULL, 0, error)))
+    gboolean wanted =
+        routes->names || routes->any_address || routes->addresses->len > 0 || routes->any_loopback;
+    if (wanted && !network->redirected &&
+        !(network->redirected = listener_new(network, "127.0.0.1", REDIRECT_PORT, NULL, 0, error)))
         return FALSE;
     return !network->redirected || redirect_apply(routes, error);
 }

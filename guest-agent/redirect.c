@@ -25,7 +25,8 @@ static gboolean configure(unsigned long request, void *argument)
 
 gboolean loopback_up(GError **error)
 {
-    return configure(SIOCSIFFLAGS, &(struct ifreq){.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK}) || fail_errno(error, "cannot bring up the loopback device");
+    return configure(SIOCSIFFLAGS, &(struct ifreq){.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK}) ||
+           fail_errno(error, "cannot bring up the loopback device");
 }
 
 static struct sockaddr socket_address(guint32 address)
@@ -39,14 +40,19 @@ static struct sockaddr socket_address(guint32 address)
 
 static gboolean add_route(guint32 address, guint32 mask)
 {
-    return configure(SIOCADDRT, &(struct rtentry){.rt_dst = socket_address(address), .rt_genmask = socket_address(mask), .rt_flags = RTF_UP, .rt_dev = "lo"});
+    return configure(SIOCADDRT, &(struct rtentry){.rt_dst = socket_address(address),
+                                                  .rt_genmask = socket_address(mask),
+                                                  .rt_flags = RTF_UP,
+                                                  .rt_dev = "lo"});
 }
 
 /* Without a route a connection fails at once, so only what may be allowed gets one. */
 static gboolean add_routes(const Routes *routes)
 {
-    if (!configure(SIOCSIFADDR, &(struct ifreq){.ifr_name = "lo:1", .ifr_addr = socket_address(OWN_ADDRESS)}) ||
-        !configure(SIOCSIFNETMASK, &(struct ifreq){.ifr_name = "lo:1", .ifr_netmask = socket_address(STAND_IN_MASK)}))
+    if (!configure(SIOCSIFADDR,
+                   &(struct ifreq){.ifr_name = "lo:1", .ifr_addr = socket_address(OWN_ADDRESS)}) ||
+        !configure(SIOCSIFNETMASK,
+                   &(struct ifreq){.ifr_name = "lo:1", .ifr_netmask = socket_address(STAND_IN_MASK)}))
         return FALSE;
     FOR_EACH (const char, address, routes->addresses)
         if (!add_route(ntohl(inet_addr(address)), G_MAXUINT32))
@@ -91,8 +97,9 @@ static guint begin_message(GByteArray *out, guint16 type, guint16 flags)
     struct {
         struct nlmsghdr header;
         struct nfgenmsg family;
-    } head = {{.nlmsg_type = batch ? type : NFNL_SUBSYS_NFTABLES << 8 | type, .nlmsg_flags = NLM_F_REQUEST | flags},
-              {.nfgen_family = NFPROTO_IPV4, .res_id = batch ? htons(NFNL_SUBSYS_NFTABLES) : 0}};
+    } head = {
+        {.nlmsg_type = batch ? type : NFNL_SUBSYS_NFTABLES << 8 | type, .nlmsg_flags = NLM_F_REQUEST | flags},
+        {.nfgen_family = NFPROTO_IPV4, .res_id = batch ? htons(NFNL_SUBSYS_NFTABLES) : 0}};
     g_byte_array_append(out, (guint8 *)&head, sizeof head);
     return out->len - sizeof head;
 }
@@ -103,7 +110,8 @@ static void end_message(GByteArray *out, guint start)
 }
 
 /* An expression of a rule: numbers for its attributes 1, 2 and so on, and then perhaps one of data. */
-static void put_expression(GByteArray *out, const char *name, const guint32 *numbers, guint16 count, const void *data, guint size)
+static void put_expression(GByteArray *out, const char *name, const guint32 *numbers, guint16 count,
+                           const void *data, guint size)
 {
     guint element = begin_attribute(out, NLA_F_NESTED | NFTA_LIST_ELEM);
     put_string(out, NFTA_EXPR_NAME, name);
@@ -125,7 +133,8 @@ static void match_meta(GByteArray *out, guint32 key, guint32 comparison, const v
     put_expression(out, "cmp", (guint32[]){NFT_REG_1, comparison}, 2, value, size);
 }
 
-static void match_payload(GByteArray *out, guint32 header, guint32 offset, guint32 comparison, const void *value, guint size)
+static void match_payload(GByteArray *out, guint32 header, guint32 offset, guint32 comparison,
+                          const void *value, guint size)
 {
     put_expression(out, "payload", (guint32[]){NFT_REG_1, header, offset, size}, 4, NULL, 0);
     put_expression(out, "cmp", (guint32[]){NFT_REG_1, comparison}, 2, value, size);
@@ -141,9 +150,11 @@ static void put_rule(GByteArray *out, gboolean loopback)
     guint expressions = begin_attribute(out, NLA_F_NESTED | NFTA_RULE_EXPRESSIONS);
     match_meta(out, NFT_META_L4PROTO, NFT_CMP_EQ, &(guint8){IPPROTO_TCP}, 1);
     match_meta(out, NFT_META_MARK, NFT_CMP_NEQ, &(guint32){AGENT_MARK}, 4);
-    match_payload(out, NFT_PAYLOAD_NETWORK_HEADER, destination, loopback ? NFT_CMP_EQ : NFT_CMP_NEQ, (guint8[]){127, 0, 0, 1}, loopback ? 4 : 1);
+    match_payload(out, NFT_PAYLOAD_NETWORK_HEADER, destination, loopback ? NFT_CMP_EQ : NFT_CMP_NEQ,
+                  (guint8[]){127, 0, 0, 1}, loopback ? 4 : 1);
     if (loopback)
-        match_payload(out, NFT_PAYLOAD_TRANSPORT_HEADER, DESTINATION_PORT_OFFSET, NFT_CMP_NEQ, &(guint16){htons(SANDBOX_PROXY_PORT)}, 2);
+        match_payload(out, NFT_PAYLOAD_TRANSPORT_HEADER, DESTINATION_PORT_OFFSET, NFT_CMP_NEQ,
+                      &(guint16){htons(SANDBOX_PROXY_PORT)}, 2);
     put_expression(out, "immediate", (guint32[]){NFT_REG_1}, 1, &(guint16){htons(REDIRECT_PORT)}, 2);
     put_expression(out, "redir", (guint32[]){NFT_REG_1}, 1, NULL, 0);
     end_attribute(out, expressions);
@@ -201,6 +212,8 @@ gboolean redirect_apply(const Routes *routes, GError **error)
     if (!guest_load_modules("network", error))
         return FALSE;
     return (set_rules(routes->any_loopback) && add_routes(routes)) ||
-           fail(error, BERTH_ERROR_UNAVAILABLE, "programs that ignore the proxy variables have no network, because nftables refuses NAT: %s; "
-                "try 'sudo modprobe -a nft_chain_nat nft_redir'", strerrordesc_np(errno));
+           fail(error, BERTH_ERROR_UNAVAILABLE,
+                "programs that ignore the proxy variables have no network, because nftables refuses NAT: %s; "
+                "try 'sudo modprobe -a nft_chain_nat nft_redir'",
+                strerrordesc_np(errno));
 }

@@ -11,7 +11,7 @@ probe = executable(
 programs = [berth, helpers, probe]
 
 shell_suites = [['host', 'usage', 'namespace'], ['host', 'readiness', 'namespace'], ['host', 'vm', 'vm']]
-foreach name : ['run', 'isolation', 'shares', 'mounts', 'review', 'workspaces', 'terminal']
+foreach name : ['run', 'isolation', 'shares', 'mounts', 'review', 'workspaces', 'terminal', 'network']
   shell_suites += [['conformance', name, 'namespace'], ['conformance', name, 'vm']]
 endforeach
 
@@ -40,7 +40,7 @@ test(
   timeout: 1800,
 )
 
-foreach name : ['audit', 'builders', 'text', 'wire']
+foreach name : ['allowlist', 'audit', 'builders', 'text', 'wire']
   test(
     name,
     executable('test-' + name, 'unit' / name + '.c', dependencies: [libberth, json]),

@@ -81,9 +81,11 @@ typedef union {
 
 static int tcp_socket(const char *text, guint port, Address *address)
 {
-    *address = (Address){.v6 = {.sin6_family = strchr(text, ':') ? AF_INET6 : AF_INET, .sin6_port = htons((guint16)port)}};
+    *address = (Address){
+        .v6 = {.sin6_family = strchr(text, ':') ? AF_INET6 : AF_INET, .sin6_port = htons((guint16)port)}};
     sa_family_t family = address->any.sa_family;
-    if (inet_pton(family, text, family == AF_INET ? (void *)&address->v4.sin_addr : &address->v6.sin6_addr) != 1) {
+    if (inet_pton(family, text, family == AF_INET ? (void *)&address->v4.sin_addr : &address->v6.sin6_addr) !=
+        1) {
         errno = EINVAL;
         return -1;
     }
@@ -97,7 +99,8 @@ int tcp_listen(const char *address, guint port)
 {
     Address local;
     auto_fd fd = tcp_socket(address, port, &local);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 || bind(fd, &local.any, sizeof local) < 0 || listen(fd, SOMAXCONN) < 0)
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
+        bind(fd, &local.any, sizeof local) < 0 || listen(fd, SOMAXCONN) < 0)
         return -1;
     set_nonblocking(fd);
     return g_steal_fd(&fd);
@@ -110,7 +113,8 @@ int tcp_connect(const char *address, guint port, int mark)
     Address remote;
     auto_fd fd = tcp_socket(address, port, &remote);
     if (fd < 0 || (mark && setsockopt(fd, SOL_SOCKET, SO_MARK, &mark, sizeof mark) < 0) ||
-        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) < 0 || connect(fd, &remote.any, sizeof remote) < 0)
+        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) < 0 ||
+        connect(fd, &remote.any, sizeof remote) < 0)
         return -1;
     return g_steal_fd(&fd);
 }

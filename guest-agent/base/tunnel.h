@@ -8,7 +8,8 @@ void tunnel_start(int one, int other, GDestroyNotify done, gpointer data);
 /* One direction of that, which borrows the sockets. */
 void tunnel_start_one_way(int from, int to, GDestroyNotify done, gpointer data);
 
-/* TCP on an IPv4 or IPv6 address in text. Small writes are not delayed: whoever made them has done any gathering. These return -1 with errno set. */
+/* TCP on an IPv4 or IPv6 address in text. Small writes are not delayed: whoever made them has done any
+ * gathering. These return -1 with errno set. */
 int tcp_listen(const char *address, guint port);
 /* Blocks, which on loopback is only for a moment. A `mark` other than 0 needs CAP_NET_ADMIN. */
 int tcp_connect(const char *address, guint port, int mark);

@@ -7,21 +7,16 @@
 const char *message_body_type(MessageType type)
 {
     static const char *const types[N_MESSAGE_TYPES] = {
-        [MSG_STREAM_OPEN] = "i",       [MSG_STREAM_CREDIT] = "u",    [MSG_HELLO] = "u",
-        [MSG_ERROR] = "(iay)",         [MSG_SPAWN] = "a{sv}",        [MSG_SIGNAL] = "i",
-        [MSG_RESIZE] = "(qq)",         [MSG_EXITED] = "(yu)",        [MSG_OPEN] = "a{sv}",
-        [MSG_NOTICE] = "(us)",         [MSG_RESULT] = "a{sv}",       [MSG_SHARE] = "(a{sv}b)",
-        [MSG_UNSHARE] = "(ayb)",       [MSG_HOLD_REVIEW] = "(ayb)",  [MSG_CHANGE_HOSTS] = "(ayb)",
-        [MSG_LOOK_UP] = "(uay)",
-        [MSG_CONNECT] = "(uayq)",
-        [MSG_HOST_RULES] = "(uaay)",
-        [MSG_VERDICT] = "(uayqay)",
-        [MSG_ROUTES] = "a{sv}",
-        [MSG_DIAL] = "q",
-        [MSG_SETUP] = "a{sv}",
-        [MSG_MOUNT] = "aay",           [MSG_RELEASE] = "(ayb)",      [MSG_SET_CLOCK] = "x",
-        [MSG_VIEW_POPULATE] = "a{sv}", [MSG_VIEW_LAUNCH] = "a{sv}",  [MSG_VIEW_ATTACH] = "a{sv}",
-        [MSG_VIEW_DETACH] = "ay",      [MSG_VIEW_REFRESH] = "a{sv}",
+        [MSG_STREAM_OPEN] = "i",     [MSG_STREAM_CREDIT] = "u",     [MSG_HELLO] = "u",
+        [MSG_ERROR] = "(iay)",       [MSG_SPAWN] = "a{sv}",         [MSG_SIGNAL] = "i",
+        [MSG_RESIZE] = "(qq)",       [MSG_EXITED] = "(yu)",         [MSG_OPEN] = "a{sv}",
+        [MSG_NOTICE] = "(us)",       [MSG_RESULT] = "a{sv}",        [MSG_SHARE] = "(a{sv}b)",
+        [MSG_UNSHARE] = "(ayb)",     [MSG_HOLD_REVIEW] = "(ayb)",   [MSG_CHANGE_HOSTS] = "(ayb)",
+        [MSG_LOOK_UP] = "(uay)",     [MSG_CONNECT] = "(uayq)",      [MSG_HOST_RULES] = "(uaay)",
+        [MSG_VERDICT] = "(uayqay)",  [MSG_ROUTES] = "a{sv}",        [MSG_DIAL] = "q",
+        [MSG_SETUP] = "a{sv}",       [MSG_MOUNT] = "aay",           [MSG_RELEASE] = "(ayb)",
+        [MSG_SET_CLOCK] = "x",       [MSG_VIEW_POPULATE] = "a{sv}", [MSG_VIEW_LAUNCH] = "a{sv}",
+        [MSG_VIEW_ATTACH] = "a{sv}", [MSG_VIEW_DETACH] = "ay",      [MSG_VIEW_REFRESH] = "a{sv}",
     };
     return types[type];
 }

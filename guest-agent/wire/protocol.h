@@ -37,17 +37,18 @@ typedef enum {
     MSG_CHANGE_HOSTS, /* a rule, and whether to allow it */
 
     /* The network: from agent to keeper, and on to the proxy. */
-    MSG_LOOK_UP, /* a scope and a name: may it have a stand-in address? */
-    MSG_CONNECT, /* a scope, a host and a port, with the socket; port 0 when it speaks a proxy protocol */
+    MSG_LOOK_UP,    /* a scope and a name: may it have a stand-in address? */
+    MSG_CONNECT,    /* a scope, a host and a port, with the socket; port 0 when it speaks a proxy protocol */
     MSG_HOST_RULES, /* to the proxy: a scope and its rules; answered when what they forbid is closed */
-    MSG_VERDICT, /* from the proxy: scope, host, port, and the rule that would allow it, or "" if it was allowed */
+    MSG_VERDICT,    /* from the proxy: scope, host, port, and the rule that would allow it, or "" if it was
+                       allowed */
 
     /* From keeper to agent. */
     MSG_SETUP,   /* a Setup */
     MSG_MOUNT,   /* paths of the view's shares to show inside */
     MSG_RELEASE, /* a path, and whether to end its holders: afterwards nothing inside uses it */
-    MSG_ROUTES, /* the Routes of the workspace's own scope */
-    MSG_DIAL, /* a port on the sandbox's loopback; the answer carries the socket */
+    MSG_ROUTES,  /* the Routes of the workspace's own scope */
+    MSG_DIAL,    /* a port on the sandbox's loopback; the answer carries the socket */
     MSG_SET_CLOCK,
     MSG_SHUTDOWN,
 

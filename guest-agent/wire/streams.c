@@ -152,7 +152,8 @@ static gboolean accept_offer(Streams *streams, guint32 id, int access, GError **
     if (!(access == O_RDWR ? make_socket_pair(ends, error) : make_pipe(ends, error)))
         return FALSE;
     gboolean peer_writes = access == O_WRONLY;
-    /* A command can cause this by connecting, so it costs only the one stream, which is closed at both ends. */
+    /* A command can cause this by connecting, so it costs only the one stream, which is closed at both ends.
+     */
     if (streams->offered_by_peer >= (access == O_RDWR ? MAX_PEER_SOCKETS : MAX_PEER_STREAMS)) {
         close(ends[!peer_writes]);
         channel_queue(streams->channel, MSG_STREAM_END, id, NULL, NULL, 0);

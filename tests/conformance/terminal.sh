@@ -64,14 +64,13 @@ test_the_terminal_is_restored_on_every_exit() {
     local before ending client
     before=$(modes)
     for ending in TERM KILL keeper; do
-        enter 'clear; berth exec w -- sh -c "echo run""ning; exec sleep 1000"'
-        expect '^running'
+        enter "berth exec w -- sh -c 'echo $ending; exec sleep 1000'"
+        expect "^$ending"
         not has_modes "$before"
         client=$(pgrep -P "$(tm display-message -p '#{pane_pid}')")
         if [[ $ending == keeper ]]; then kill -KILL "$(field .pid)"; else kill "-$ending" "$client"; fi
-        eventually has_modes "$before"
+        (eventually has_modes "$before") || fail "after $ending: $(modes)"
         eventually all_dead "$client"
-        tm send-keys -R
     done
 }
 

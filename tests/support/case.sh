@@ -115,4 +115,5 @@ trap clean_up EXIT
 
 # shellcheck source=/dev/null
 source "$1"
+if [[ ${EXPECTED_BACKEND:-} ]]; then is "$EXPECTED_BACKEND" jq -r .backend <(berth doctor --json); fi
 "$2"

@@ -132,11 +132,14 @@ static void check_virtiofsd(Gate *gate, Check *check)
     if (help && strstr(help, gate->rust_virtiofsd ? "--allow-mmap" : "source=")) {
         check_set(check, STATUS_PASS, NULL, "%s (the %s implementation)", check->detail,
                   gate->rust_virtiofsd ? "Rust" : "C");
+    } else if (gate->rust_virtiofsd) {
+        check_set(check, STATUS_FAIL, host_install_remedy(PACKAGE_VIRTIOFSD),
+                  "%s is too old to keep shares coherent: it has no --allow-mmap", gate->virtiofsd);
     } else {
-        check_set(check, STATUS_FAIL, host_install_remedy(PACKAGE_VIRTIOFSD), "%s %s", gate->virtiofsd,
-                  gate->rust_virtiofsd ? "is too old to keep shares coherent: it has no --allow-mmap"
-                                       : "does not answer --help as a virtiofsd does");
-        check->passing = !help;
+        check_set(check, STATUS_FAIL, host_install_remedy(PACKAGE_VIRTIOFSD),
+                  "%s does not answer --help as a virtiofsd does: '%.200s'", gate->virtiofsd,
+                  help ? first_line(help) : "");
+        check->passing = TRUE;
     }
 }
 

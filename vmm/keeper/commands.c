@@ -31,7 +31,8 @@ void command_free(Job *job)
 void commands_note_refusal(Keeper *keeper, guint scope, const char *text)
 {
     FOR_EACH (const Job, job, keeper->jobs)
-        if (job->scope == scope && job->refusals->len < MAX_LISTED_REFUSALS && !strings_contain(job->refusals, text))
+        if (job->scope == scope && job->refusals->len < MAX_LISTED_REFUSALS &&
+            !strings_contain(job->refusals, text))
             strings_add(job->refusals, text, NULL);
 }
 
@@ -204,7 +205,8 @@ static void audit_command(Job *job, const Command *command)
 
 static gboolean prepare(Keeper *keeper, Command *command, guint number, GError **error)
 {
-    command->scope = command->allow_read->len + command->allow_write->len + command->allow_hosts->len > 0 ? number : 0;
+    command->scope =
+        command->allow_read->len + command->allow_write->len + command->allow_hosts->len > 0 ? number : 0;
     g_autoptr(Spec) widened = command->scope ? record_copy(keeper->spec) : NULL;
     if (command->scope && !attach_grants(keeper, command, widened, error)) {
         withdraw_grants(keeper, command->scope);
@@ -247,7 +249,8 @@ gboolean command_start(Client *client, Message *request, GError **error)
                  .number = number,
                  .scope = command->scope,
                  .last = keeper->opening->one_command && number == 1,
-                 .detached = streams == 0, .refusals = strings_new()};
+                 .detached = streams == 0,
+                 .refusals = strings_new()};
     g_ptr_array_add(keeper->jobs, job);
     audit_command(job, command);
     job->id = sandbox_request(keeper->sandbox, MSG_SPAWN, packed, request->fds, streams, on_answer, job);

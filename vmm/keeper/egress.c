@@ -1,4 +1,5 @@
-/* The keeper's side of the way out: it holds the rules, answers lookups, and passes connections to berth-proxy. */
+/* The keeper's side of the way out: it holds the rules, answers lookups, and passes connections to
+ * berth-proxy. */
 #include "keeper/keeper.h"
 
 #include "net/allowlist.h"
@@ -74,8 +75,9 @@ static gboolean start_proxy(Egress *egress)
         return FALSE;
     auto_fd own_end = ends[0];
     auto_fd proxy_end = ends[1];
-    if (!g_spawn_async_with_pipes_and_fds(NULL, (const char *[]){program, NULL}, NULL, G_SPAWN_DO_NOT_REAP_CHILD, NULL, NULL, -1, -1, -1, &proxy_end,
-                                          &(int){INHERITED_FD}, 1, &egress->proxy_pid, NULL, NULL, NULL, NULL))
+    if (!g_spawn_async_with_pipes_and_fds(
+            NULL, (const char *[]){program, NULL}, NULL, G_SPAWN_DO_NOT_REAP_CHILD, NULL, NULL, -1, -1, -1,
+            &proxy_end, &(int){INHERITED_FD}, 1, &egress->proxy_pid, NULL, NULL, NULL, NULL))
         return FALSE;
     egress->proxy = link_new(channel_new(g_steal_fd(&own_end), TRUE), &handlers, egress);
     g_hash_table_foreach(egress->written, send_rules, egress);
@@ -132,7 +134,8 @@ static gboolean send_routes(Egress *egress, Client *to_warn, GError **error)
 Egress *egress_new(Keeper *keeper, GError **error)
 {
     Egress *egress = g_new(Egress, 1);
-    *egress = (Egress){keeper, allowlist_new(), .written = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_strfreev)};
+    *egress = (Egress){keeper, allowlist_new(),
+                       .written = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_strfreev)};
     sandbox_on_request(keeper->sandbox, serve_agent, egress);
     set_rules(egress, 0, (const char *const *)strings_get(keeper->definition->hosts));
     if (keeper->definition->hosts->len > 0 && !send_routes(egress, keeper->owner, error))
@@ -204,10 +207,12 @@ void egress_admit(Egress *egress, Command *command, GPtrArray *variables)
     add_both_cases(variables, "all_proxy", "http://" PROXY_PLACE);
     add_both_cases(variables, "no_proxy", "localhost,127.0.0.1,::1");
     strings_add(variables, "SOCKS_PROXY=socks5h://" PROXY_PLACE, NULL);
-    /* For programs that bring their own roots. Node reads the file at every start, so only when it is of use. */
+    /* For programs that bring their own roots. Node reads the file at every start, so only when it is of use.
+     */
     if ((egress->keeper->definition->hosts->len > 0 || command->allow_hosts->len > 0) && host_trust_store())
-        strings_add(variables, "SSL_CERT_FILE=" SANDBOX_TRUST_STORE, "CURL_CA_BUNDLE=" SANDBOX_TRUST_STORE, "GIT_SSL_CAINFO=" SANDBOX_TRUST_STORE,
-                    "REQUESTS_CA_BUNDLE=" SANDBOX_TRUST_STORE, "NODE_EXTRA_CA_CERTS=" SANDBOX_TRUST_STORE, NULL);
+        strings_add(variables, "SSL_CERT_FILE=" SANDBOX_TRUST_STORE, "CURL_CA_BUNDLE=" SANDBOX_TRUST_STORE,
+                    "GIT_SSL_CAINFO=" SANDBOX_TRUST_STORE, "REQUESTS_CA_BUNDLE=" SANDBOX_TRUST_STORE,
+                    "NODE_EXTRA_CA_CERTS=" SANDBOX_TRUST_STORE, NULL);
 }
 
 void egress_end_scope(Egress *egress, guint scope)

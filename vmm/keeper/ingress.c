@@ -67,7 +67,8 @@ static void on_connection(gpointer data)
     *visitor = (Visitor){ingress, g_steal_fd(&fd)};
     ingress->visitors++;
     g_hash_table_add(ingress->waiting, visitor);
-    sandbox_request(ingress->keeper->sandbox, MSG_DIAL, g_variant_new_uint16((guint16)published->port), NULL, 0, on_dialled, visitor);
+    sandbox_request(ingress->keeper->sandbox, MSG_DIAL, g_variant_new_uint16((guint16)published->port), NULL,
+                    0, on_dialled, visitor);
 }
 
 static void published_free(gpointer data)
@@ -85,7 +86,9 @@ static gboolean publish(Ingress *ingress, const char *pair, GError **error)
         return FALSE;
     int fd = tcp_listen("127.0.0.1", host_port);
     if (fd < 0)
-        return fail(error, BERTH_ERROR_FAILED, "cannot publish on 127.0.0.1:%u: %s; free that port, or choose another with -p", host_port, strerrordesc_np(errno));
+        return fail(error, BERTH_ERROR_FAILED,
+                    "cannot publish on 127.0.0.1:%u: %s; free that port, or choose another with -p",
+                    host_port, strerrordesc_np(errno));
     Published *published = g_new(Published, 1);
     *published = (Published){ingress, fd, port, watch_new(fd, 0, on_connection, published)};
     g_ptr_array_add(ingress->ports, published);
@@ -95,7 +98,8 @@ static gboolean publish(Ingress *ingress, const char *pair, GError **error)
 Ingress *ingress_new(Keeper *keeper, GError **error)
 {
     Ingress *ingress = g_new(Ingress, 1);
-    *ingress = (Ingress){keeper, g_ptr_array_new_with_free_func(published_free), .waiting = g_hash_table_new_full(NULL, NULL, visitor_free, NULL)};
+    *ingress = (Ingress){keeper, g_ptr_array_new_with_free_func(published_free),
+                         .waiting = g_hash_table_new_full(NULL, NULL, visitor_free, NULL)};
     FOR_EACH (const char, pair, keeper->definition->published) {
         if (!publish(ingress, pair, error)) {
             ingress_free(ingress);

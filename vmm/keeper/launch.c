@@ -79,8 +79,8 @@ static gboolean boot(Keeper *keeper, GError **error)
     notify_owner(BERTH_NOTICE_STAGE, "assembling the view", keeper);
     /* A throwaway workspace's command is sent right behind the setup, and shares its fate. */
     gboolean wait = keeper->store || keeper->opening->timings;
-    if (!sandbox_connect(keeper->sandbox, mounts, error) ||
-        !(keeper->egress = egress_new(keeper, error)) || (wait && !sandbox_wait_ready(keeper->sandbox, error)))
+    if (!sandbox_connect(keeper->sandbox, mounts, error) || !(keeper->egress = egress_new(keeper, error)) ||
+        (wait && !sandbox_wait_ready(keeper->sandbox, error)))
         return FALSE;
     ingress_open(keeper->ingress);
     notify_owner(BERTH_NOTICE_STAGE, "setting up the sandbox", keeper);

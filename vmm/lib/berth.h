@@ -39,7 +39,7 @@ typedef enum {
     BERTH_NOTICE_PROGRESS, /* replaces the previous one; "" ends it */
     BERTH_NOTICE_STAGE,    /* "STAGE: N ms", when the option "timings" is set */
     BERTH_NOTICE_STARTED,  /* a command with a terminal is now running; no text */
-    BERTH_NOTICE_REFUSED, /* after a command that failed: a host that was refused while it ran */
+    BERTH_NOTICE_REFUSED,  /* after a command that failed: a host that was refused while it ran */
 } BerthNotice;
 
 /* `text` is printable, and one line. */
@@ -109,7 +109,8 @@ gboolean berth_workspace_unmount(BerthWorkspace *workspace, const char *target, 
                                  GCancellable *cancellable, GError **error);
 
 /* `host` is HOST[:PORT]. Denying also closes open connections. */
-gboolean berth_workspace_set_host_allowed(BerthWorkspace *workspace, const char *host, gboolean allowed, GCancellable *cancellable, GError **error);
+gboolean berth_workspace_set_host_allowed(BerthWorkspace *workspace, const char *host, gboolean allowed,
+                                          GCancellable *cancellable, GError **error);
 
 typedef enum {
     BERTH_DIFF_PATCH,

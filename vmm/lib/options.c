@@ -226,9 +226,10 @@ static gboolean set_value(BerthOptions *options, const char *name, const char *v
         const char *name;
         gboolean (*set)(BerthOptions *, const char *, GError **);
     } setters[] = {
-        {"volume", set_volume},   {"toolchain", set_toolchain}, {"cache", set_cache},
-        {"env", set_env},         {"env-file", set_env_file},   {"workdir", set_workdir},
-        {"profile", set_profile}, {"preset", preset_apply}, {"allow-host", set_host}, {"publish", set_published},
+        {"volume", set_volume},     {"toolchain", set_toolchain}, {"cache", set_cache},
+        {"env", set_env},           {"env-file", set_env_file},   {"workdir", set_workdir},
+        {"profile", set_profile},   {"preset", preset_apply},     {"allow-host", set_host},
+        {"publish", set_published},
     };
     for (gsize i = 0; i < G_N_ELEMENTS(setters); i++)
         if (g_str_equal(name, setters[i].name))

@@ -8,19 +8,19 @@ static const char shipped[] = "[preset python]\n"
                               "env = PYENV_ROOT=~/.pyenv; UV_PYTHON_INSTALL_DIR=~/.local/share/uv/python\n"
                               "cache = pip:~/.cache/pip; uv:~/.cache/uv\n"
                               "allow-host = pypi.org:443; files.pythonhosted.org:443\n"
-"[preset node]\n"
+                              "[preset node]\n"
                               "toolchain = ~/.nvm/versions; ~/.local/share/fnm/node-versions\n"
                               "cache = npm:~/.npm\n"
                               "allow-host = registry.npmjs.org:443; registry.yarnpkg.com:443\n"
-"[preset rust]\n"
+                              "[preset rust]\n"
                               "toolchain = ~/.rustup; ~/.cargo/bin\n"
                               "env = RUSTUP_HOME=~/.rustup\n"
                               "cache = cargo:~/.cargo/registry\n"
                               "allow-host = index.crates.io:443; static.crates.io:443\n"
-"[preset go]\n"
+                              "[preset go]\n"
                               "toolchain = ~/sdk; ~/go/bin\n"
                               "cache = go-modules:~/go/pkg/mod; go-build:~/.cache/go-build\n"
-"allow-host = proxy.golang.org:443; sum.golang.org:443\n";
+                              "allow-host = proxy.golang.org:443; sum.golang.org:443\n";
 
 static gboolean apply_group(BerthOptions *options, GKeyFile *file, const char *group, GError **error)
 {

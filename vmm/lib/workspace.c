@@ -192,10 +192,12 @@ BerthProcess *berth_workspace_exec(BerthWorkspace *workspace, BerthOptions *opti
     return channel ? process_start(workspace, channel, command, argv, error) : NULL;
 }
 
-gboolean berth_workspace_set_host_allowed(BerthWorkspace *workspace, const char *host, gboolean allowed, GCancellable *cancellable, GError **error)
+gboolean berth_workspace_set_host_allowed(BerthWorkspace *workspace, const char *host, gboolean allowed,
+                                          GCancellable *cancellable, GError **error)
 {
     g_autoptr(Channel) channel = keeper_connect(workspace, OPEN_STOPPED, NULL, NULL, cancellable, error);
-    return channel && keeper_call(workspace, channel, MSG_CHANGE_HOSTS, g_variant_new("(^ayb)", host, allowed), cancellable, error);
+    return channel && keeper_call(workspace, channel, MSG_CHANGE_HOSTS,
+                                  g_variant_new("(^ayb)", host, allowed), cancellable, error);
 }
 
 gboolean berth_workspace_mount(BerthWorkspace *workspace, const char *share, gboolean force,

@@ -17,14 +17,16 @@ char *host_canonical(const char *text)
     g_autofree char *bare = g_strndup(text + bracketed, length - (gsize)2 * bracketed);
     struct in6_addr v6;
     if (inet_pton(AF_INET6, bare, &v6) == 1)
-        return IN6_IS_ADDR_V4MAPPED(&v6) ? format_address(AF_INET, &v6.s6_addr[12]) : format_address(AF_INET6, &v6);
+        return IN6_IS_ADDR_V4MAPPED(&v6) ? format_address(AF_INET, &v6.s6_addr[12])
+                                         : format_address(AF_INET6, &v6);
 
-    g_autofree char *ascii = !bracketed && !text[length] && g_utf8_validate(text, -1, NULL) ? g_hostname_to_ascii(text) : NULL;
+    g_autofree char *ascii =
+        !bracketed && !text[length] && g_utf8_validate(text, -1, NULL) ? g_hostname_to_ascii(text) : NULL;
     g_autofree char *name = g_ascii_strdown(ascii ? ascii : "", -1);
     if (g_str_has_suffix(name, "."))
         name[strlen(name) - 1] = '\0';
-    if (!*name || *name == '.' || g_str_has_suffix(name, ".") || strstr(name, "..") || strlen(name) > MAX_NAME_LENGTH ||
-        name[strspn(name, G_CSET_a_2_z G_CSET_DIGITS ".-_")])
+    if (!*name || *name == '.' || g_str_has_suffix(name, ".") || strstr(name, "..") ||
+        strlen(name) > MAX_NAME_LENGTH || name[strspn(name, G_CSET_a_2_z G_CSET_DIGITS ".-_")])
         return NULL;
     /* As a resolver would read it: 127.1, 0x7f000001 and 2130706433 are all addresses. */
     struct in_addr v4;
@@ -47,14 +49,17 @@ static gboolean is_private_v4(const guint8 *bytes)
     };
     guint32 start = (guint32)(bytes[0] << 16 | bytes[1] << 8 | bytes[2]);
     for (gsize i = 0; i < G_N_ELEMENTS(ranges); i++)
-        if ((start ^ (guint32)(ranges[i].first << 16 | ranges[i].second << 8 | ranges[i].third)) >> (24 - ranges[i].bits) == 0)
+        if ((start ^ (guint32)(ranges[i].first << 16 | ranges[i].second << 8 | ranges[i].third)) >>
+                (24 - ranges[i].bits) ==
+            0)
             return TRUE;
     return FALSE;
 }
 
 gboolean address_is_private(const char *address)
 {
-    static const guint8 nat64[12] = {0, 0x64, 0xff, 0x9b}, six_to_four[] = {0x20, 2}, teredo[] = {0x20, 1, 0, 0};
+    static const guint8 nat64[12] = {0, 0x64, 0xff, 0x9b}, six_to_four[] = {0x20, 2},
+                        teredo[] = {0x20, 1, 0, 0};
     guint8 bytes[sizeof(struct in6_addr)];
     if (inet_pton(AF_INET, address, bytes) == 1)
         return is_private_v4(bytes);

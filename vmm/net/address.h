@@ -4,8 +4,9 @@
 #include "base/base.h"
 
 /*
- * One spelling for each host, or NULL for what is none: a name in lower-case ASCII without a final dot, IPv4 as
- * four decimal numbers however it was written (mapped into IPv6 too), IPv6 in its short form without brackets.
+ * One spelling for each host, or NULL for what is none: a name in lower-case ASCII without a final dot, IPv4
+ * as four decimal numbers however it was written (mapped into IPv6 too), IPv6 in its short form without
+ * brackets.
  */
 char *host_canonical(const char *text);
 /* The rest take such a spelling. */

@@ -28,7 +28,9 @@ static char *canonical_pattern(const char *text)
     if (!is_wildcard(text))
         return host_canonical(text);
     g_autofree char *domain = text[1] == '.' ? host_canonical(text + 2) : NULL;
-    return !text[1] ? g_strdup("*") : domain && !host_is_address(domain) ? g_strconcat("*.", domain, NULL) : NULL;
+    return !text[1]                             ? g_strdup("*")
+           : domain && !host_is_address(domain) ? g_strconcat("*.", domain, NULL)
+                                                : NULL;
 }
 
 /* A rule covers a whole host, so a URL that goes on to a path would allow more than it seems to. */
@@ -47,17 +49,23 @@ static gboolean parse_url(const char *text, HostRule *rule, GError **error)
 static gboolean parse_rule(const char *text, HostRule *rule, GError **error)
 {
     g_autofree char *trimmed = g_strstrip(g_strdup(text));
-    rule->may_be_private = g_str_has_prefix(trimmed, PRIVATE_PREFIX) && trimmed[strlen(PRIVATE_PREFIX) + strspn(trimmed + strlen(PRIVATE_PREFIX), G_CSET_DIGITS)];
+    rule->may_be_private =
+        g_str_has_prefix(trimmed, PRIVATE_PREFIX) &&
+        trimmed[strlen(PRIVATE_PREFIX) + strspn(trimmed + strlen(PRIVATE_PREFIX), G_CSET_DIGITS)];
     const char *rest = trimmed + (rule->may_be_private ? strlen(PRIVATE_PREFIX) : 0);
     g_autofree char *host = NULL;
     if (strstr(rest, "://")) {
         if (!parse_url(rest, rule, error))
             return FALSE;
     } else if (!host_split_port(rest, &host, &rule->port) || !(rule->host = canonical_pattern(host))) {
-        return fail(error, BERTH_ERROR_INVALID, "'%.300s' is not one HOST[:PORT]; write example.com, '*.example.com:443', an address or '*'", text);
+        return fail(
+            error, BERTH_ERROR_INVALID,
+            "'%.300s' is not one HOST[:PORT]; write example.com, '*.example.com:443', an address or '*'",
+            text);
     }
     return !rule->may_be_private || !is_wildcard(rule->host) ||
-           fail(error, BERTH_ERROR_INVALID, "a wildcard never reaches private addresses; name each host after " PRIVATE_PREFIX);
+           fail(error, BERTH_ERROR_INVALID,
+                "a wildcard never reaches private addresses; name each host after " PRIVATE_PREFIX);
 }
 
 static gboolean parse_written(const char *text, HostRule *rule)
@@ -82,9 +90,12 @@ static gboolean covers(const HostRule *rule, const char *host, guint port)
 /* A wildcard that allows gives no access to private addresses, so it cannot stand in for a rule that does. */
 static gboolean supersedes(const HostRule *rule, const HostRule *older)
 {
-    gboolean reaches_further = !older->deny && (older->may_be_private || host_is_address(older->host) || host_is_localhost(older->host));
-    gboolean adds_nothing = reaches_further && !rule->deny && (is_wildcard(rule->host) || older->may_be_private > rule->may_be_private);
-    return covers(rule, older->host, older->port) && !adds_nothing;
+    gboolean reaches_further = !older->deny && (older->may_be_private || host_is_address(older->host) ||
+                                                host_is_localhost(older->host));
+    gboolean adds_nothing = reaches_further && !rule->deny &&
+                            (is_wildcard(rule->host) || older->may_be_private > rule->may_be_private);
+    /* Nor does it lift a denial, which may be all that keeps an older rule from reaching them. */
+    return covers(rule, older->host, older->port) && !adds_nothing && !(older->deny && !rule->deny);
 }
 
 gboolean host_rules_change(GPtrArray *rules, const char *typed, gboolean allow, GError **error)
@@ -93,7 +104,8 @@ gboolean host_rules_change(GPtrArray *rules, const char *typed, gboolean allow, 
     if (!parse_rule(typed, &rule, error))
         return FALSE;
     if (rules->len >= MAX_HOST_RULES && allow)
-        return fail(error, BERTH_ERROR_INVALID, "a workspace can have at most %d hosts; use wildcards", MAX_HOST_RULES);
+        return fail(error, BERTH_ERROR_INVALID, "a workspace can have at most %d hosts; use wildcards",
+                    MAX_HOST_RULES);
     gboolean any_allows = allow;
     for (guint i = rules->len; i-- > 0;) {
         const char *text = rules->pdata[i];
@@ -107,7 +119,10 @@ gboolean host_rules_change(GPtrArray *rules, const char *typed, gboolean allow, 
     }
     g_autofree char *place = host_with_port(rule.host, rule.port);
     if (any_allows)
-        g_ptr_array_add(rules, g_strconcat(!allow ? "!" : rule.may_be_private ? PRIVATE_PREFIX : "", place, NULL));
+        g_ptr_array_add(rules, g_strconcat(!allow                ? "!"
+                                           : rule.may_be_private ? PRIVATE_PREFIX
+                                                                 : "",
+                                           place, NULL));
     else
         g_ptr_array_set_size(rules, 0);
     return TRUE;
@@ -165,24 +180,28 @@ gboolean allowlist_has_host(const Allowlist *list, guint scope, const char *host
     return FALSE;
 }
 
-gboolean allowlist_has_address(const Allowlist *list, guint scope, const char *host, const char *address, guint port)
+gboolean allowlist_has_address(const Allowlist *list, guint scope, const char *host, const char *address,
+                               guint port)
 {
     const HostRule *rule;
     for (guint i = 0; (rule = nth_rule(list, scope, i)); i++) {
         if (!is_wildcard(rule->host) && covers(rule, address, port))
             return !rule->deny;
         if (covers(rule, host, port) && (rule->deny || rule->may_be_private))
-            return !rule->deny;
+            return !rule->deny || !address_is_private(address);
     }
     return !address_is_private(address);
 }
 
 static void add_route(Routes *routes, const HostRule *rule)
 {
-    gboolean loopback = host_is_localhost(rule->host) || (host_is_address(rule->host) && g_str_has_prefix(rule->host, "127."));
+    gboolean loopback = host_is_localhost(rule->host) ||
+                        (host_is_address(rule->host) && g_str_has_prefix(rule->host, "127."));
     g_autofree char *route = loopback && rule->port ? g_strdup_printf("%u %s", rule->port, rule->host) : NULL;
-    g_autofree char *by_name = route && host_is_localhost(rule->host) ? g_strdup_printf("%u localhost", rule->port) : NULL;
-    if (route && !strings_contain(routes->loopback, route) && !(by_name && strings_contain(routes->loopback, by_name)))
+    g_autofree char *by_name =
+        route && host_is_localhost(rule->host) ? g_strdup_printf("%u localhost", rule->port) : NULL;
+    if (route && !strings_contain(routes->loopback, route) &&
+        !(by_name && strings_contain(routes->loopback, by_name)))
         strings_add(routes->loopback, route, NULL);
     routes->any_loopback |= loopback && !rule->port;
     routes->any_address |= g_str_equal(rule->host, "*");
@@ -207,6 +226,7 @@ char *refusal_text(const char *host, guint port, const char *rule)
 {
     g_autofree char *place = host_with_port(host, port);
     g_autofree char *word = shell_word(rule);
-    return g_strdup_printf("blocked-by-allowlist: %s %s; allow it with --allow-host %s", place,
-                           g_str_has_prefix(rule, PRIVATE_PREFIX) ? "has a private address" : "is not allowed", word);
+    return g_strdup_printf(
+        "blocked-by-allowlist: %s %s; allow it with --allow-host %s", place,
+        g_str_has_prefix(rule, PRIVATE_PREFIX) ? "has a private address" : "is not allowed", word);
 }

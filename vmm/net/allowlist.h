@@ -1,6 +1,7 @@
 /*
- * Which hosts may be reached. A rule is written [!][private:]HOST[:PORT], where HOST is a canonical host, *.NAME
- * or *, and ! denies. The last rule that matches decides, and a scope's own rules come after the workspace's.
+ * Which hosts may be reached. A rule is written [!][private:]HOST[:PORT], where HOST is a canonical host,
+ * *.NAME or *, and ! denies. The last rule that matches decides, and a scope's own rules come after the
+ * workspace's.
  */
 #pragma once
 
@@ -24,7 +25,8 @@ void allowlist_set(Allowlist *list, guint scope, const char *const *rules);
 /* Port 0 asks whether any port is allowed. */
 gboolean allowlist_has_host(const Allowlist *list, guint scope, const char *host, guint port);
 /* Whether an allowed host may be reached at an address that it has resolved to. */
-gboolean allowlist_has_address(const Allowlist *list, guint scope, const char *host, const char *address, guint port);
+gboolean allowlist_has_address(const Allowlist *list, guint scope, const char *host, const char *address,
+                               guint port);
 Routes *allowlist_routes(const Allowlist *list, guint scope);
 
 /* Names the host, and the option that would allow it. `rule` is that option's value. */

@@ -1,4 +1,5 @@
-/* From an allowed name to a server: directly at an address that was checked, or through the host's own proxy. */
+/* From an allowed name to a server: directly at an address that was checked, or through the host's own proxy.
+ */
 #include "net/proxy.h"
 
 #include <netinet/in.h>
@@ -47,23 +48,27 @@ static GSocketClient *client_new(guint deadline_s, const char *proxy)
     return client;
 }
 
-static GSocketConnection *connect_upstream(const Connection *connection, const char *proxy, Upstream *upstream, GError **error)
+static GSocketConnection *connect_upstream(const Connection *connection, const char *proxy,
+                                           Upstream *upstream, GError **error)
 {
     g_autoptr(GUri) url = g_uri_parse(proxy, G_URI_FLAGS_SCHEME_NORMALIZE, NULL);
     /* The text is not repeated: it may hold a password. */
     if (!url || !g_uri_get_host(url) || g_str_equal(g_uri_get_scheme(url), "https")) {
-        g_set_error(error, BERTH_ERROR, BERTH_ERROR_FAILED, "the host's proxy variable is not an http:// or socks5:// URL");
+        g_set_error(error, BERTH_ERROR, BERTH_ERROR_FAILED,
+                    "the host's proxy variable is not an http:// or socks5:// URL");
         return NULL;
     }
     /* Many proxies refuse CONNECT to any port but 443. */
     gboolean as_request = upstream && g_str_equal(g_uri_get_scheme(url), "http");
     g_autoptr(GSocketClient) client = client_new(HANDSHAKE_DEADLINE_S, as_request ? NULL : proxy);
-    g_autoptr(GSocketConnectable) target = as_request ? g_network_address_new(g_uri_get_host(url), (guint16)g_uri_get_port(url))
-                                                      : g_network_address_new(connection->host, (guint16)connection->port);
+    g_autoptr(GSocketConnectable) target =
+        as_request ? g_network_address_new(g_uri_get_host(url), (guint16)g_uri_get_port(url))
+                   : g_network_address_new(connection->host, (guint16)connection->port);
     const char *credentials = g_uri_get_userinfo(url);
     if (as_request) {
         upstream->to_proxy = TRUE;
-        upstream->credentials = credentials ? g_base64_encode((const guchar *)credentials, strlen(credentials)) : NULL;
+        upstream->credentials =
+            credentials ? g_base64_encode((const guchar *)credentials, strlen(credentials)) : NULL;
     }
     return g_socket_client_connect(client, target, connection->cancellable, error);
 }
@@ -78,12 +83,14 @@ static GSocketConnection *connect_directly(Connection *connection, const GPtrArr
 {
     for (guint i = 0; i < addresses->len; i++) {
         const char *address = addresses->pdata[i];
-        g_autoptr(GSocketClient) client = client_new(i + 1 < addresses->len ? DEADLINE_WITH_OTHERS_S : HANDSHAKE_DEADLINE_S, NULL);
+        g_autoptr(GSocketClient) client =
+            client_new(i + 1 < addresses->len ? DEADLINE_WITH_OTHERS_S : HANDSHAKE_DEADLINE_S, NULL);
         g_autoptr(GSocketAddress) target = g_inet_socket_address_new_from_string(address, connection->port);
         g_clear_error(error);
         if (!connection_check_address(connection, address))
             continue;
-        GSocketConnection *server = g_socket_client_connect(client, G_SOCKET_CONNECTABLE(target), connection->cancellable, error);
+        GSocketConnection *server =
+            g_socket_client_connect(client, G_SOCKET_CONNECTABLE(target), connection->cancellable, error);
         if (server)
             return server;
     }
@@ -96,7 +103,8 @@ static GSocketConnection *connect_directly(Connection *connection, const GPtrArr
 static gboolean resolve(Connection *connection, GPtrArray *usable, GError **unresolved)
 {
     g_autoptr(GResolver) resolver = g_resolver_get_default();
-    g_autolist(GInetAddress) found = g_resolver_lookup_by_name(resolver, connection->host, connection->cancellable, unresolved);
+    g_autolist(GInetAddress) found =
+        g_resolver_lookup_by_name(resolver, connection->host, connection->cancellable, unresolved);
     for (const GList *item = found; item; item = item->next) {
         g_autofree char *address = address_text(item->data);
         if (address && connection_check_address(connection, address))
@@ -105,7 +113,8 @@ static gboolean resolve(Connection *connection, GPtrArray *usable, GError **unre
     return !found || usable->len > 0;
 }
 
-gboolean connection_dial(Connection *connection, const char *host, guint port, Upstream *upstream, GError **error)
+gboolean connection_dial(Connection *connection, const char *host, guint port, Upstream *upstream,
+                         GError **error)
 {
     g_autoptr(GPtrArray) addresses = strings_new();
     g_autoptr(GError) failure = NULL;
@@ -119,9 +128,12 @@ gboolean connection_dial(Connection *connection, const char *host, guint port, U
     g_autofree char *proxy = find_upstream(connection, upstream != NULL);
     if (proxy)
         g_clear_error(&failure);
-    GSocketConnection *server = proxy ? connect_upstream(connection, proxy, upstream, &failure) : failure ? NULL : connect_directly(connection, addresses, &failure);
+    GSocketConnection *server = proxy     ? connect_upstream(connection, proxy, upstream, &failure)
+                                : failure ? NULL
+                                          : connect_directly(connection, addresses, &failure);
     if (!server)
-        return fail(error, BERTH_ERROR_UNAVAILABLE, "cannot connect to %s: %s", connection->host, failure->message);
+        return fail(error, BERTH_ERROR_UNAVAILABLE, "cannot connect to %s: %s", connection->host,
+                    failure->message);
     g_socket_set_option(g_socket_connection_get_socket(server), IPPROTO_TCP, TCP_NODELAY, 1, NULL);
     g_socket_set_keepalive(g_socket_connection_get_socket(server), TRUE);
     g_socket_set_timeout(g_socket_connection_get_socket(server), 0);

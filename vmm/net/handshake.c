@@ -12,8 +12,17 @@
 #define FIRST_WORDS_US 100000
 #define MAX_DRAINED ((gsize)1024 * 1024)
 
-enum { SOCKS_IPV4 = 1, SOCKS_NAME = 3, SOCKS_IPV6 = 4 };
-enum { SOCKS_SUCCEEDED = 0, SOCKS_NOT_ALLOWED = 2, SOCKS_UNREACHABLE = 4, SOCKS_NOT_SUPPORTED = 7 };
+enum {
+    SOCKS_IPV4 = 1,
+    SOCKS_NAME = 3,
+    SOCKS_IPV6 = 4
+};
+enum {
+    SOCKS_SUCCEEDED = 0,
+    SOCKS_NOT_ALLOWED = 2,
+    SOCKS_UNREACHABLE = 4,
+    SOCKS_NOT_SUPPORTED = 7
+};
 
 const guint8 *client_peek(Connection *connection, gsize count)
 {
@@ -47,7 +56,8 @@ char *client_read_until(Connection *connection, const char *end)
 
 gboolean send_all(Connection *connection, GSocketConnection *to, const void *data, gsize size)
 {
-    return g_output_stream_write_all(g_io_stream_get_output_stream(G_IO_STREAM(to)), data, size, NULL, connection->cancellable, NULL);
+    return g_output_stream_write_all(g_io_stream_get_output_stream(G_IO_STREAM(to)), data, size, NULL,
+                                     connection->cancellable, NULL);
 }
 
 gboolean forward_bytes(Connection *connection, guint64 count)
@@ -68,15 +78,20 @@ void start_tunnel(Connection *connection)
         connection_start_pumps(connection, TRUE);
 }
 
-/* Closing a socket with unread bytes in it resets the connection, and the client may then never read these. */
+void client_drain(Connection *connection)
+{
+    for (gssize count = 1, total = 0; count > 0 && (gsize)total < MAX_DRAINED; total += count)
+        count = g_input_stream_skip(G_INPUT_STREAM(connection->input), MAX_HEAD_SIZE, connection->cancellable,
+                                    NULL);
+}
+
 void send_last_words(Connection *connection, const void *data, gsize size)
 {
     GSocket *socket = g_socket_connection_get_socket(connection->client);
     send_all(connection, connection->client, data, size);
     g_socket_shutdown(socket, FALSE, TRUE, NULL);
     g_socket_set_timeout(socket, 1);
-    for (gssize count = 1, total = 0; count > 0 && (gsize)total < MAX_DRAINED; total += count)
-        count = g_input_stream_skip(G_INPUT_STREAM(connection->input), MAX_HEAD_SIZE, connection->cancellable, NULL);
+    client_drain(connection);
 }
 
 static gboolean socks_agree(Connection *connection)
@@ -87,17 +102,23 @@ static gboolean socks_agree(Connection *connection)
         return FALSE;
     gboolean agreed = memchr(offer + 2, SOCKS_NO_AUTHENTICATION, count) != NULL;
     take(connection, 2 + count);
-    return send_all(connection, connection->client, (guint8[]){SOCKS_VERSION, agreed ? SOCKS_NO_AUTHENTICATION : SOCKS_NO_ACCEPTABLE_METHOD}, 2) && agreed;
+    return send_all(connection, connection->client,
+                    (guint8[]){SOCKS_VERSION, agreed ? SOCKS_NO_AUTHENTICATION : SOCKS_NO_ACCEPTABLE_METHOD},
+                    2) &&
+           agreed;
 }
 
 static guint8 socks_connect(Connection *connection)
 {
     const guint8 *request = client_peek(connection, 5);
     guint8 kind = request ? request[3] : 0;
-    if (!request || request[1] != SOCKS_CONNECT || (kind != SOCKS_NAME && kind != SOCKS_IPV4 && kind != SOCKS_IPV6))
+    if (!request || request[1] != SOCKS_CONNECT ||
+        (kind != SOCKS_NAME && kind != SOCKS_IPV4 && kind != SOCKS_IPV6))
         return SOCKS_NOT_SUPPORTED;
     gsize start = kind == SOCKS_NAME ? 5 : 4;
-    gsize length = kind == SOCKS_NAME ? request[4] : kind == SOCKS_IPV4 ? sizeof(struct in_addr) : sizeof(struct in6_addr);
+    gsize length = kind == SOCKS_NAME   ? request[4]
+                   : kind == SOCKS_IPV4 ? sizeof(struct in_addr)
+                                        : sizeof(struct in6_addr);
     if (!(request = client_peek(connection, start + length + 2)))
         return SOCKS_NOT_SUPPORTED;
     char host[G_MAXUINT8 + 1] = "";
@@ -135,8 +156,11 @@ static void serve_transparently(Connection *connection, const char *host, guint 
     GSocket *socket = g_socket_connection_get_socket(connection->client);
     gboolean refused = g_error_matches(error, BERTH_ERROR, BERTH_ERROR_POLICY);
     gsize held = 0;
-    const char *words = refused && g_socket_condition_timed_wait(socket, G_IO_IN, FIRST_WORDS_US, NULL, NULL) && client_peek(connection, 1)
-                            ? g_buffered_input_stream_peek_buffer(connection->input, &held) : NULL;
+    const char *words = refused &&
+                                g_socket_condition_timed_wait(socket, G_IO_IN, FIRST_WORDS_US, NULL, NULL) &&
+                                client_peek(connection, 1)
+                            ? g_buffered_input_stream_peek_buffer(connection->input, &held)
+                            : NULL;
     if (words && memmem(words, held, " HTTP/1.", strlen(" HTTP/1.")))
         http_send_failure(connection, error);
     else

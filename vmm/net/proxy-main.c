@@ -50,7 +50,8 @@ static void in_main_loop(GSourceFunc func, gpointer data)
 
 static void report(const Connection *connection, const char *wanted_rule)
 {
-    in_main_loop(send_verdict, g_variant_new("(u^ayq^ay)", connection->scope, connection->host, connection->port, wanted_rule));
+    in_main_loop(send_verdict, g_variant_new("(u^ayq^ay)", connection->scope, connection->host,
+                                             connection->port, wanted_rule));
 }
 
 void connection_report_allowed(Connection *connection)
@@ -69,13 +70,17 @@ static gboolean refuse(const Connection *connection, const char *prefix, GError 
 
 gboolean connection_refuse_as_private(Connection *connection, GError **error)
 {
-    return refuse(connection, host_is_address(connection->host) || host_is_localhost(connection->host) ? "" : PRIVATE_PREFIX, error);
+    return refuse(connection,
+                  host_is_address(connection->host) || host_is_localhost(connection->host) ? ""
+                                                                                           : PRIVATE_PREFIX,
+                  error);
 }
 
 static gboolean is_allowed(const Connection *connection)
 {
     return allowlist_has_host(allowlist, connection->scope, connection->host, connection->port) &&
-           (!connection->address || allowlist_has_address(allowlist, connection->scope, connection->host, connection->address, connection->port));
+           (!connection->address || allowlist_has_address(allowlist, connection->scope, connection->host,
+                                                          connection->address, connection->port));
 }
 
 gboolean connection_check_host(Connection *connection, const char *host, guint port, GError **error)
@@ -112,14 +117,16 @@ gboolean connection_set_server(Connection *connection, GSocketConnection *server
 static gboolean start_download(gpointer data)
 {
     Connection *connection = data;
-    tunnel_start_one_way(fd_of(connection->server), fd_of(connection->client), connection_release, connection);
+    tunnel_start_one_way(fd_of(connection->server), fd_of(connection->client), connection_release,
+                         connection);
     return G_SOURCE_REMOVE;
 }
 
 static gboolean start_upload(gpointer data)
 {
     Connection *connection = data;
-    tunnel_start_one_way(fd_of(connection->client), fd_of(connection->server), connection_release, connection);
+    tunnel_start_one_way(fd_of(connection->client), fd_of(connection->server), connection_release,
+                         connection);
     return G_SOURCE_REMOVE;
 }
 
@@ -159,7 +166,8 @@ static void take_connection(Message *message, GThreadPool *workers)
     g_socket_set_timeout(socket, HANDSHAKE_DEADLINE_S);
     Connection *connection = g_atomic_rc_box_new0(Connection);
     connection->client = g_socket_connection_factory_create_connection(socket);
-    connection->input = G_BUFFERED_INPUT_STREAM(g_buffered_input_stream_new_sized(g_io_stream_get_input_stream(G_IO_STREAM(connection->client)), MAX_HEAD_SIZE));
+    connection->input = G_BUFFERED_INPUT_STREAM(g_buffered_input_stream_new_sized(
+        g_io_stream_get_input_stream(G_IO_STREAM(connection->client)), MAX_HEAD_SIZE));
     connection->cancellable = g_cancellable_new();
     Arrival *arrival = g_new(Arrival, 1);
     arrival->connection = connection;
@@ -209,7 +217,8 @@ int main(void)
     signal(SIGPIPE, SIG_IGN);
     allowlist = allowlist_new();
     connections = g_hash_table_new(NULL, NULL);
-    keeper = link_new(channel_new(INHERITED_FD, TRUE), &handlers, g_thread_pool_new(serve_arrival, NULL, -1, FALSE, NULL));
+    keeper = link_new(channel_new(INHERITED_FD, TRUE), &handlers,
+                      g_thread_pool_new(serve_arrival, NULL, -1, FALSE, NULL));
     for (;;)
         g_main_context_iteration(NULL, TRUE);
 }

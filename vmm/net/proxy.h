@@ -1,7 +1,7 @@
 /*
- * berth-proxy: the keeper's helper for connections, started with the first of them. It is a process of its own so
- * that keepers do without GIO and libsoup. A thread takes each connection as far as its server; from there on the
- * main loop moves its bytes.
+ * berth-proxy: the keeper's helper for connections, started with the first of them. It is a process of its
+ * own so that keepers do without GIO and libsoup. A thread takes each connection as far as its server; from
+ * there on the main loop moves its bytes.
  */
 #pragma once
 
@@ -29,7 +29,8 @@ typedef struct {
 /* proxy-main.c */
 
 void connection_release(gpointer connection);
-/* Makes `host` the connection's destination. Refusals are BERTH_ERROR_POLICY, and are reported to the keeper. */
+/* Makes `host` the connection's destination. Refusals are BERTH_ERROR_POLICY, and are reported to the keeper.
+ */
 gboolean connection_check_host(Connection *connection, const char *host, guint port, GError **error);
 gboolean connection_check_address(Connection *connection, const char *address);
 gboolean connection_refuse_as_private(Connection *connection, GError **error);
@@ -48,7 +49,8 @@ typedef struct {
 } Upstream;
 
 /* Judges, resolves and connects. `upstream` is NULL for a tunnel. */
-gboolean connection_dial(Connection *connection, const char *host, guint port, Upstream *upstream, GError **error);
+gboolean connection_dial(Connection *connection, const char *host, guint port, Upstream *upstream,
+                         GError **error);
 
 /* handshake.c */
 
@@ -61,6 +63,8 @@ char *client_read_until(Connection *connection, const char *end);
 gboolean send_all(Connection *connection, GSocketConnection *to, const void *data, gsize size);
 /* Passes the next `count` bytes of the client on to the server. */
 gboolean forward_bytes(Connection *connection, guint64 count);
+/* Closing a socket with unread bytes in it resets the connection, and the client may then miss the answer. */
+void client_drain(Connection *connection);
 void start_tunnel(Connection *connection);
 void send_last_words(Connection *connection, const void *data, gsize size);
 

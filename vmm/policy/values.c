@@ -62,8 +62,10 @@ gboolean parse_port_pair(const char *text, guint *host_port, guint *port, GError
 {
     g_autofree char *first = g_strndup(text, strcspn(text, ":"));
     const char *second = strchr(text, ':') ? strchr(text, ':') + 1 : text;
-    return (parse_count(first, host_port, NULL) && parse_count(second, port, NULL) && MAX(*host_port, *port) <= G_MAXUINT16) ||
-           fail(error, BERTH_ERROR_INVALID, "'%s' is not HOSTPORT:PORT, such as 8080:3000; the host's end is always 127.0.0.1", text);
+    return (parse_count(first, host_port, NULL) && parse_count(second, port, NULL) &&
+            MAX(*host_port, *port) <= G_MAXUINT16) ||
+           fail(error, BERTH_ERROR_INVALID,
+                "'%s' is not HOSTPORT:PORT, such as 8080:3000; the host's end is always 127.0.0.1", text);
 }
 
 gboolean parse_boolean(const char *text, gboolean *value, GError **error)

@@ -85,11 +85,16 @@ char *machine_domain_xml(const Machine *machine)
     append_file_system(xml, VIEW_SYSTEM);
     append_file_system(xml, VIEW_EXPORT);
     g_string_append(xml, machine->vsock_port ? vsock_device : serial_device);
-    /* vhost-user-fs is no legacy device, and libvirt has no element for this. */
+    /*
+     * vhost-user-fs is no legacy device. The default firmware puts its ACPI tables where QEMU puts the end of
+     * the initramfs, so that some sizes of that do not boot; qboot keeps them below 1 MiB.
+     */
     g_string_append(xml, "  </devices>\n"
                          "  <qemu:commandline>\n"
                          "    <qemu:arg value='-global'/>\n"
                          "    <qemu:arg value='virtio-mmio.force-legacy=false'/>\n"
+                         "    <qemu:arg value='-bios'/>\n"
+                         "    <qemu:arg value='qboot.rom'/>\n"
                          "  </qemu:commandline>\n"
                          "</domain>\n");
     return g_string_free(xml, FALSE);

@@ -117,7 +117,8 @@ static gboolean generate_etc(const Skeleton *view, const Layout *layout, GError 
         symlinkat("/proc/self/mounts", view->writable, VIEW_SYSTEM "/etc/mtab") < 0)
         return fail_errno(error, "cannot make /etc");
     return write_etc(view, "passwd", passwd, error) && write_etc(view, "group", group, error) &&
-           write_etc(view, "hosts", hosts, error) && write_etc(view, "nsswitch.conf", nsswitch, error) && write_etc(view, "resolv.conf", resolver, error) &&
+           write_etc(view, "hosts", hosts, error) && write_etc(view, "nsswitch.conf", nsswitch, error) &&
+           write_etc(view, "resolv.conf", resolver, error) &&
            (!(layout->git_name || layout->git_email) || write_etc(view, "gitconfig", git->str, error));
 }
 
@@ -141,5 +142,6 @@ gboolean system_populate(const Skeleton *view, const Layout *layout, GError **er
     for (const char *const *folder = system_folders; *folder; folder++)
         if (!show_host_path(view, *folder, *folder, error))
             return FALSE;
-    return generate_etc(view, layout, error) && show_etc(view, error) && show_devices(view, error) && (!layout->trust_store || show_host_path(view, layout->trust_store, SANDBOX_TRUST_STORE, error));
+    return generate_etc(view, layout, error) && show_etc(view, error) && show_devices(view, error) &&
+           (!layout->trust_store || show_host_path(view, layout->trust_store, SANDBOX_TRUST_STORE, error));
 }

@@ -135,7 +135,8 @@ gboolean remove_tree(int dir, const char *name, GError **error)
 
 const char *host_trust_store(void)
 {
-    const char *places[] = {g_getenv("SSL_CERT_FILE"), "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"};
+    const char *places[] = {g_getenv("SSL_CERT_FILE"), "/etc/ssl/certs/ca-certificates.crt",
+                            "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"};
     for (gsize i = 0; i < G_N_ELEMENTS(places); i++)
         if (places[i] && *places[i] == '/' && g_file_test(places[i], G_FILE_TEST_IS_REGULAR))
             return places[i];

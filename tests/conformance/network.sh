@@ -1,0 +1,221 @@
+# shellcheck shell=bash disable=SC2016
+# The allowlist. Each test has a network namespace of its own, in which all of these addresses are local.
+
+if [[ ! ${IN_OWN_NETWORK:-} ]]; then
+    cat >"$CASE/hosts" <<'END'
+127.0.0.1 localhost sneaky.example.test
+203.0.113.1 allowed.test a.example.test deep.b.example.test example.test xn--bcher-kva.test
+203.0.113.2 other.test
+10.1.2.3 internal.test
+END
+    echo 'nameserver 127.0.0.1' >"$CASE/resolv.conf"
+    # shellcheck disable=SC2093
+    IN_OWN_NETWORK=1 exec unshare --map-current-user --keep-caps --net --mount sh -ec '
+        mount --bind "$CASE/hosts" /etc/hosts
+        test ! -e /etc/resolv.conf || mount --bind "$CASE/resolv.conf" /etc/resolv.conf
+        rm "$HOME/.config/berth/berth.conf"
+        ip link set lo up
+        for address in 203.0.113.1 203.0.113.2 10.1.2.3; do ip address add $address dev lo; done
+        echo 0 >/proc/sys/net/ipv4/ip_unprivileged_port_start
+        exec setpriv --inh-caps -all --ambient-caps -all bash "$@"' sh "$0" "$@"
+fi
+
+start_servers() {
+    mkdir -p "$CASE/www"
+    echo served >"$CASE/www/file"
+    local key=(-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 30)
+    openssl req -x509 "${key[@]}" -subj /CN=authority -addext keyUsage=keyCertSign -keyout "$CASE/ca.key" -out "$CASE/ca.pem" 2>/dev/null
+    openssl req -x509 "${key[@]}" -subj /CN=server -CA "$CASE/ca.pem" -CAkey "$CASE/ca.key" -keyout "$CASE/server.key" -out "$CASE/server.pem" \
+        -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:allowed.test,DNS:other.test,DNS:outside.test 2>/dev/null
+    export SSL_CERT_FILE=$CASE/ca.pem
+    python3 "$SUPPORT/servers.py" "$CASE/www" &
+    eventually test -s "$CASE/requests"
+}
+never_asked() { not grep -E "$1" "$CASE/requests"; }
+verdicts() { berth log w --json | jq -r 'select(.event == "network") | "\(.verdict) \(.host) \(.port)"' | uniq; }
+# The HTTP status of each URL, with these options of curl.
+statuses() { berth exec w -- sh -fc 'options=$1; shift; for url; do curl -sm 60 -o /dev/null -w "%{http_code}\n" $options "$url"; done | xargs' sh "$@"; }
+DIRECT='--noproxy * -g'
+
+test_without_rules_there_is_no_way_out() {
+    start_servers
+    berth create w
+    is '403 000 000' statuses '' http://allowed.test/ https://allowed.test/ http://localhost:8080/
+    is '000 000' statuses "$DIRECT" http://allowed.test/ http://203.0.113.1/
+    exits 0 inside 'curl -si http://allowed.test/'
+    printed '^HTTP/1.1 403 .*blocked-by-allowlist'
+    printed 'allowed.test:80 is not allowed; allow it with --allow-host allowed.test:80$'
+    is ready cat "$CASE/requests"
+    exits 7 script -qec 'berth exec w -- sh -c "curl -s https://other.test; getent hosts secret.test; exit 7"' /dev/null
+    printed 'berth: .*other.test:443.*--allow-host other.test:443'
+    printed 'berth: .*--allow-host secret.test'
+    never_asked dns
+}
+
+test_every_way_in_gets_the_same_verdict() {
+    start_servers
+    berth create w --allow-host allowed.test
+    local urls=({http,https}://{allowed,other}.test/file http://allowed.test:8080/file)
+    is '200 403 200 000 200' statuses '' "${urls[@]}"
+    is '200 000 200 000 200' statuses '--proxytunnel' "${urls[@]}"
+    is '200 000 200 000 200' statuses "-x $(inside 'echo $SOCKS_PROXY')" "${urls[@]}"
+    is '200 000 200 000 200' statuses "$DIRECT" "${urls[@]}"
+    # The server speaks first, and the client's end of writing arrives.
+    is $'hello\nechoed' inside 'echo echoed | busybox nc allowed.test 7000'
+    never_asked other
+    is $'allowed allowed.test 80\nrefused other.test 80\nallowed allowed.test 443\nrefused other.test 443' sed -n 1,4p <(verdicts)
+}
+
+test_forms_of_rules() {
+    start_servers
+    berth create w --allow-host '*.Example.TEST.' --allow-host 'bücher.test:8080' --allow-host 203.0.113.2:8080 --allow-host http://ALLOWED.test/
+    local urls=(http://{A.example.test.,deep.b.example.test,xn--bcher-kva.test:8080,203.0.113.2:8080,allowed.test}/)
+    is '200 200 200 200 200' statuses '' "${urls[@]}"
+    is '200 200 200 200 200' statuses "$DIRECT" "${urls[@]}"
+    urls=(http://{example.test,xn--bcher-kva.test,203.0.113.2,other.test:8080,allowed.test:8080}/)
+    is '403 403 403 403 403' statuses '' "${urls[@]}"
+    is '000 403 403 000 403' statuses "$DIRECT" "${urls[@]}"
+    refuses 'write other.test:443$' berth allow w https://other.test/simple/
+    refuses 'is not one HOST' berth allow w 'a.test,b.test'
+}
+
+test_private_addresses_need_a_rule_of_their_own() {
+    start_servers
+    berth create w --allow-host '*' --allow-host internal.test --allow-host '*.example.test'
+    local private=(http://{internal.test,sneaky.example.test,10.1.2.3,localhost,127.0.0.1,0x7f.1,2130706433,0.0.0.0,'[::1]','[::ffff:10.1.2.3]'}:8080/)
+    is '200 403 403 403 403 403 403 403 403 403 403' statuses '-g --noproxy nothing' http://other.test/ "${private[@]}"
+    is '200 403 403 403' statuses "$DIRECT" http://203.0.113.2/ "${private[@]:0:3}"
+    never_asked :8080
+    exits 0 inside 'curl -s http://internal.test/'
+    printed 'has a private address; allow it with --allow-host private:internal.test:80$'
+    berth allow w private:internal.test
+    is '200 403 403' statuses '' "${private[@]:0:3}"
+    refuses 'wildcard never' berth allow w 'private:*.test'
+}
+
+test_one_service_on_the_hosts_loopback() {
+    start_servers
+    echo inner >file
+    berth create w --allow-host localhost:8080
+    berth exec w -d -- busybox httpd -f -p 127.0.0.1:9000
+    is '200 200 000' statuses '' http://{localhost:8080,127.0.0.1:8080,localhost:80}/
+    is 403 statuses '--noproxy nothing' http://localhost:80/
+    berth deny w localhost:8080
+    is 000 statuses '' http://localhost:8080/
+    berth allow w localhost
+    eventually inside 'curl -sf http://127.0.0.1:9000/file >/dev/null'
+    is $'served\ninner' inside 'curl -s http://localhost/file http://localhost:9000/file'
+}
+
+test_deny_closes_open_connections_and_lasts() {
+    start_servers
+    berth create w
+    berth allow w '*.example.test'
+    local name pids=()
+    for name in a deep.b; do
+        berth exec w -- bash -c "exec 3<>/dev/tcp/$name.example.test/7000; cat <&3 >heard-$name" 2>/dev/null &
+        pids+=($!)
+        eventually test -s "heard-$name"
+    done
+    berth deny w a.example.test
+    eventually all_dead "${pids[0]}"
+    not all_dead "${pids[1]}"
+    is '403 200' statuses '' http://{a,deep.b}.example.test/
+    berth stop w
+    is '403 200' statuses '' http://{a,deep.b}.example.test/
+    berth deny w '*'
+    is '[]' field '.hosts | tojson'
+}
+
+test_a_host_for_one_command_alone() {
+    start_servers
+    berth create w --allow-host allowed.test
+    berth exec w --allow-host other.test -- sh -c 'curl -s http://allowed.test/file http://other.test/file; curl -s --noproxy "*" http://other.test/file
+        touch holding; until test -e go; do sleep 0.1; done' >"$CASE/got" &
+    eventually test -e holding
+    is 403 statuses '' http://other.test/
+    is 000 statuses "$DIRECT" http://other.test/
+    touch go
+    wait $!
+    is $'served\nserved\nserved' cat "$CASE/got"
+    is 403 statuses '' http://other.test/
+}
+
+test_bodies_pass_whole_and_a_connection_serves_one_host() {
+    start_servers
+    head -c 5000000 /dev/urandom >data
+    berth create w --allow-host allowed.test
+    inside 'for options in "" "-H Transfer-Encoding:chunked" "--noproxy allowed.test"; do
+        curl -s $options --data-binary @data http://allowed.test/ | cmp - data || exit; done'
+    exits 0 inside 'printf "GET http://allowed.test/file HTTP/1.1\r\nHost: forged.test\r\n\r\nGET http://other.test/file HTTP/1.1\r\n\r\n" | busybox nc 127.0.0.1 61080'
+    printed '^served'
+    never_asked 'forged|other'
+    exits 0 inside '{ printf "GET http://allowed.test/ HTTP/1.1\r\nX: "; head -c 70000 /dev/zero | tr "\0" x; } | busybox nc 127.0.0.1 61080'
+    printed '^HTTP/1.1 400'
+}
+
+test_a_flood_of_connections_costs_only_the_surplus() {
+    start_servers
+    berth create w --allow-host allowed.test
+    inside 'bash -c "for _ in {1..800}; do exec {fd}<>/dev/tcp/127.0.0.1/61080; done; sleep 1"'
+    eventually inside 'curl -sf http://allowed.test/file >/dev/null'
+}
+
+test_a_published_port() {
+    head -c 3000000 /dev/urandom >data
+    berth create w -p 18000:9000
+    exits 0 ss -Hltn 'sport = 18000'
+    printed ' 127.0.0.1:18000 '
+    not curl -s http://127.0.0.1:18000/
+    berth exec w -d -- busybox httpd -f -p 127.0.0.1:9000
+    eventually curl -sf -o "$CASE/copy" http://127.0.0.1:18000/data
+    cmp data "$CASE/copy"
+    refuses 'cannot publish on 127.0.0.1:18000.*in use' berth run -p 18000:1 -- true
+    refuses 'always 127.0.0.1' berth run -p 0.0.0.0:80:80 -- true
+}
+
+test_the_hosts_own_proxy_and_authority_are_used() {
+    start_servers
+    http_proxy=http://me:p%40ss@127.0.0.1:3128 HTTPS_PROXY=me:p%40ss@127.0.0.1:3128 no_proxy=.allowed.test,x \
+        berth create w --allow-host outside.test --allow-host allowed.test --allow-host internal.test
+    is $'from upstream\nserved\nserved\nserved' inside 'curl -s http://outside.test/a https://outside.test/file https://allowed.test/file; curl -s --noproxy "*" https://outside.test/file'
+    is '403 403' statuses '' http://{other,internal}.test/
+    local secret
+    secret="Basic $(printf me:p@ss | base64)"
+    is "GET http://outside.test/a $secret"$'\n'"CONNECT outside.test:443 $secret" sh -c "awk '/^upstream/ { print \$2, \$3, \$5, \$6 }' '$CASE/requests' | uniq"
+    is "" inside 'env | grep 3128 || true'
+}
+
+publish_packages() {
+    local www=$CASE/www
+    git init -q "$CASE/source"
+    git -C "$CASE/source" -c user.name=n -c user.email=e commit -q --allow-empty -m cloned
+    git clone -q --bare "$CASE/source" "$www/repository.git"
+    git -C "$www/repository.git" update-server-info
+    mkdir -p "$www/simple/demo" "$CASE/wheel/demo-1.dist-info" "$CASE/package"
+    printf 'Metadata-Version: 2.1\nName: demo\nVersion: 1\n' >"$CASE/wheel/demo-1.dist-info/METADATA"
+    printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n' >"$CASE/wheel/demo-1.dist-info/WHEEL"
+    python3 -m zipfile -c "$www/simple/demo/demo-1-py3-none-any.whl" "$CASE/wheel/demo-1.dist-info"
+    echo '{"name": "demo", "version": "1.0.0"}' >"$CASE/package/package.json"
+    tar czf "$www/demo.tgz" -C "$CASE" package
+    echo '{"name": "demo", "dist-tags": {"latest": "1.0.0"},
+        "versions": {"1.0.0": {"name": "demo", "version": "1.0.0", "dist": {"tarball": "https://allowed.test/demo.tgz"}}}}' >"$www/demo"
+}
+
+test_real_clients() {
+    start_servers
+    publish_packages
+    berth create w --allow-host allowed.test:443
+    local client
+    for client in 'git clone -q "$0/repository.git"' \
+        'python3 -c "import sys, urllib.request as u; u.urlopen(sys.argv[1]).read()" "$0/file"' \
+        'python3 -m pip download -q --disable-pip-version-check --retries 0 --index-url "$0/simple" demo' \
+        'node -e "fetch(process.argv[1]).then(r => r.text()).then(t => process.exit(+(t != \"served\n\")))" "$0/file"' \
+        'npm pack --silent --fetch-retries 0 --no-update-notifier --registry "$0" demo'; do
+        not berth exec w -- sh -c "$client" https://other.test 2>/dev/null
+        berth exec w -- sh -c "$client" https://allowed.test
+    done
+    is $'demo-1-py3-none-any.whl\ndemo-1.0.0.tgz\nrepository' ls
+    never_asked other
+    same 5 "$(verdicts | grep -c '^refused other.test')"
+}
