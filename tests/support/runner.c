@@ -127,7 +127,7 @@ static void leave_root(void)
     const struct group *kvm = getgrnam("kvm");
     g_assert_true(mkdir(cache, 0700) == 0 ? chown(cache, TEST_UID, TEST_GID) == 0 : errno == EEXIST);
     g_assert_cmpint(chown(base, TEST_UID, TEST_GID), ==, 0);
-    g_assert_cmpint(setgroups(kvm ? 1 : 0, kvm ? &kvm->gr_gid : NULL), ==, 0);
+    g_assert_cmpint(setgroups(2, (gid_t[]){TEST_GID + 1, kvm ? kvm->gr_gid : TEST_GID}), ==, 0);
     g_assert_cmpint(setresgid(TEST_GID, TEST_GID, TEST_GID), ==, 0);
     g_assert_cmpint(setresuid(TEST_UID, TEST_UID, TEST_UID), ==, 0);
     prctl(PR_SET_DUMPABLE, 1);

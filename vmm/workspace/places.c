@@ -1,6 +1,7 @@
 #include "workspace/places.h"
 
 #include "config.h"
+#include "filters.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
@@ -99,17 +100,19 @@ gboolean is_system_path(const char *path)
     return FALSE;
 }
 
-static void set_deadline(gpointer unused)
+static void prepare_tool(gpointer unused)
 {
     reset_signals();
     alarm(TOOL_DEADLINE_S);
+    /* Or the C virtiofsd would not even print its help for a user who is in any group. */
+    filter_install(&file_server_filter, 0);
 }
 
 char *tool_output(const char *const *argv, gboolean with_stderr)
 {
     g_autofree char *out = NULL;
     g_autofree char *err = NULL;
-    if (!g_spawn_sync(NULL, (char **)argv, NULL, G_SPAWN_DEFAULT, set_deadline, NULL, &out, &err, NULL, NULL))
+    if (!g_spawn_sync(NULL, (char **)argv, NULL, G_SPAWN_DEFAULT, prepare_tool, NULL, &out, &err, NULL, NULL))
         return NULL;
     return g_strchomp(g_strconcat(out, with_stderr ? err : NULL, NULL));
 }
