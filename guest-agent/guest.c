@@ -102,7 +102,7 @@ static int connect_to_host(GError **error)
         set_errno_error(error, "cannot connect to the host");
         return -1;
     }
-    if (size != 2 * SECRET_HALF_SIZE || !write_all(fd, secret, SECRET_HALF_SIZE) ||
+    if (size != (gsize)2 * SECRET_HALF_SIZE || !write_all(fd, secret, SECRET_HALF_SIZE) ||
         !secret_expect(fd, (guint8 *)secret + SECRET_HALF_SIZE, ANSWER_DEADLINE_MS)) {
         g_set_error(error, BERTH_ERROR, BERTH_ERROR_PROTOCOL, "the host did not prove the secret");
         return -1;

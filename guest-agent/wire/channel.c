@@ -224,7 +224,7 @@ gboolean channel_fill(Channel *channel, GError **error)
 {
     make_room(channel);
     struct iovec part = {channel->buffer + channel->end, channel->capacity - channel->end};
-    FdControl control;
+    FdControl control = {.space = {0}};
     struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1};
     if (channel->carries_fds) {
         message.msg_control = &control;

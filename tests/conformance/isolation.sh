@@ -84,13 +84,13 @@ test_sockets() {
 test_berths_own_folders_are_in_no_view() {
     touch "$HOME/visible"
     berth create w -v "$HOME" -v /:/host:ro
-    local settings
-    settings=$(cat "$SETTINGS")
+    local before
+    before=$(cat "$SETTINGS")
     is "" inside "test -e $HOME/visible && test -e /host$HOME/visible || echo missing
         find $STATE ${SETTINGS%/*} /host$STATE /host$XDG_CACHE_HOME/berth /host/proc /host/dev/pts -mindepth 1 2>/dev/null
         mv $HOME/.config $HOME/moved 2>/dev/null && echo moved
         echo x 2>/dev/null >$SETTINGS && echo written; true"
-    is "$settings" cat "$SETTINGS"
+    is "$before" cat "$SETTINGS"
     refuses "berth's own" berth mount w "$STATE/workspaces"
 }
 

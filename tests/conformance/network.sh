@@ -211,7 +211,7 @@ test_real_clients() {
         'python3 -c "import sys, urllib.request as u; u.urlopen(sys.argv[1]).read()" "$0/file"' \
         'python3 -m pip download -q --disable-pip-version-check --retries 0 --index-url "$0/simple" demo' \
         'node -e "fetch(process.argv[1]).then(r => r.text()).then(t => process.exit(+(t != \"served\n\")))" "$0/file"' \
-        'npm pack --loglevel error --fetch-retries 0 --no-update-notifier --registry "$0" demo'; do
+        'npm pack --globalconfig /dev/null --loglevel error --fetch-retries 0 --no-update-notifier --registry "$0" demo'; do
         not berth exec w -- sh -c "$client" https://other.test 2>/dev/null
         exits 0 berth exec w -- sh -c "$client" https://allowed.test
     done

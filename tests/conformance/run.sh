@@ -66,9 +66,10 @@ test_a_slow_reader_costs_no_memory_and_loses_nothing() {
     berth exec w -- cat <"$CASE/data" | {
         sleep 2
         ps -o rss= -p "$keeper" >"$CASE/during"
-        cmp - "$CASE/data"
+        sha1sum >"$CASE/sum"
     }
     (($(cat "$CASE/during") - before < 16384))
+    is "$(cat "$CASE/sum")" sha1sum <"$CASE/data"
     is "$(sha1sum <"$CASE/data")" inside 'sleep 1; sha1sum' <"$CASE/data"
 }
 

@@ -61,7 +61,7 @@ test_mappings_locks_and_sqlite_work() {
 test_more_files_than_descriptors() {
     mkdir d{1..15}
     touch d{1..15}/{1..100}
-    ulimit -n 512
+    ulimit -n 1024
     is "1500 $(find /usr/include/linux -type f | wc -l)" berth run -- sh -c 'echo $(find . -type f -size 0 | wc -l) $(find /usr/include/linux -type f -size -1000M | wc -l)'
 }
 

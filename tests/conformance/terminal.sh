@@ -4,7 +4,7 @@
 tm() { tmux -S "$CASE/tmux" "$@"; }
 open_terminal() {
     # dash has no line editor, which would put the terminal's modes right by itself.
-    tm -f /dev/null new-session -d -x 100 -y 30 "PS1='host> ' dash"
+    tm -f /dev/null new-session -d -x 100 -y 30 env PS1='host> ' dash
     trap 'tm kill-server; clean_up' EXIT
     expect '^host>'
 }

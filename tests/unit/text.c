@@ -36,16 +36,16 @@ static void test_durations(void)
 
 static void test_printable(void)
 {
-    g_autofree char *text = printable("é \033[2J\n\xff\xc2\x9b\xe2\x80\xae");
-    g_assert_cmpstr(text, ==, "é \\x1b[2J\\x0a\\xff\\xc2\\x9b\\xe2\\x80\\xae");
+    g_autofree char *text = printable("é \033[2J\n\xff\xc2\x9b\xe2\x80\x8b");
+    g_assert_cmpstr(text, ==, "é \\x1b[2J\\x0a\\xff\\xc2\\x9b\\xe2\\x80\\x8b");
 }
 
 static void test_policy_as_it_is_saved(void)
 {
     static const char *const forms[] = {
         "[policy]\nallow-vm=false\nmax-memory=2G\nforbidden-folders=/no/a;/no/b c\n",
-        "\xef\xbb\xbf[policy]\r\nallow-vm = False \r\n\r\nmax-memory = 2GiB\r\nforbidden-folders = /no/a/ ; "
-        "/no/b c;",
+        ("\xef\xbb\xbf[policy]\r\nallow-vm = False \r\n\r\nmax-memory = 2GiB\r\nforbidden-folders = /no/a/ ; "
+        "/no/b c;"),
         "# old line ends\r [policy] \r\tallow-vm=no\rmax-memory=2g\rforbidden-folders=/no/a;/no/b c\r",
     };
     for (gsize i = 0; i < G_N_ELEMENTS(forms); i++) {

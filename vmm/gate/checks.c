@@ -25,7 +25,8 @@ void check_set(Check *check, CheckStatus status, char *remedy, const char *forma
     va_end(args);
     g_free(check->detail);
     g_free(check->remedy);
-    *check = (Check){.status = status, .detail = detail, .remedy = remedy};
+    *check = (Check){.status = status, .detail = detail};
+    check->remedy = remedy;
 }
 
 static void check_policy(Gate *gate, Check *check)

@@ -74,7 +74,8 @@ static gboolean allows_namespace(const Gate *gate, GError **error)
         return policy_refuse(error, "allow-namespace", "the namespace sandbox");
     g_autoptr(GError) cause = NULL;
     Limits caps = {.memory = policy->max_memory, .cpus = policy->max_cpus};
-    g_autofree char *cgroup = caps.memory || caps.cpus ? cgroup_find_parent(&caps, &cause) : NULL;
+    if (caps.memory || caps.cpus)
+        g_free(cgroup_find_parent(&caps, &cause));
     g_autofree char *what =
         cause ? g_strdup_printf("a namespace sandbox without limits, and %s; use a VM, or " CGROUP_REMEDY,
                                 cause->message)

@@ -98,7 +98,7 @@ gboolean connection_check_host(Connection *connection, const char *host, guint p
 
 gboolean connection_check_address(Connection *connection, const char *address)
 {
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
     g_free(connection->address);
     connection->address = g_strdup(address);
     if (is_allowed(connection))
@@ -109,7 +109,7 @@ gboolean connection_check_address(Connection *connection, const char *address)
 
 gboolean connection_set_server(Connection *connection, GSocketConnection *server, GError **error)
 {
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
     connection->server = server;
     return !g_cancellable_set_error_if_cancelled(connection->cancellable, error);
 }
@@ -153,7 +153,7 @@ static void serve_arrival(gpointer data, gpointer unused)
 
 static void take_connection(Message *message, GThreadPool *workers)
 {
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
     if (g_hash_table_size(connections) >= MAX_CONNECTIONS) {
         tcp_reset_on_close(message->fds[0]);
         return;

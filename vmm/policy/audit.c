@@ -69,10 +69,10 @@ static int open_log(const char *path)
 static void rotate(int fd, const char *path)
 {
     struct stat opened, named;
-    g_autofree char *older = g_strconcat(path, AUDIT_OLDER_SUFFIX, NULL);
+    g_autofree char *aside = g_strconcat(path, AUDIT_OLDER_SUFFIX, NULL);
     if (flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &opened) == 0 && stat(path, &named) == 0 &&
         opened.st_ino == named.st_ino)
-        rename(path, older);
+        rename(path, aside);
 }
 
 gboolean audit_write(GString *line, const char *path, GError **error)

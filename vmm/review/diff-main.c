@@ -21,21 +21,21 @@ static const char *status_name(const Change *change)
     return !change->old.mode ? "added" : !change->new.mode ? "deleted" : "modified";
 }
 
+static const char *colour_of(const char *line)
+{
+    return *line == '+' ? "32" : *line == '-' ? "31" : *line == '@' ? "36" : g_str_has_prefix(line, "diff ") ? "1" : "0";
+}
+
 /* Files hold whatever a command wrote, and a terminal would obey it. */
 static void print_for_terminal(const Printer *printer, GString *text)
 {
-    for (gsize i = 0; i < text->len; i++)
-        text->str[i] = text->str[i] ? text->str[i] : '\x01';
+    for (char *nul = text->str; (nul += strlen(nul)) < text->str + text->len;)
+        *nul = '?';
     g_auto(GStrv) lines = g_strsplit(text->str, "\n", -1);
     for (char **line = lines; *line && line[1]; line++) {
-        const char *colour = **line == '+'                      ? "32"
-                             : **line == '-'                    ? "31"
-                             : **line == '@'                    ? "36"
-                             : g_str_has_prefix(*line, "diff ") ? "1"
-                                                                : "0";
         g_auto(GStrv) cells = g_strsplit(*line, "\t", -1);
         if (printer->colour)
-            printf("\033[%sm", colour);
+            printf("\033[%sm", colour_of(*line));
         for (char **cell = cells; *cell; cell++) {
             g_autofree char *safe = printable(*cell);
             printf("%s%s", cell == cells ? "" : "\t", safe);

@@ -69,7 +69,7 @@ static gboolean append_hunks(Patch *patch, const Blob *old, const Blob *new, con
                     git_patch_to_buf(&text, made) == 0 &&
                     git_patch_line_stats(NULL, &added, &removed, made) == 0;
     if (done) {
-        gboolean binary = git_patch_get_delta(made)->flags & GIT_DIFF_FLAG_BINARY;
+        gboolean binary = (git_patch_get_delta(made)->flags & GIT_DIFF_FLAG_BINARY) != 0;
         const char *body = strstr(text.ptr, binary ? "\nGIT binary patch" : "\n@@ ");
         g_string_append(patch->text, body && !binary ? file_lines : "");
         if (body)
