@@ -26,6 +26,7 @@ add_project_link_arguments('-Wl,--gc-sections', '-Wl,-z,relro', language: 'c')
 glib = dependency('glib-2.0', version: '>= 2.74')
 static_glib = dependency('glib-2.0', static: true)
 gio = dependency('gio-2.0')
+static_gio = dependency('gio-2.0', static: true)
 json = dependency('json-glib-1.0')
 libvirt = dependency('libvirt', version: '>= 8.0')
 seccomp = dependency('libseccomp', version: '>= 2.5.3')
@@ -68,23 +69,30 @@ subdir('vmm')
 
 # Everything is built into one folder, where berth finds its helpers as it does once installed.
 
+# Each program chooses how it links GLib.
 common = declare_dependency(
   link_with: static_library(
     'berth-common',
     base_sources, common_sources, fallback_sources, guest_image_sources, filters,
     include_directories: includes,
-    dependencies: [glib, gio_headers],
+    dependencies: gio_headers,
   ),
   include_directories: includes,
-  dependencies: [glib, gio_headers],
+  dependencies: gio_headers,
 )
 
 libberth = declare_dependency(
-  link_with: static_library('berth', library_sources, dependencies: [common, gio]),
-  dependencies: [common, gio],
+  link_with: static_library('berth', library_sources, dependencies: common),
+  dependencies: common,
 )
 
-berth = executable('berth', cli_sources, dependencies: [libberth, json], install: true)
+# The two programs on the way to every command carry their GLib: loading it would be a third of a start.
+berth = executable(
+  'berth',
+  cli_sources, forwarding_sources,
+  dependencies: [libberth, static_gio],
+  install: true,
+)
 
 # Static, because a guest has no libraries yet when it starts; no sanitizer works in such a program.
 helpers = [
@@ -101,10 +109,11 @@ helpers = [
 ]
 
 foreach name, parts : {
-  'berth-keeper': [keeper_sources, []],
+  'berth-keeper': [keeper_sources, static_glib],
   'berth-proxy': [proxy_sources, [gio, libsoup]],
-  'berth-vmm': [vmm_sources, libvirt],
-  'berth-image': [image_builder_sources, libarchive],
+  'berth-json': [[cli_sources, json_sources], [libberth, gio, json]],
+  'berth-vmm': [vmm_sources, [glib, libvirt]],
+  'berth-image': [image_builder_sources, [glib, libarchive]],
   'berth-diff': [diff_sources, [libgit2, json]],
 }
   helpers += executable(

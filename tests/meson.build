@@ -1,6 +1,6 @@
 test_environment = {'SUPPORT_SOURCE': meson.current_source_dir() / 'support'}
 
-runner = executable('runner', 'support/runner.c', dependencies: common)
+runner = executable('runner', 'support/runner.c', dependencies: [common, glib])
 probe = executable(
   'probe',
   'support/probe.c', filters,
@@ -43,7 +43,7 @@ test(
 foreach name : ['allowlist', 'audit', 'builders', 'text', 'wire']
   test(
     name,
-    executable('test-' + name, 'unit' / name + '.c', dependencies: [libberth, json]),
+    executable('test-' + name, 'unit' / name + '.c', dependencies: [libberth, gio, json]),
     env: {'G_TEST_SRCDIR': meson.current_source_dir() / 'unit', 'G_SLICE': 'always-malloc'},
     suite: 'unit',
     protocol: 'tap',

@@ -61,11 +61,12 @@ cli_sources = files(
   'cli/attach.c',
   'cli/main.c',
   'cli/print.c',
-  'cli/reports.c',
   'cli/terminal.c',
 )
 
+forwarding_sources = files('cli/forward.c')
+json_sources = files('cli/json.c', 'cli/reports.c')
 keeper_sources = files('keeper/main.c')
 proxy_sources = files('net/dial.c', 'net/handshake.c', 'net/http.c', 'net/proxy-main.c')
 vmm_sources = files('qemu/vmm-main.c')
-diff_sources = files('cli/print.c', 'review/diff-main.c', 'review/patch.c')
+diff_sources = files('cli/json.c', 'cli/print.c', 'review/diff-main.c', 'review/patch.c')

@@ -14,8 +14,9 @@ struct Pump {
     Watch *readable, *writable;
     PumpDone done;
     gpointer data;
-    gboolean splicing, enlarged, finishing;
+    gboolean splicing, relaying, enlarged, finishing;
     gsize budget; /* while finishing: what may still be delivered */
+    int relay[2]; /* between two sockets, a pipe takes the buffer's place once there is much to copy */
     char *buffer;
     gsize start, end;
 };
@@ -32,6 +33,8 @@ void pump_free(Pump *pump)
     watch_clear(&pump->writable);
     close_fd(&pump->source);
     close_fd(&pump->sink);
+    close_fd(&pump->relay[0]);
+    close_fd(&pump->relay[1]);
     g_free(pump->buffer);
     g_free(pump);
 }
@@ -64,6 +67,8 @@ static void enlarge_pipes(Pump *pump)
     pump->enlarged = TRUE;
     fcntl(pump->source, F_SETPIPE_SZ, BULK_PIPE_SIZE);
     fcntl(pump->sink, F_SETPIPE_SZ, BULK_PIPE_SIZE);
+    if (file_type(pump->source) == S_IFSOCK && file_type(pump->sink) == S_IFSOCK && make_pipe(pump->relay, NULL))
+        fcntl(pump->relay[0], F_SETPIPE_SZ, BULK_PIPE_SIZE);
 }
 
 static ssize_t take_from_source(Pump *pump)
@@ -73,7 +78,8 @@ static ssize_t take_from_source(Pump *pump)
         return splice(pump->source, NULL, pump->sink, NULL, most, SPLICE_F_NONBLOCK);
     if (!pump->buffer)
         pump->buffer = g_malloc(BUFFER_SIZE);
-    ssize_t count = read(pump->source, pump->buffer, MIN(most, BUFFER_SIZE));
+    pump->relaying = pump->relay[1] >= 0;
+    ssize_t count = pump->relaying ? splice(pump->source, NULL, pump->relay[1], NULL, most, SPLICE_F_NONBLOCK) : read(pump->source, pump->buffer, MIN(most, BUFFER_SIZE));
     pump->start = 0;
     pump->end = count > 0 && pump->sink >= 0 ? (gsize)count : 0;
     return count;
@@ -83,7 +89,8 @@ static ssize_t take_from_source(Pump *pump)
 static gboolean empty_buffer(Pump *pump)
 {
     while (pump->start < pump->end) {
-        ssize_t count = write(pump->sink, pump->buffer + pump->start, pump->end - pump->start);
+        gsize left = pump->end - pump->start;
+        ssize_t count = pump->relaying ? splice(pump->relay[0], NULL, pump->sink, NULL, left, SPLICE_F_NONBLOCK) : write(pump->sink, pump->buffer + pump->start, left);
         if (count >= 0) {
             pump->start += (gsize)count;
         } else if (errno == EAGAIN) {
@@ -137,7 +144,7 @@ static void on_sink_writable(gpointer data)
 Pump *pump_new(int source, int sink, PumpDone done, gpointer data)
 {
     Pump *pump = g_new(Pump, 1);
-    *pump = (Pump){.source = source, .sink = sink, .done = done, .data = data};
+    *pump = (Pump){.source = source, .sink = sink, .done = done, .data = data, .relay = {-1, -1}};
     /* Never into a file: splice does not lock the offset, which other writers of that file may share. */
     pump->splicing = file_type(source) == S_IFIFO && file_type(sink) == S_IFIFO;
     pump->readable = watch_new(source, G_IO_IN, on_source_readable, pump);

@@ -1,14 +1,16 @@
-"""bench.py BERTH [--json] [--quick] [WORD...]: times berth beside a baseline, in turns, in one run.
+"""bench.py BERTH [--json] [WORD...]: times berth beside a baseline, in turns, in one run.
 
 Only the measures whose names hold one of the WORDs are run, or all of them.
 """
 import json
 import os
 import shutil
+import socket
 import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 
 BERTH = os.path.abspath(sys.argv[1])
@@ -50,8 +52,6 @@ def measure(name, rounds, ours, baseline_name, baseline, prepare=lambda: None):
     if WORDS and not any(word in name for word in WORDS):
         return
     prepare()
-    if "--quick" in sys.argv:
-        rounds = 1
     time_once(ours), time_once(baseline)
     samples = [(time_once(ours), time_once(baseline)) for _ in range(rounds)]
     mine, theirs = summary([pair[0] for pair in samples]), summary([pair[1] for pair in samples])
@@ -89,6 +89,23 @@ def make_archive():
     workspace("plain", *NAMESPACE)
 
 
+def serve_zeros():
+    """Answers each request on a loopback port with 1 GiB."""
+    listener = socket.create_server(("127.0.0.1", 0))
+    block = bytes(1 << 20)
+
+    def serve():
+        while True:
+            with listener.accept()[0] as client:
+                client.recv(65536)
+                client.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % (1 << 30))
+                for _ in range(1024):
+                    client.sendall(block)
+
+    threading.Thread(target=serve, daemon=True).start()
+    return listener.getsockname()[1]
+
+
 def run_measures(vm):
     run = berth("run", *NAMESPACE, "--")
     in_plain = berth("exec", "plain", "--")
@@ -100,6 +117,11 @@ def run_measures(vm):
             measure(f"run true, namespace, against {peer[0]}", 30, run + ["true"], peer[0], peer + ["true"])
     source = "dd if=/dev/zero bs=64K count=16K status=none"
     measure("1 GiB through stdout, namespace", 9, shell(f"{BERTH} exec plain -- {source} | cat"), "a plain pipe", shell(f"{source} | cat"), plain)
+    port, fetch = serve_zeros(), "curl -sf --max-time 100 -o /dev/null"
+    online = lambda: workspace("online", *NAMESPACE, "--allow-host", f"localhost:{port}")
+    for way, options in {"direct": "--noproxy *", "proxy": "--noproxy nothing"}.items():
+        measure(f"1 GiB download, namespace, {way}", 9, berth("exec", "online", "--", *f"{fetch} {options} http://127.0.0.1:{port}/".split()),
+                "loopback on the host", f"{fetch} --noproxy * http://127.0.0.1:{port}/".split(), online)
     status = ["git", "-C", "repository", "--no-optional-locks", "status", "-s"]
     measure("git status, 50,000 files, namespace", 15, run + status, "the host", status, make_repository)
     untar = shell("tar xf tree.tar -C $(mktemp -d -p .)")

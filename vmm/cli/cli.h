@@ -4,6 +4,7 @@
 
 /* A parsed command line. */
 typedef struct {
+    char **argv; /* as it was typed */
     BerthWorkspace *workspace;
     BerthOptions *options;
     const char *const *arguments; /* after the name and the options */
@@ -64,7 +65,7 @@ void terminal_make_raw(void);
 /* Whether it was raw. */
 gboolean terminal_restore(void);
 
-/* reports.c */
+/* reports.c in berth-json, and forward.c in berth. */
 
 int do_ls(Invocation *call, GError **error);
 int do_inspect(Invocation *call, GError **error);

@@ -153,10 +153,11 @@ static const Subcommand *find_subcommand(const char *name, GError **error)
 static int dispatch(int argc, char **argv, GError **error)
 {
     g_autoptr(BerthOptions) options = berth_options_new();
-    Invocation call = {.options = options};
+    g_autofree char **words = g_memdup2(argv + 1, (gsize)argc * sizeof *argv);
+    Invocation call = {.argv = argv, .options = options};
     gboolean help = FALSE;
-    const Subcommand *subcommand = find_subcommand(argv[0], error);
-    if (!subcommand || !parse_arguments(subcommand, argc, argv, &call, &help, error))
+    const Subcommand *subcommand = find_subcommand(words[0], error);
+    if (!subcommand || !parse_arguments(subcommand, argc - 1, words, &call, &help, error))
         return EXIT_FAILURE;
     if (help) {
         print_subcommand_help(subcommand);
@@ -183,7 +184,7 @@ int main(int argc, char **argv)
         return EXIT_SUCCESS;
     }
     g_autoptr(GError) error = NULL;
-    int status = dispatch(argc - 1, argv + 1, &error);
+    int status = dispatch(argc, argv, &error);
     if (!error && (fflush(stdout) != 0 || ferror(stdout)))
         set_errno_error(&error, "cannot write the output");
     return error ? report_failure(error) : status;

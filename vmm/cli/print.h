@@ -14,7 +14,3 @@ int report_failure(const GError *error);
 void print_notice(BerthNotice kind, const char *text, gpointer unused);
 /* Removes a line of progress, if one is showing. */
 void clear_progress(void);
-char *json_text(GVariant *value, gboolean pretty);
-void print_json_value(GVariant *value);
-/* A printable copy of the string `key` of an a{sv}, or of "". */
-char *printable_member(GVariant *object, const char *key);

@@ -1,7 +1,7 @@
 /* ls, inspect, log and doctor, for people or as JSON. */
 #include "cli/cli.h"
 
-#include <json-glib/json-glib.h>
+#include "cli/json.h"
 
 static char *summarise_shares(GVariant *workspace)
 {

@@ -6,6 +6,7 @@
 #include "workspace/places.h"
 
 #include <signal.h>
+#include <sys/wait.h>
 
 #define MAX_LISTED_REFUSALS 50
 
@@ -21,19 +22,20 @@ gboolean berth_workspace_diff(BerthWorkspace *workspace, const char *const *path
     strings_add(argv, workspace->name, NULL);
     for (; *paths; paths++)
         strings_add(argv, *paths, NULL);
-    g_autoptr(GSubprocessLauncher) launcher = g_subprocess_launcher_new(G_SUBPROCESS_FLAGS_STDERR_PIPE);
-    g_subprocess_launcher_take_stdout_fd(launcher, fcntl(output_fd, F_DUPFD_CLOEXEC, 3));
-    g_autoptr(GSubprocess) child =
-        g_subprocess_launcher_spawnv(launcher, (const char *const *)strings_get(argv), error);
-    g_autoptr(GBytes) complaint = NULL;
-    if (!child || !g_subprocess_communicate(child, NULL, NULL, NULL, &complaint, error))
+    auto_fd complaints = -1;
+    GPid pid;
+    if (!g_spawn_async_with_pipes_and_fds(NULL, (const char *const *)strings_get(argv), NULL, G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES, NULL, NULL, -1, output_fd, -1,
+                                          NULL, NULL, 0, &pid, NULL, NULL, &complaints, error))
         return FALSE;
+    char text[PATH_MAX] = "";
+    int status = 0;
+    gboolean complained = TEMP_FAILURE_RETRY(read(complaints, text, sizeof text - 1)) > 0;
+    close_fd(&complaints);
+    TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
     /* A reader that has seen enough is no failure. */
-    if (g_subprocess_get_successful(child) ||
-        (g_subprocess_get_if_signaled(child) && g_subprocess_get_term_sig(child) == SIGPIPE))
+    if (!complained && (status == 0 || (WIFSIGNALED(status) && WTERMSIG(status) == SIGPIPE)))
         return TRUE;
-    g_autofree char *text = g_strndup(g_bytes_get_data(complaint, NULL), g_bytes_get_size(complaint));
-    return fail(error, BERTH_ERROR_FAILED, "%s", text && *text ? text : "berth-diff was killed");
+    return fail(error, BERTH_ERROR_FAILED, "%s", complained ? text : "berth-diff was killed");
 }
 
 static GPtrArray *select_changes(const Store *store, const Spec *spec, const char *const *paths,

@@ -1,5 +1,6 @@
 /* berth-diff FORMAT NAME [PATH...]: apart from berth itself, which would otherwise load libgit2 at every
  * start. */
+#include "cli/json.h"
 #include "cli/print.h"
 #include "review/patch.h"
 
