@@ -8,6 +8,9 @@
 #define BUFFER_SIZE ((gsize)128 * 1024)
 #define DEFAULT_PIPE_SIZE (64 * 1024)
 #define BULK_PIPE_SIZE (1024 * 1024)
+#define MAX_ENLARGED_PUMPS 6
+
+static gint enlarged_pumps;
 
 struct Pump {
     int source, sink;
@@ -35,6 +38,8 @@ void pump_free(Pump *pump)
     close_fd(&pump->sink);
     close_fd(&pump->relay[0]);
     close_fd(&pump->relay[1]);
+    if (pump->enlarged)
+        g_atomic_int_add(&enlarged_pumps, -1);
     g_free(pump->buffer);
     g_free(pump);
 }
@@ -61,13 +66,16 @@ static void wait_for(Pump *pump, gboolean sink)
         watch_set(pump->writable, sink ? G_IO_OUT : 0);
 }
 
-/* Large pipes count against a per-user quota, so only a stream that fills a small one gets them. */
+/* Large pipes count against a quota that all of the user's programs share, so only a few busy streams get
+ * them. */
 static void enlarge_pipes(Pump *pump)
 {
     pump->enlarged = TRUE;
+    g_atomic_int_inc(&enlarged_pumps);
     fcntl(pump->source, F_SETPIPE_SZ, BULK_PIPE_SIZE);
     fcntl(pump->sink, F_SETPIPE_SZ, BULK_PIPE_SIZE);
-    if (file_type(pump->source) == S_IFSOCK && file_type(pump->sink) == S_IFSOCK && make_pipe(pump->relay, NULL))
+    if (file_type(pump->source) == S_IFSOCK && file_type(pump->sink) == S_IFSOCK &&
+        make_pipe(pump->relay, NULL))
         fcntl(pump->relay[0], F_SETPIPE_SZ, BULK_PIPE_SIZE);
 }
 
@@ -79,7 +87,8 @@ static ssize_t take_from_source(Pump *pump)
     if (!pump->buffer)
         pump->buffer = g_malloc(BUFFER_SIZE);
     pump->relaying = pump->relay[1] >= 0;
-    ssize_t count = pump->relaying ? splice(pump->source, NULL, pump->relay[1], NULL, most, SPLICE_F_NONBLOCK) : read(pump->source, pump->buffer, MIN(most, BUFFER_SIZE));
+    ssize_t count = pump->relaying ? splice(pump->source, NULL, pump->relay[1], NULL, most, SPLICE_F_NONBLOCK)
+                                   : read(pump->source, pump->buffer, MIN(most, BUFFER_SIZE));
     pump->start = 0;
     pump->end = count > 0 && pump->sink >= 0 ? (gsize)count : 0;
     return count;
@@ -90,7 +99,9 @@ static gboolean empty_buffer(Pump *pump)
 {
     while (pump->start < pump->end) {
         gsize left = pump->end - pump->start;
-        ssize_t count = pump->relaying ? splice(pump->relay[0], NULL, pump->sink, NULL, left, SPLICE_F_NONBLOCK) : write(pump->sink, pump->buffer + pump->start, left);
+        ssize_t count = pump->relaying
+                            ? splice(pump->relay[0], NULL, pump->sink, NULL, left, SPLICE_F_NONBLOCK)
+                            : write(pump->sink, pump->buffer + pump->start, left);
         if (count >= 0) {
             pump->start += (gsize)count;
         } else if (errno == EAGAIN) {
@@ -124,7 +135,8 @@ static void on_source_readable(gpointer data)
             end_pump(pump, count < 0 && pump->splicing ? errno : 0);
             return;
         }
-        if (count >= DEFAULT_PIPE_SIZE / 2 && !pump->enlarged)
+        if (count >= DEFAULT_PIPE_SIZE / 2 && !pump->enlarged &&
+            g_atomic_int_get(&enlarged_pumps) < MAX_ENLARGED_PUMPS)
             enlarge_pipes(pump);
         if (pump->finishing)
             pump->budget -= (gsize)count;

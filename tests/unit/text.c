@@ -45,7 +45,7 @@ static void test_policy_as_it_is_saved(void)
     static const char *const forms[] = {
         "[policy]\nallow-vm=false\nmax-memory=2G\nforbidden-folders=/no/a;/no/b c\n",
         ("\xef\xbb\xbf[policy]\r\nallow-vm = False \r\n\r\nmax-memory = 2GiB\r\nforbidden-folders = /no/a/ ; "
-        "/no/b c;"),
+         "/no/b c;"),
         "# old line ends\r [policy] \r\tallow-vm=no\rmax-memory=2g\rforbidden-folders=/no/a;/no/b c\r",
     };
     for (gsize i = 0; i < G_N_ELEMENTS(forms); i++) {

@@ -1,4 +1,5 @@
-/* What needs json-glib is done by berth-json, the same program with that library, so that commands start sooner. */
+/* What needs json-glib is done by berth-json, the same program with that library, so that commands start
+ * sooner. */
 #include "cli/cli.h"
 
 #include "workspace/places.h"

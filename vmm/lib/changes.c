@@ -24,8 +24,9 @@ gboolean berth_workspace_diff(BerthWorkspace *workspace, const char *const *path
         strings_add(argv, *paths, NULL);
     auto_fd complaints = -1;
     GPid pid;
-    if (!g_spawn_async_with_pipes_and_fds(NULL, (const char *const *)strings_get(argv), NULL, G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES, NULL, NULL, -1, output_fd, -1,
-                                          NULL, NULL, 0, &pid, NULL, NULL, &complaints, error))
+    if (!g_spawn_async_with_pipes_and_fds(NULL, (const char *const *)strings_get(argv), NULL,
+                                          G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES, NULL, NULL, -1,
+                                          output_fd, -1, NULL, NULL, 0, &pid, NULL, NULL, &complaints, error))
         return FALSE;
     char text[PATH_MAX] = "";
     int status = 0;

@@ -221,7 +221,8 @@ Policy *policy_load(const char *path, GError **error)
     if (!policy->present || ((access(path, F_OK) == 0 || fail_errno(&fault, "%s", path)) &&
                              apply_file(path, policy_keys, policy, &fault)))
         return g_steal_pointer(&policy);
-    g_set_error(error, BERTH_ERROR, BERTH_ERROR_POLICY, "nothing runs until an admin mends the policy: %s", fault ? fault->message : path);
+    g_set_error(error, BERTH_ERROR, BERTH_ERROR_POLICY, "nothing runs until an admin mends the policy: %s",
+                fault ? fault->message : path);
     return NULL;
 }
 

@@ -24,7 +24,11 @@ static const char *status_name(const Change *change)
 
 static const char *colour_of(const char *line)
 {
-    return *line == '+' ? "32" : *line == '-' ? "31" : *line == '@' ? "36" : g_str_has_prefix(line, "diff ") ? "1" : "0";
+    return *line == '+'                      ? "32"
+           : *line == '-'                    ? "31"
+           : *line == '@'                    ? "36"
+           : g_str_has_prefix(line, "diff ") ? "1"
+                                             : "0";
 }
 
 /* Files hold whatever a command wrote, and a terminal would obey it. */
