@@ -22,11 +22,15 @@ gboolean berth_workspace_diff(BerthWorkspace *workspace, const char *const *path
     strings_add(argv, workspace->name, NULL);
     for (; *paths; paths++)
         strings_add(argv, *paths, NULL);
+    /* GLib closes the descriptor that it is given on exec, also when that is stdout itself. */
+    auto_fd output = fcntl(output_fd, F_DUPFD_CLOEXEC, 3);
     auto_fd complaints = -1;
+    if (output < 0)
+        return fail_errno(error, "cannot write the diff");
     GPid pid;
     if (!g_spawn_async_with_pipes_and_fds(NULL, (const char *const *)strings_get(argv), NULL,
                                           G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES, NULL, NULL, -1,
-                                          output_fd, -1, NULL, NULL, 0, &pid, NULL, NULL, &complaints, error))
+                                          output, -1, NULL, NULL, 0, &pid, NULL, NULL, &complaints, error))
         return FALSE;
     char text[PATH_MAX] = "";
     int status = 0;
