@@ -25,8 +25,8 @@ add_project_link_arguments('-Wl,--gc-sections', '-Wl,-z,relro', language: 'c')
 
 glib = dependency('glib-2.0', version: '>= 2.74')
 static_glib = dependency('glib-2.0', static: true)
-gio = dependency('gio-2.0')
-static_gio = dependency('gio-2.0', static: true)
+gio = dependency('gio-unix-2.0')
+static_gio = dependency('gio-unix-2.0', static: true)
 json = dependency('json-glib-1.0')
 libvirt = dependency('libvirt', version: '>= 8.0')
 seccomp = dependency('libseccomp', version: '>= 2.5.3')
@@ -39,6 +39,7 @@ gio_headers = gio.partial_dependency(compile_args: true, includes: true)
 fs = import('fs')
 prefix = get_option('prefix')
 helper_folder = get_option('libexecdir') / 'berth'
+manual_folder = get_option('datadir') / 'doc/berth'
 apparmor_profile = 'berth.apparmor'
 
 config = configuration_data()
@@ -53,6 +54,7 @@ foreach name, folder : {'BIN': get_option('bindir'), 'LIB': get_option('libdir')
     ).stdout().strip(),
   )
 endforeach
+config.set_quoted('MANUAL_FOLDER', prefix / manual_folder)
 config.set_quoted('APPARMOR_PROFILE', apparmor_profile)
 config.set_quoted(
   'LIBVIRT_QEMU_DRIVER',
@@ -81,10 +83,10 @@ common = declare_dependency(
   dependencies: gio_headers,
 )
 
-libberth = declare_dependency(
-  link_with: static_library('berth', library_sources, dependencies: common),
-  dependencies: common,
-)
+# berth's own programs carry the library, which spares them loading it.
+library_archive = static_library('berth-library', library_sources, dependencies: common)
+libberth = declare_dependency(link_with: library_archive, dependencies: common)
+subdir('vmm/lib')
 
 # The two programs on the way to every command carry their GLib: loading it would be a third of a start.
 berth = executable(
@@ -111,10 +113,10 @@ helpers = [
 foreach name, parts : {
   'berth-keeper': [keeper_sources, static_glib],
   'berth-proxy': [proxy_sources, [gio, libsoup]],
-  'berth-json': [[cli_sources, json_sources], [libberth, gio, json]],
+  'berth-json': [[cli_sources, json_sources, rpc_sources], [libberth, gio, json]],
   'berth-vmm': [vmm_sources, [glib, libvirt]],
-  'berth-image': [image_builder_sources, [glib, libarchive]],
-  'berth-diff': [diff_sources, [libgit2, json]],
+  'berth-image': [[image_builder_sources, rpc_sources], [json, libarchive]],
+  'berth-diff': [diff_sources, [libberth, libgit2, json]],
 }
   helpers += executable(
     name,
@@ -125,6 +127,8 @@ foreach name, parts : {
   )
 endforeach
 
+helpers += executable('berth-cowork-helper', cowork_helper_sources, dependencies: [common, glib], install: true)
+
 configure_file(
   input: 'data/berth.apparmor.in',
   output: apparmor_profile,
@@ -132,4 +136,7 @@ configure_file(
   install_dir: helper_folder,
 )
 
-subdir('tests')
+subdir('data')
+if get_option('tests')
+  subdir('tests')
+endif

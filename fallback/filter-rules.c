@@ -216,6 +216,34 @@ static void print_command_filter(void)
     print_program("command_filter", without_fchmodat2, G_N_ELEMENTS(without_fchmodat2), filter);
 }
 
+static void print_root_filter(void)
+{
+    static const char *const faked[] = {
+        "chown",    "fchown",   "lchown",    "setuid",    "setgid",
+        "setreuid", "setregid", "setresuid", "setresgid", "setgroups",
+    };
+    scmp_filter_ctx filter = filter_new();
+    for (gsize i = 0; i < G_N_ELEMENTS(faked); i++) {
+        g_autofree char *wide = g_strconcat(faked[i], "32", NULL);
+        add_rule(filter, SCMP_ACT_ERRNO(0), faked[i], 0);
+        add_rule(filter, SCMP_ACT_ERRNO(0), wide, 0);
+    }
+    add_rule(filter, SCMP_ACT_ERRNO(0), "fchownat", 0);
+    /* A setuid mode is still not set, but no longer fails a package. Of two filters' errors, the later one's
+     * counts. */
+    for (gsize i = 0; i < G_N_ELEMENTS(mode_calls); i++)
+        if (strstr(mode_calls[i].name, "chmod"))
+            add_rule(filter, SCMP_ACT_ERRNO(0), mode_calls[i].name, 1, HAS_BITS(mode_calls[i].mode, S_ISUID));
+    print_program("root_filter", NULL, 0, filter);
+}
+
+static void print_worker_filter(void)
+{
+    scmp_filter_ctx filter = filter_new();
+    add_rule(filter, SCMP_ACT_ERRNO(EACCES), "socket", 0);
+    print_program("worker_filter", NULL, 0, filter);
+}
+
 static void print_file_server_filter(void)
 {
     scmp_filter_ctx filter = filter_new();
@@ -247,6 +275,8 @@ int main(void)
 {
     printf("#include \"filters.h\"\n");
     print_command_filter();
+    print_worker_filter();
+    print_root_filter();
     print_file_server_filter();
     print_guard_filter();
     return 0;

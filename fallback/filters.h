@@ -10,6 +10,11 @@
 
 /* For every command, on every backend. */
 extern const struct sock_fprog command_filter;
+/* On top of that, for file tools: no sockets at all. */
+extern const struct sock_fprog worker_filter;
+/* On top of it, for --root: changes of owner and identity succeed and do nothing, as there is only one user.
+ */
+extern const struct sock_fprog root_filter;
 /* For virtiofsd, which dies where setgroups() is refused, as it is in a namespace of one uid. */
 extern const struct sock_fprog file_server_filter;
 /* Reports each of the guarded calls to the keeper, which enforces nodelete. */

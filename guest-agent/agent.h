@@ -18,13 +18,15 @@ gboolean guest_configure(const Setup *setup, GError **error);
 
 /* root.c: the file system that commands see. */
 
+#define EMPTY_FOLDER "/run/empty"
+
 typedef struct Root Root;
 /* Builds it, and makes it this process's root. The view is then out of every path's reach. */
 Root *root_enter(const Setup *setup, GError **error);
 /* A detached copy of what the view's export holds at `prefix` + `path`, or -1. */
 int root_clone_share(Root *root, const char *prefix, const char *path, GError **error);
-/* Makes the mount point for such a copy. */
-gboolean root_make_mount_point(Root *root, int tree, const char *path, GError **error);
+/* Makes an empty folder, unless there is one or that would be in a share. */
+void root_make_folder(Root *root, const char *path);
 gboolean root_attach(int tree, const char *path, GError **error);
 gboolean root_mount(Root *root, const char *path, GError **error);
 /* Detaches every share that root_mount() put at or below `path`. */
@@ -48,20 +50,65 @@ void processes_foreach(ProcessFunc func, gpointer data);
  */
 int scope_start(Root *root, const Setup *setup, const Command *command, pid_t *pid, GError **error);
 
+/* scaffold.c: mount points that only the present mount namespace has. */
+
+typedef struct Scaffold Scaffold;
+Scaffold *scaffold_new(const Setup *setup);
+/* Makes what is missing of `path`. */
+gboolean scaffold_add(Scaffold *scaffold, const char *path, gboolean folder, GError **error);
+/* Makes read-only what was made. */
+gboolean scaffold_seal(Scaffold *scaffold, GError **error);
+void scaffold_free(Scaffold *scaffold);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Scaffold, scaffold_free)
+
 /* confine.c */
 
 /* Gives up every privilege, for this process and all that it starts. */
-gboolean confine(const Setup *setup, GError **error);
+gboolean confine(const Setup *setup, gboolean as_root, GError **error);
 
 /* runner.c */
 
 G_NORETURN void runner_serve(int fd);
 
+/* worker.c: the process of one file tool. */
+
+/* In memory that the worker shares with its runner. */
+typedef struct {
+    gint input_ended;
+    gboolean cut, failed;
+    BerthError code;
+    char message[2 * PATH_MAX];
+} WorkerReport;
+
+WorkerReport *worker_report_new(void);
+void worker_report_free(WorkerReport *report);
+/* In a forked child that has its standard streams and working directory. */
+G_NORETURN void worker_main(const Command *command, WorkerReport *report);
+/* Returns once the caller has vouched that the input ended because it was whole. */
+void worker_await_go_ahead(WorkerReport *report);
+/* Always FALSE: the error for errno, with the code that a file tool gives it. */
+gboolean worker_fail(GError **error, const char *path);
+
+/* Passes lines to stdout within a command's limits. */
+typedef struct {
+    const Command *command;
+    WorkerReport *report;
+    guint64 lines, bytes;
+} Outlet;
+/* FALSE when no more is wanted. */
+gboolean outlet_write(Outlet *outlet, const char *data, gsize size);
+
+/* files.c and search.c */
+
+typedef gboolean FileTool(const Command *command, WorkerReport *report, GError **error);
+FileTool tool_read, tool_write, tool_edit, tool_glob, tool_grep;
+
 /* spawn.c */
 
 typedef struct {
     pid_t pid;
-    int stdio[3]; /* the runner's ends; -1 where there is none */
+    int stdio[3];         /* the runner's ends; -1 where there is none */
+    WorkerReport *report; /* of a file tool */
 } Child;
 
 gboolean spawn_command(const Command *command, Child *child, GError **error);

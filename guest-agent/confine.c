@@ -5,20 +5,36 @@
 #include <grp.h>
 #include <linux/capability.h>
 #include <linux/landlock.h>
+#include <sched.h>
 
 /* Newer than many kernels' headers. */
 #define ACCESS_RESOLVE_UNIX (1ULL << 16)
 
-static gboolean drop_privileges(const Setup *setup)
+static gboolean empty_bounding_set(void)
 {
     for (int capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0;)
         capability++;
-    if (errno != EINVAL)
+    return errno == EINVAL;
+}
+
+/* Root in name only: the same user, who has no capability in this namespace either. */
+static gboolean become_root(const Setup *setup)
+{
+    /* Only now, before there is any command, so that the maps can be written. */
+    return prctl(PR_SET_DUMPABLE, 1) == 0 && unshare(CLONE_NEWUSER) == 0 &&
+           map_single_user(0, 0, setup->uid, setup->gid, NULL) && empty_bounding_set();
+}
+
+static gboolean drop_privileges(const Setup *setup, gboolean as_root)
+{
+    if (!empty_bounding_set())
         return FALSE;
     /* Only a guest's agent is another user than its commands. */
     if ((getuid() != setup->uid || getgid() != setup->gid) &&
         (setgroups(0, NULL) < 0 || setresgid(setup->gid, setup->gid, setup->gid) < 0 ||
          setresuid(setup->uid, setup->uid, setup->uid) < 0))
+        return FALSE;
+    if (as_root && setup->uid != 0 && !become_root(setup))
         return FALSE;
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
@@ -41,11 +57,11 @@ static gboolean restrict_unix_sockets(void)
            syscall(SYS_landlock_restrict_self, ruleset, 0) == 0;
 }
 
-gboolean confine(const Setup *setup, GError **error)
+gboolean confine(const Setup *setup, gboolean as_root, GError **error)
 {
-    if (!drop_privileges(setup))
+    if (!drop_privileges(setup, as_root))
         return fail_errno(error, "cannot drop privileges");
-    if (filter_install(&command_filter, 0) < 0)
+    if (filter_install(&command_filter, 0) < 0 || (as_root && filter_install(&root_filter, 0) < 0))
         return fail_errno(error, "cannot install the seccomp filter");
     return restrict_unix_sockets() || fail_errno(error, "cannot restrict Unix sockets");
 }

@@ -120,7 +120,7 @@ int guest_boot(GError **error)
         !mount_at("devtmpfs", "/dev", "devtmpfs", 0, error) || !guest_load_modules("base", error))
         return -1;
     enter_stage("mounting the view");
-    if (!mount_at(VIEW_SYSTEM, VIEW_PATH "/" VIEW_SYSTEM, "virtiofs", MS_RDONLY | MS_NODEV, error) ||
+    if (!mount_at(VIEW_SYSTEM, VIEW_PATH "/" VIEW_SYSTEM, "virtiofs", MS_NODEV, error) ||
         !mount_at(VIEW_EXPORT, VIEW_PATH "/" VIEW_EXPORT, "virtiofs", MS_NODEV, error) ||
         !make_devices(error))
         return -1;

@@ -118,11 +118,16 @@ static void spawn(Agent *agent, Message *message)
 {
     g_autoptr(GError) error = NULL;
     Scope *scope = agent->own_scope;
+    guint flags = 0;
+    const char *workdir;
+    g_variant_lookup(message->body, "flags", "u", &flags);
     if (g_variant_lookup(message->body, "scope", "u", NULL)) {
         g_autoptr(Command) command = record_unpack(&command_type, message->body);
         scope = scope_new(agent, message->id, command, &error);
         if (scope)
             g_hash_table_insert(agent->private_scopes, GUINT_TO_POINTER(message->id), scope);
+    } else if (flags & COMMAND_MAKE_WORKDIR && g_variant_lookup(message->body, "workdir", "^&ay", &workdir)) {
+        root_make_folder(agent->root, workdir);
     }
     if (scope)
         link_forward(scope->link, message->id, message);
@@ -196,11 +201,16 @@ static void on_host_closed(Link *link, const GError *reason, gpointer data)
 int main(int argc, char **argv)
 {
     static const LinkHandlers handlers = {on_host_message, on_host_closed};
+    signal(SIGPIPE, SIG_IGN);
+    if (argc == 2 && g_str_equal(argv[1], AGENT_OUTSIDE_OPTION)) {
+        fcntl(INHERITED_FD, F_SETFD, FD_CLOEXEC);
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
+        runner_serve(INHERITED_FD);
+    }
     if (getpid() != 1)
         die("this program is the init of a berth sandbox, and runs nowhere else");
     /* Or commands could read its memory and descriptors through /proc. Runners inherit this. */
     prctl(PR_SET_DUMPABLE, 0);
-    signal(SIGPIPE, SIG_IGN);
 
     g_autoptr(GError) error = NULL;
     Agent agent = {.private_scopes = g_hash_table_new_full(NULL, NULL, NULL, scope_free)};

@@ -15,6 +15,7 @@ base_sources = files(
 agent_sources = files(
   'confine.c',
   'dns.c',
+  'files.c',
   'guest.c',
   'holders.c',
   'main.c',
@@ -23,8 +24,11 @@ agent_sources = files(
   'redirect.c',
   'root.c',
   'runner.c',
+  'scaffold.c',
   'scope.c',
+  'search.c',
   'spawn.c',
+  'worker.c',
 )
 
 # GLib refers to the user database, which a static program cannot load. The agent never asks it.

@@ -1,6 +1,7 @@
 #include "agent.h"
 
 #define NEW_ROOT "/root"
+#define IMAGE_STAGE "/image"
 
 typedef struct {
     int parent; /* commands can rename the folders above a share in /tmp */
@@ -11,8 +12,7 @@ typedef struct {
 struct Root {
     Skeleton skeleton;
     int export;
-    uid_t uid;
-    gid_t gid;
+    const Setup *setup;
     GHashTable *mounted; /* path to MountPoint */
 };
 
@@ -36,8 +36,9 @@ static gboolean add_system(GError **error)
     for (const char *name; entries && (name = g_dir_read_name(entries));) {
         g_autofree char *source = path_join(VIEW_PATH "/" VIEW_SYSTEM, name);
         g_autofree char *target = g_file_read_link(source, NULL);
-        if (target ? symlink(target, name) < 0
-                   : !make_folder(name, 0755) || mount(source, name, NULL, MS_BIND | MS_REC, NULL) < 0)
+        if (target
+                ? symlink(target, name) < 0
+                : !make_folder(name, 0755) || !tree_bind(AT_FDCWD, source, AT_FDCWD, name, MOUNT_ATTR_RDONLY))
             return fail_errno(error, "cannot set up /%s", name);
     }
     return entries != NULL;
@@ -65,20 +66,40 @@ static gboolean add_scratch(const Root *root, GError **error)
         {&SANDBOX_HOME[1], &SANDBOX_HOME[1], 0700},
     };
     if (!make_folder("proc", 0555) || !make_folder("var", 0755) || !make_folder("run", 0755) ||
-        !make_folder("home", 0755))
+        !make_folder("home", 0755) || !make_folder(&EMPTY_FOLDER[1], 0555))
         return fail_errno(error, "cannot set up the root folder");
     for (gsize i = 0; i < G_N_ELEMENTS(folders); i++)
         if (!make_folder(folders[i].source, folders[i].mode) ||
             mount(folders[i].source, folders[i].path, NULL, MS_BIND, NULL) < 0)
             return fail_errno(error, "cannot set up /%s", folders[i].path);
-    return chown(&SANDBOX_HOME[1], root->uid, root->gid) == 0 || fail_errno(error, "cannot set up HOME");
+    return chown(&SANDBOX_HOME[1], root->setup->uid, root->setup->gid) == 0 ||
+           fail_errno(error, "cannot set up HOME");
+}
+
+/* The image becomes the root, and gets those folders of the tmpfs that are no part of a userland. */
+static gboolean move_into_image(Root *root, GError **error)
+{
+    static const char *const paths[] = {"/dev", "/proc", "/run", "/tmp", "/var/tmp", SANDBOX_HOME};
+    auto_fd image = tree_clone(AT_FDCWD, VIEW_PATH "/" VIEW_IMAGE, MOUNT_PLAIN, 0);
+    struct stat status;
+    if (image < 0 || fstat(image, &status) < 0 || !make_folder(IMAGE_STAGE, 0755) ||
+        !tree_attach(image, AT_FDCWD, IMAGE_STAGE) || chown("run", root->setup->uid, root->setup->gid) < 0)
+        return fail_errno(error, "cannot reach the image");
+    root->skeleton.root = image;
+    root->skeleton.layer = status.st_dev;
+    for (gsize i = 0; i < G_N_ELEMENTS(paths); i++) {
+        auto_fd point = skeleton_mount_point(&root->skeleton, paths[i], TRUE);
+        if (point < 0 || !tree_bind(AT_FDCWD, paths[i] + 1, point, "", 0))
+            return fail_errno(error, "the image needs %s to be a folder, with no link on the way", paths[i]);
+    }
+    return fchdir(image) == 0 || fail_errno(error, "cannot enter the image");
 }
 
 /* pivot_root() is refused on an initramfs. A move over the old root hides it just as well. */
 static gboolean switch_root(Root *root, GError **error)
 {
     struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
-    if (mount_setattr(AT_FDCWD, ".", 0, &read_only, sizeof read_only) < 0 ||
+    if ((!root->setup->has_image && mount_setattr(AT_FDCWD, ".", 0, &read_only, sizeof read_only) < 0) ||
         mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0 ||
         (root->skeleton.root = open("/", O_PATH | O_CLOEXEC)) < 0)
         return fail_errno(error, "cannot enter the sandbox's root");
@@ -98,13 +119,13 @@ static gboolean start_root(Root *root, GError **error)
 Root *root_enter(const Setup *setup, GError **error)
 {
     g_autofree Root *root = g_new(Root, 1);
-    *root = (Root){.uid = setup->uid, .gid = setup->gid};
+    *root = (Root){.skeleton = {.uid = setup->uid, .gid = setup->gid}, .setup = setup};
     umask(0);
-    if (!start_root(root, error) || !add_system(error) || !add_devices(error) || !add_scratch(root, error) ||
+    if (!start_root(root, error) || (!setup->has_image && !add_system(error)) || !add_devices(error) ||
+        !add_scratch(root, error) || (setup->has_image && !move_into_image(root, error)) ||
         !switch_root(root, error))
         return NULL;
-    root->skeleton.uid = setup->uid;
-    root->skeleton.gid = setup->gid;
+
     root->mounted = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, mount_point_free);
     return g_steal_pointer(&root);
 }
@@ -118,13 +139,23 @@ int root_clone_share(Root *root, const char *prefix, const char *path, GError **
     return tree;
 }
 
-gboolean root_make_mount_point(Root *root, int tree, const char *path, GError **error)
+void root_make_folder(Root *root, const char *path)
 {
-    struct stat status;
+    int folder = skeleton_mount_point(&root->skeleton, path, TRUE);
+    close_fd(&folder);
+}
+
+static gboolean make_mount_point(Root *root, int tree, const char *path, GError **error)
+{
+    struct stat status = {0};
     auto_fd point =
         fstat(tree, &status) < 0 ? -1 : skeleton_mount_point(&root->skeleton, path, S_ISDIR(status.st_mode));
-    return point >= 0 ||
-           fail_errno(error, "cannot make a mount point at %s (choose another path with SRC:DST)", path);
+    if (point >= 0 || errno != ENOENT)
+        return point >= 0 ||
+               fail_errno(error, "cannot make a mount point at %s (choose another path with SRC:DST)", path);
+    /* It is among the host's system folders. */
+    g_autoptr(Scaffold) scaffold = scaffold_new(root->setup);
+    return scaffold_add(scaffold, path, S_ISDIR(status.st_mode), error) && scaffold_seal(scaffold, error);
 }
 
 gboolean root_attach(int tree, const char *path, GError **error)
@@ -140,7 +171,7 @@ gboolean root_mount(Root *root, const char *path, GError **error)
     /* The host has replaced a shared file, and nothing can be mounted on a deleted one. */
     if (tree >= 0 && fstat(tree, &status) == 0 && !S_ISDIR(status.st_mode))
         root_unmount(root, path);
-    if (tree < 0 || !root_make_mount_point(root, tree, path, error))
+    if (tree < 0 || !make_mount_point(root, tree, path, error))
         return FALSE;
     if (!g_hash_table_contains(root->mounted, path)) {
         g_autofree char *parent = g_path_get_dirname(path);

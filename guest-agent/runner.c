@@ -1,4 +1,7 @@
-/* PID 1 of a scope: starts its commands, carries their streams, signals and reaps them. */
+/*
+ * Starts commands, carries their streams, signals and reaps them. It is PID 1 of a scope, or for an
+ * escalation the subreaper of one command on the host.
+ */
 #include "agent.h"
 
 #include "base/pump.h"
@@ -18,6 +21,7 @@ typedef struct {
     int terminal;
     Pump *pumps[3];
     guint64 oom_kills_before;
+    WorkerReport *report;
 } Job;
 
 typedef struct {
@@ -26,6 +30,25 @@ typedef struct {
     GPtrArray *jobs;
     guint32 shutdown_request;
 } Runner;
+
+/* Whether there was any. Outside a namespace of its own, that is only its children. */
+static gboolean signal_everyone(int number)
+{
+    if (getpid() == 1)
+        return kill(-1, number) == 0;
+    g_autofree char *children = NULL;
+    gboolean any = FALSE;
+    g_file_get_contents("/proc/thread-self/children", &children, NULL, NULL);
+    for (char *next = children; next && g_ascii_isdigit(*next); next += *next == ' ')
+        any |= kill((pid_t)g_ascii_strtoll(next, &next, 10), number) == 0;
+    return any;
+}
+
+static void end_everyone(void)
+{
+    while (signal_everyone(SIGKILL) && wait(NULL) > 0)
+        continue;
+}
 
 static guint64 count_oom_kills(const Job *job)
 {
@@ -62,6 +85,7 @@ static void start_job(Runner *runner, Message *message)
         return;
     }
     job->pid = child.pid;
+    job->report = child.report;
     if (command->flags & COMMAND_TERMINAL)
         job->terminal = fcntl(child.stdio[STDIN_FILENO], F_DUPFD_CLOEXEC, 3);
     for (int fd = 0; fd < 3 && child.stdio[fd] >= 0; fd++) {
@@ -83,13 +107,21 @@ static void finish_job(Runner *runner, Job *job, int status)
     ExitFlags flags =
         code == 128 + SIGKILL && count_oom_kills(job) > job->oom_kills_before ? EXIT_OUT_OF_MEMORY : 0;
     if (job->flags & COMMAND_LAST)
-        for (kill(-1, SIGKILL); wait(NULL) > 0;)
-            continue;
+        end_everyone();
     g_clear_pointer(&job->pumps[STDIN_FILENO], pump_free);
     g_clear_pointer(&job->pumps[STDOUT_FILENO], pump_finish);
     g_clear_pointer(&job->pumps[STDERR_FILENO], pump_finish);
     close_fd(&job->terminal);
-    link_send(runner->link, MSG_EXITED, job->id, g_variant_new("(yu)", code, flags));
+    WorkerReport *report = job->report;
+    g_autoptr(GError) failure = report && report->failed
+                                    ? g_error_new_literal(BERTH_ERROR, (int)report->code, report->message)
+                                    : NULL;
+    flags |= (report && report->cut ? EXIT_CUT : 0) | (killed ? EXIT_SIGNALLED : 0);
+    if (failure)
+        link_answer(runner->link, job->id, failure);
+    else
+        link_send(runner->link, MSG_EXITED, job->id, g_variant_new("(yu)", code, flags));
+    g_clear_pointer(&report, worker_report_free);
     g_ptr_array_remove_fast(runner->jobs, job);
 }
 
@@ -114,6 +146,9 @@ static void reap(gpointer data)
 {
     Runner *runner = data;
     signals_next(runner->signals);
+    FOR_EACH (const Job, job, runner->jobs)
+        if (job->report && g_atomic_int_compare_and_exchange(&job->report->input_ended, TRUE, FALSE))
+            link_send(runner->link, MSG_INPUT_ENDED, job->id, NULL);
     pid_t pid;
     for (int status; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
         Job *job = find_job(runner, has_pid, GINT_TO_POINTER(pid));
@@ -128,19 +163,19 @@ static void reap(gpointer data)
 
 static gboolean kill_everything(gpointer unused)
 {
-    kill(-1, SIGKILL);
+    signal_everyone(SIGKILL);
     return G_SOURCE_REMOVE;
 }
 
 static void shut_down(Runner *runner, guint32 request)
 {
     runner->shutdown_request = request;
-    kill(-1, SIGTERM);
+    signal_everyone(SIGTERM);
     /* An interactive shell ignores the first, and a stopped job hears neither. */
     for (guint i = 0; i < runner->jobs->len; i++)
         if (((Job *)runner->jobs->pdata[i])->terminal >= 0)
             kill(((Job *)runner->jobs->pdata[i])->pid, SIGHUP);
-    kill(-1, SIGCONT);
+    signal_everyone(SIGCONT);
     g_autoptr(GSource) grace = g_timeout_source_new(SHUTDOWN_GRACE_MS);
     g_source_set_callback(grace, kill_everything, NULL, NULL);
     g_source_attach(grace, g_main_context_get_thread_default());
@@ -155,7 +190,9 @@ static void kill_if_in_session(int pid, int proc_dir, gpointer session)
 
 static void signal_job(const Job *job, int number)
 {
-    kill(-job->pid, number);
+    /* A worker is forked, and may not have its session yet. */
+    if (kill(-job->pid, number) < 0)
+        kill(job->pid, number);
     /* A shell with job control puts what it runs in other groups. */
     if (number == SIGKILL)
         processes_foreach(kill_if_in_session, GINT_TO_POINTER(job->pid));
@@ -184,6 +221,7 @@ static void on_message(Link *link, Message *message, gpointer data)
 
 static void on_closed(Link *link, const GError *reason, gpointer data)
 {
+    end_everyone();
     _exit(EXIT_SUCCESS);
 }
 

@@ -16,26 +16,74 @@ static GArray *clone_grants(Root *root, const Command *command, GError **error)
     g_autoptr(GArray) trees = g_array_new(FALSE, FALSE, sizeof(int));
     g_array_set_clear_func(trees, close_tree);
     for (guint i = 0; command && i < command->scope_mounts->len; i++) {
-        const char *path = command->scope_mounts->pdata[i];
-        g_autofree char *prefix = g_strdup_printf(EXPORT_GRANTS "/%u", command->scope);
-        int tree = root_clone_share(root, prefix, path, error);
+        g_autofree char *slot = g_strdup_printf(EXPORT_GRANT_FORMAT, command->scope, i);
+        int tree = root_clone_share(root, "", slot, error);
         g_array_append_val(trees, tree);
-        if (tree < 0 || !root_make_mount_point(root, tree, path, error))
+        if (tree < 0)
             return NULL;
     }
     return g_steal_pointer(&trees);
 }
 
+static gboolean take_away(const Command *command, GError **error)
+{
+    FOR_EACH (const char, path, command->scope_read_only) {
+        auto_fd point = open_no_links(AT_FDCWD, path, O_PATH);
+        if (point < 0 || !tree_bind(point, "", point, "", MOUNT_READ_ONLY))
+            return fail_errno(error, "cannot make %s read-only", path);
+    }
+    FOR_EACH (const char, path, command->scope_without) {
+        auto_fd point = open_no_links(AT_FDCWD, path, O_PATH);
+        struct stat status;
+        if (point < 0 || fstat(point, &status) < 0 ||
+            !tree_bind(AT_FDCWD, S_ISDIR(status.st_mode) ? EMPTY_FOLDER : "/dev/null", point, "",
+                       MOUNT_READ_ONLY))
+            return fail_errno(error, "cannot leave out %s", path);
+    }
+    return TRUE;
+}
+
+static gboolean arrange_mounts(const Setup *setup, const Command *command, const GArray *trees,
+                               GError **error)
+{
+    g_autoptr(Scaffold) scaffold = scaffold_new(setup);
+    if (!take_away(command, error))
+        return FALSE;
+    for (guint i = 0; i < trees->len; i++) {
+        const char *path = command->scope_mounts->pdata[i];
+        int tree = g_array_index(trees, int, i);
+        struct stat status = {0};
+        fstat(tree, &status);
+        if (!scaffold_add(scaffold, path, S_ISDIR(status.st_mode), error) || !root_attach(tree, path, error))
+            return FALSE;
+    }
+    /* If that fails, starting the command says so. */
+    if (command->flags & COMMAND_MAKE_WORKDIR)
+        scaffold_add(scaffold, command->workdir, TRUE, NULL);
+    return scaffold_seal(scaffold, error);
+}
+
+/* A runner that cannot be confined answers its one request, and runs nothing. */
+G_NORETURN static void refuse(int fd, const GError *failure)
+{
+    g_autoptr(Channel) channel = channel_new(fd, TRUE);
+    g_auto(Message) request = {0};
+    if (channel_receive(channel, &request, -1, NULL)) {
+        channel_queue(channel, MSG_ERROR, request.id, error_to_body(failure), NULL, 0);
+        channel_drain(channel, NULL);
+    }
+    _exit(EXIT_FAILURE);
+}
+
 static gboolean enter_scope(const Setup *setup, const Command *command, const GArray *trees, GError **error)
 {
+    if (command && !arrange_mounts(setup, command, trees, error))
+        return FALSE;
     /* Much of /proc obeys uid 0 whatever its capabilities. */
     unsigned long flags = MS_NOSUID | MS_NODEV | MS_NOEXEC | (setup->uid == 0 ? MS_RDONLY : 0);
     if (mount("proc", "/proc", "proc", flags, NULL) < 0)
         return fail_errno(error, "cannot mount /proc");
-    for (guint i = 0; command && i < trees->len; i++)
-        if (!root_attach(g_array_index(trees, int, i), command->scope_mounts->pdata[i], error))
-            return FALSE;
-    return confine(setup, error);
+    return confine(setup, setup->root || (command && command->flags & COMMAND_ROOT), error);
 }
 
 int scope_start(Root *root, const Setup *setup, const Command *command, pid_t *pid, GError **error)
@@ -57,10 +105,8 @@ int scope_start(Root *root, const Setup *setup, const Command *command, pid_t *p
         return g_steal_fd(&own_end);
 
     g_autoptr(GError) failure = NULL;
-    if (!enter_scope(setup, command, trees, &failure)) {
-        fprintf(stderr, "berth-agent: %s\n", failure->message);
-        _exit(EXIT_FAILURE);
-    }
+    if (!enter_scope(setup, command, trees, &failure))
+        refuse(runner_end, failure);
     close_other_fds(runner_end);
     runner_serve(runner_end);
 }

@@ -11,6 +11,8 @@
 /* execvp() builds a copy of argv on the stack to run a script without "#!". Untouched pages cost nothing. */
 #define CHILD_STACK_SIZE ((gsize)8 * 1024 * 1024)
 
+#define NO_PROCESS_MESSAGE "cannot start a process (the limit of --pids may be reached)"
+
 typedef struct {
     const Command *command;
     int stdio[3];
@@ -18,10 +20,9 @@ typedef struct {
     int failure;
 } Launch;
 
-/* Shares the runner's memory until exec, as after vfork(), which spares copying its page tables. */
-static int become_command(void *data)
+/* FALSE when the working directory cannot be entered. */
+static gboolean prepare_process(const Launch *launch)
 {
-    Launch *launch = data;
     const Command *command = launch->command;
     reset_signals();
     umask(command->umask);
@@ -30,7 +31,15 @@ static int become_command(void *data)
         dup2(launch->stdio[fd], fd);
     if (command->flags & COMMAND_TERMINAL)
         ioctl(STDIN_FILENO, TIOCSCTTY, 0);
-    launch->reached_exec = chdir(command->workdir) == 0;
+    return chdir(command->workdir) == 0;
+}
+
+/* Shares the runner's memory until exec, as after vfork(), which spares copying its page tables. */
+static int become_command(void *data)
+{
+    Launch *launch = data;
+    const Command *command = launch->command;
+    launch->reached_exec = prepare_process(launch);
     if (launch->reached_exec)
         execvp(command->argv->pdata[0], strings_get(command->argv));
     launch->failure = errno;
@@ -104,16 +113,37 @@ static gboolean start(Launch *launch, pid_t *pid, GError **error)
     *pid = clone(become_command, stack + CHILD_STACK_SIZE, CLONE_VM | CLONE_VFORK | SIGCHLD, launch);
     environ = own_environment;
     if (*pid < 0)
-        return fail_errno(error, "cannot start a process (the limit of --pids may be reached)");
+        return fail_errno(error, NO_PROCESS_MESSAGE);
     return !launch->failure || explain(launch, error);
+}
+
+static gboolean start_worker(Launch *launch, Child *child, GError **error)
+{
+    auto_fd workdir = open(launch->command->workdir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (workdir < 0) {
+        launch->failure = errno;
+        return explain(launch, error);
+    }
+    child->report = worker_report_new();
+    child->pid = child->report ? fork() : -1;
+    if (child->pid == 0 && prepare_process(launch))
+        worker_main(launch->command, child->report);
+    if (child->pid == 0)
+        _exit(EXIT_FAILURE);
+    if (child->pid > 0)
+        return TRUE;
+    set_errno_error(error, NO_PROCESS_MESSAGE);
+    g_clear_pointer(&child->report, worker_report_free);
+    return FALSE;
 }
 
 gboolean spawn_command(const Command *command, Child *child, GError **error)
 {
     Launch launch = {command, .stdio = {-1, -1, -1}};
     *child = (Child){.stdio = {-1, -1, -1}};
-    gboolean started =
-        open_stdio(command, launch.stdio, child->stdio, error) && start(&launch, &child->pid, error);
+    gboolean started = open_stdio(command, launch.stdio, child->stdio, error) &&
+                       (command->flags & COMMAND_FILE_TOOL ? start_worker(&launch, child, error)
+                                                           : start(&launch, &child->pid, error));
     for (int fd = 0; fd < 3; fd++) {
         close_fd(&launch.stdio[fd]);
         if (!started)

@@ -2,6 +2,7 @@
 
 #include "workspace/places.h"
 
+#include <sys/utsname.h>
 #include <sys/wait.h>
 
 char *guest_image_path(const char *name)
@@ -28,18 +29,33 @@ gboolean guest_image_is_ready(void)
     return initramfs && access(initramfs, R_OK) == 0;
 }
 
-int guest_image_start_build(gboolean update, pid_t *pid, GError **error)
+char *running_kernel_path(void)
 {
-    g_autofree char *builder = helper_path("berth-image");
-    const char *argv[] = {builder, update ? "--update" : NULL, NULL};
+    static const char *const places[][2] = {
+        {"/boot/vmlinuz-", ""}, {"/usr/lib/modules/", "/vmlinuz"}, {"/boot/Image-", ""}};
+    struct utsname host;
+    uname(&host);
+    for (gsize i = 0; i < G_N_ELEMENTS(places); i++) {
+        g_autofree char *path = g_strconcat(places[i][0], host.release, places[i][1], NULL);
+        if (access(path, R_OK) == 0)
+            return g_steal_pointer(&path);
+    }
+    return path_resolve("/run/booted-system/kernel");
+}
+
+int builder_start(const char *const *arguments, pid_t *pid, GError **error)
+{
+    g_autoptr(GPtrArray) argv = strings_new();
+    g_ptr_array_add(argv, helper_path("berth-image"));
+    for (; *arguments; arguments++)
+        strings_add(argv, *arguments, NULL);
     int output = -1;
-    g_spawn_async_with_pipes("/", (char **)argv, NULL, G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES,
+    g_spawn_async_with_pipes(NULL, strings_get(argv), NULL, G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES,
                              NULL, NULL, pid, NULL, &output, NULL, error);
     return output;
 }
 
-gboolean guest_image_relay(const char *line, void (*notify)(BerthNotice, const char *, gpointer),
-                           gpointer data)
+gboolean builder_relay(const char *line, void (*notify)(BerthNotice, const char *, gpointer), gpointer data)
 {
     gboolean progress = g_str_has_prefix(line, BUILD_PROGRESS_PREFIX);
     if (!progress && !g_str_has_prefix(line, BUILD_INFO_PREFIX))
@@ -48,12 +64,11 @@ gboolean guest_image_relay(const char *line, void (*notify)(BerthNotice, const c
     return TRUE;
 }
 
-gboolean guest_image_finish_build(pid_t *pid, const char *last_line, GError **error)
+gboolean builder_finish(pid_t *pid, const char *last_line, GError **error)
 {
     int status = 0;
     waitpid(*pid, &status, 0);
     *pid = 0;
-    return (status == 0 && guest_image_is_ready()) ||
-           fail(error, BERTH_ERROR_FAILED, "cannot build the guest: %s",
-                *last_line ? last_line : "berth-image was killed");
+    return (status == 0 && !*last_line) ||
+           fail(error, BERTH_ERROR_FAILED, "%s", *last_line ? last_line : "berth-image was killed");
 }

@@ -21,10 +21,17 @@ char *guest_image_path(const char *name);
 char *guest_initramfs_path(const char *kernel);
 gboolean guest_image_is_ready(void);
 
-/* Returns the builder's output, or -1. With `update` it looks for a newer kernel too. */
-int guest_image_start_build(gboolean update, pid_t *pid, GError **error);
+/* berth-image's first argument. Without one it builds only what the guest lacks. */
+#define BUILD_UPDATE "--update" /* and perhaps a kernel's path, or KERNEL_RUNNING */
+#define BUILD_IMPORT "--import" /* a file and a name */
+#define KERNEL_RUNNING "running"
+
+/* The running kernel's file, or NULL. */
+char *running_kernel_path(void);
+
+/* Returns berth-image's output, or -1. */
+int builder_start(const char *const *arguments, pid_t *pid, GError **error);
 /* Whether the line was a notice. */
-gboolean guest_image_relay(const char *line, void (*notify)(BerthNotice, const char *, gpointer),
-                           gpointer data);
-/* Reaps the builder, whose output has ended. */
-gboolean guest_image_finish_build(pid_t *pid, const char *last_line, GError **error);
+gboolean builder_relay(const char *line, void (*notify)(BerthNotice, const char *, gpointer), gpointer data);
+/* Reaps it, once its output has ended. */
+gboolean builder_finish(pid_t *pid, const char *last_line, GError **error);

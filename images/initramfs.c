@@ -1,7 +1,5 @@
 #include "builder.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <sys/sysmacros.h>
 
 /* The agent loads a group when it needs it. */
@@ -60,9 +58,10 @@ static GStrv dependencies(GBytes *module)
 static gboolean add_module(struct archive *writer, const Kernel *kernel, const char *name, GPtrArray *written,
                            GString *list, GError **error)
 {
-    gpointer packaged;
-    if (!g_hash_table_lookup_extended(kernel->modules, name, NULL, &packaged))
-        return fail(error, BERTH_ERROR_UNAVAILABLE, "the distribution's kernel has no module %s", name);
+    gpointer packaged = NULL;
+    if (!kernel->monolithic && !g_hash_table_lookup_extended(kernel->modules, name, NULL, &packaged))
+        return fail(error, BERTH_ERROR_UNAVAILABLE,
+                    "the kernel has no module %s; choose another with --kernel", name);
     g_autofree char *line = g_strdup_printf("./%s.ko\n", name);
     g_autofree char *path = g_strdup_printf("modules/%s.ko", name);
     if (!packaged || strstr(list->str, line))

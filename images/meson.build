@@ -1,2 +1,10 @@
-guest_image_sources = files('guest-image.c')
-image_builder_sources = files('image-main.c', 'initramfs.c', 'packages.c', 'unpack.c')
+guest_image_sources = files('architecture.c', 'guest-image.c')
+image_builder_sources = files(
+  'extract.c',
+  'guest.c',
+  'image-main.c',
+  'import.c',
+  'initramfs.c',
+  'packages.c',
+  'unpack.c',
+)

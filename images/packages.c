@@ -8,9 +8,6 @@
 
 #define PROGRESS_INTERVAL_US 100000
 
-/* Debian's, then Ubuntu's. Both depend on the packages of the present kernel. */
-static const char *const meta_packages[] = {"linux-image-cloud-amd64", "linux-image-virtual"};
-
 void packages_clear(Packages *packages)
 {
     g_clear_pointer(&packages->names, g_ptr_array_unref);
@@ -56,8 +53,9 @@ static void add_kernel_dependencies(GPtrArray *names, const char *package)
 
 gboolean packages_find(Packages *packages, GError **error)
 {
+    const char *const *meta_packages = host_architecture->kernel_packages;
     packages->names = strings_new();
-    for (gsize i = 0; i < G_N_ELEMENTS(meta_packages) && packages->names->len == 0; i++)
+    for (gsize i = 0; i < G_N_ELEMENTS(host_architecture->kernel_packages) && packages->names->len == 0; i++)
         add_kernel_dependencies(packages->names, meta_packages[i]);
     g_autoptr(GPtrArray) argv = apt_command("apt-get", "download", packages->names);
     strings_add(argv, "--print-uris", NULL);
@@ -77,19 +75,7 @@ gboolean packages_find(Packages *packages, GError **error)
                 meta_packages[0], meta_packages[1]);
 }
 
-static guint64 folder_size(const char *folder)
-{
-    guint64 size = 0;
-    g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
-    for (const char *name; entries && (name = g_dir_read_name(entries));) {
-        g_autofree char *path = path_join(folder, name);
-        struct stat status;
-        size += stat(path, &status) == 0 ? (guint64)status.st_size : 0;
-    }
-    return size;
-}
-
-static void end_with_parent(gpointer unused)
+void end_with_parent(gpointer unused)
 {
     reset_signals();
     prctl(PR_SET_PDEATHSIG, SIGTERM);
@@ -107,7 +93,7 @@ gboolean packages_download(const Packages *packages, const char *folder, GError 
                                   NULL, &pid, NULL, NULL, &complaints, error))
         return FALSE;
     for (; waitpid(pid, &status, WNOHANG) == 0; g_usleep(PROGRESS_INTERVAL_US))
-        say(BUILD_PROGRESS_PREFIX, "downloading: %u%%", (guint)(100 * folder_size(folder) / packages->size));
+        say(BUILD_PROGRESS_PREFIX, "downloading: %u%%", (guint)(100 * tree_size(folder) / packages->size));
     char text[1024] = "";
     if (status == 0)
         return TRUE;

@@ -1,17 +1,13 @@
 #include "builder.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <elf.h>
+#include <fts.h>
 
 /* Offsets in a bzImage, from the kernel's x86 boot protocol. */
 #define SETUP_SECTORS 0x1f1
 #define PAYLOAD_OFFSET 0x248
 #define PAYLOAD_LENGTH 0x24c
 #define SECTOR_SIZE 512
-
-typedef struct archive Reader;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Reader, archive_read_free)
 
 static Reader *open_memory(GBytes *data, gboolean raw)
 {
@@ -104,7 +100,7 @@ static gsize read_le32(const guint8 *at)
     return GUINT32_FROM_LE(value);
 }
 
-GBytes *kernel_extract_elf(GBytes *image, GError **error)
+static GBytes *extract_elf(GBytes *image)
 {
     gsize size;
     const guint8 *data = g_bytes_get_data(image, &size);
@@ -122,7 +118,85 @@ GBytes *kernel_extract_elf(GBytes *image, GError **error)
             memcmp(g_bytes_get_data(elf, NULL), ELFMAG, SELFMAG) == 0)
             return g_steal_pointer(&elf);
     }
-    g_set_error(error, BERTH_ERROR, BERTH_ERROR_FAILED,
-                "the package's kernel is not a bzImage that can be unpacked");
     return NULL;
+}
+
+static const char *find_bytes(GBytes *data, const char *wanted, gsize size)
+{
+    return g_bytes_get_size(data) ? memmem(g_bytes_get_data(data, NULL), g_bytes_get_size(data), wanted, size)
+                                  : NULL;
+}
+
+static char *release_of(GBytes *unpacked)
+{
+    static const char banner[] = "Linux version ";
+    gsize size;
+    const char *data = g_bytes_get_data(unpacked, &size);
+    for (const char *at = data;
+         size && (at = memmem(at, (gsize)(data + size - at), banner, sizeof banner - 1));) {
+        at += sizeof banner - 1;
+        g_autofree char *rest = g_strndup(at, MIN(128, (gsize)(data + size - at)));
+        if (g_ascii_isdigit(*rest))
+            return g_strndup(rest, strcspn(rest, " /"));
+    }
+    return NULL;
+}
+
+GBytes *kernel_unpack(GBytes *image, GError **error)
+{
+    GBytes *elf = host_architecture->has_bzimage ? extract_elf(image) : NULL;
+    g_autoptr(GBytes) unpacked = elf ? elf : decompress(image);
+    g_autofree char *release = release_of(unpacked);
+    if (release)
+        return g_steal_pointer(&unpacked);
+    g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID,
+                "that is no Linux kernel for %s that can be unpacked; give a vmlinuz or vmlinux",
+                host_architecture->name);
+    return NULL;
+}
+
+gboolean kernel_starts_unpacked(GBytes *unpacked)
+{
+    /* The type and name of the ELF note that gives the PVH entry. */
+    static const char note[] = "\x12\0\0\0Xen";
+    return !host_architecture->has_bzimage || find_bytes(unpacked, note, sizeof note);
+}
+
+static void read_module_folder(Kernel *kernel, char *folder)
+{
+    FTS *walk = fts_open((char *[]){folder, NULL}, FTS_LOGICAL, NULL);
+    for (FTSENT *entry; walk && (entry = fts_read(walk));) {
+        if (entry->fts_level == 1 &&
+            (g_str_equal(entry->fts_name, "build") || g_str_equal(entry->fts_name, "source")))
+            fts_set(walk, entry, FTS_SKIP);
+        g_autofree char *module = module_name(entry->fts_path);
+        gboolean is_list = g_str_equal(entry->fts_name, "modules.builtin");
+        g_autoptr(GMappedFile) file = entry->fts_info == FTS_F && (module || is_list)
+                                          ? g_mapped_file_new(entry->fts_path, FALSE, NULL)
+                                          : NULL;
+        g_autoptr(GBytes) content = file ? g_mapped_file_get_bytes(file) : NULL;
+        if (content && is_list)
+            add_built_in(kernel, content);
+        else if (content)
+            g_hash_table_insert(kernel->modules, g_steal_pointer(&module), g_steal_pointer(&content));
+    }
+    g_clear_pointer(&walk, fts_close);
+}
+
+void kernel_read_installed_modules(Kernel *kernel, GBytes *unpacked, const char *path)
+{
+    g_autofree char *release = release_of(unpacked);
+    /* The first two are for a package that was unpacked somewhere. */
+    g_autofree char *beside = g_canonicalize_filename("../../lib/modules", path);
+    g_autofree char *beside_usr = g_canonicalize_filename("../../usr/lib/modules", path);
+    const char *places[] = {beside, beside_usr, "/lib/modules",
+                            "/run/booted-system/kernel-modules/lib/modules"};
+    for (gsize i = 0; i < G_N_ELEMENTS(places) && g_hash_table_size(kernel->modules) == 0; i++) {
+        g_autofree char *folder = path_join(places[i], release);
+        read_module_folder(kernel, folder);
+    }
+    kernel->monolithic = g_hash_table_size(kernel->modules) == 0;
+    if (kernel->monolithic)
+        say(BUILD_INFO_PREFIX, "there is no /lib/modules/%s, so this kernel must have its drivers built in",
+            release);
 }

@@ -44,7 +44,7 @@ foreach name : ['allowlist', 'audit', 'builders', 'text', 'wire']
   test(
     name,
     executable('test-' + name, 'unit' / name + '.c', dependencies: [libberth, gio, json]),
-    env: {'G_TEST_SRCDIR': meson.current_source_dir() / 'unit', 'G_SLICE': 'always-malloc'},
+    env: {'G_TEST_SRCDIR': meson.current_source_dir() / 'unit', 'G_SLICE': 'always-malloc', 'LSAN_OPTIONS': 'suppressions=' + meson.current_source_dir() / 'unit/lsan.supp', 'ASAN_OPTIONS': 'fast_unwind_on_malloc=0'},
     suite: 'unit',
     protocol: 'tap',
     timeout: 120,

@@ -4,15 +4,19 @@ common_sources = files(
   'gate/gate.c',
   'gate/host.c',
   'gate/memory.c',
+  'keeper/child.c',
   'keeper/clients.c',
   'keeper/commands.c',
   'keeper/diagnose.c',
   'keeper/egress.c',
   'keeper/environment.c',
+  'keeper/grants.c',
   'keeper/ingress.c',
   'keeper/launch.c',
   'keeper/output.c',
+  'keeper/requests.c',
   'keeper/reshare.c',
+  'keeper/ripgrep.c',
   'keeper/sandbox.c',
   'keeper/shares.c',
   'net/address.c',
@@ -29,6 +33,7 @@ common_sources = files(
   'review/scan.c',
   'review/select.c',
   'review/settle.c',
+  'view/etc.c',
   'view/guard.c',
   'view/helper.c',
   'view/layers.c',
@@ -38,34 +43,66 @@ common_sources = files(
   'view/system.c',
   'view/view.c',
   'view/watcher.c',
+  'workspace/images.c',
   'workspace/places.c',
   'workspace/spec.c',
   'workspace/store.c',
 )
 
 library_sources = files(
+  'lib/async.c',
   'lib/changes.c',
+  'lib/communicate.c',
   'lib/connection.c',
   'lib/definition.c',
   'lib/env-file.c',
+  'lib/exec.c',
   'lib/host.c',
+  'lib/images.c',
   'lib/inspect.c',
   'lib/options.c',
   'lib/presets.c',
   'lib/process.c',
+  'lib/requests.c',
+  'lib/share-text.c',
+  'lib/signals.c',
+  'lib/state.c',
   'lib/workspace.c',
 )
 
 cli_sources = files(
   'cli/arguments.c',
   'cli/attach.c',
+  'cli/complete.c',
+  'cli/fs.c',
+  'cli/help.c',
   'cli/main.c',
   'cli/print.c',
   'cli/terminal.c',
 )
 
+rpc_sources = files('rpc/message.c')
+json_sources = files(
+  'cli/json.c',
+  'cli/reports.c',
+  'cli/request-text.c',
+  'cli/servers.c',
+  'desktop/connection.c',
+  'desktop/disk.c',
+  'desktop/listener.c',
+  'desktop/methods.c',
+  'desktop/mounts.c',
+  'desktop/process.c',
+  'desktop/session.c',
+  'desktop/spawn.c',
+  'mcp/approval.c',
+  'mcp/catalogue.c',
+  'mcp/server.c',
+  'mcp/tools.c',
+)
+
 forwarding_sources = files('cli/forward.c')
-json_sources = files('cli/json.c', 'cli/reports.c')
+cowork_helper_sources = files('desktop/helper-main.c')
 keeper_sources = files('keeper/main.c')
 proxy_sources = files('net/dial.c', 'net/handshake.c', 'net/http.c', 'net/proxy-main.c')
 vmm_sources = files('qemu/vmm-main.c')

@@ -28,6 +28,14 @@ void set_errno_error(GError **error, const char *format, ...)
     errno = saved;
 }
 
+int exit_status_of(const GError *error)
+{
+    if (g_error_matches(error, BERTH_ERROR, BERTH_ERROR_COMMAND_NOT_FOUND))
+        return EXIT_NOT_FOUND;
+    return g_error_matches(error, BERTH_ERROR, BERTH_ERROR_NOT_EXECUTABLE) ? EXIT_NOT_EXECUTABLE
+                                                                           : EXIT_BERTH_FAILED;
+}
+
 char *printable(const char *text)
 {
     GString *out = g_string_new(NULL);
@@ -41,6 +49,34 @@ char *printable(const char *text)
         }
     }
     return g_string_free(out, FALSE);
+}
+
+static gboolean is_plain_ascii(char c)
+{
+    return c >= ' ' && c <= '~' && c != '"' && c != '\\';
+}
+
+void append_json_string(GString *json, const char *text, gsize size)
+{
+    g_string_append_c(json, '"');
+    for (const char *end = text + size; text < end;) {
+        const char *run = text;
+        while (text < end && is_plain_ascii(*text))
+            text++;
+        g_string_append_len(json, run, text - run);
+        if (text == end)
+            break;
+        gunichar c = (guchar)*text < 0x80 ? (gunichar)*text : g_utf8_get_char_validated(text, end - text);
+        gboolean valid = g_unichar_validate(c);
+        if (c == '"' || c == '\\' || c == '\n')
+            g_string_append_len(json, (char[]){'\\', c == '\n' ? 'n' : *text}, 2);
+        else if (c <= 0xffff && !g_unichar_isprint(c))
+            g_string_append_printf(json, "\\u%04x", c);
+        else
+            g_string_append_unichar(json, valid ? c : 0xfffd);
+        text = valid ? g_utf8_next_char(text) : text + 1;
+    }
+    g_string_append_c(json, '"');
 }
 
 const char *path_below(const char *path, const char *root)
@@ -103,6 +139,15 @@ gboolean write_control_file(const char *path, const char *text, GError **error)
     if (fd < 0 || !write_all(fd, text, strlen(text)))
         return fail_errno(error, "cannot write %s", path);
     return TRUE;
+}
+
+gboolean map_single_user(uid_t uid, gid_t gid, uid_t outer_uid, gid_t outer_gid, GError **error)
+{
+    g_autofree char *uids = g_strdup_printf("%u %u 1", uid, outer_uid);
+    g_autofree char *gids = g_strdup_printf("%u %u 1", gid, outer_gid);
+    return write_control_file("/proc/self/uid_map", uids, error) &&
+           write_control_file("/proc/self/setgroups", "deny", error) &&
+           write_control_file("/proc/self/gid_map", gids, error);
 }
 
 guint64 read_counter(const char *path, const char *key)

@@ -19,8 +19,16 @@ void close_fd(int *fd);
 #define fail_errno(error, ...) (set_errno_error(error, __VA_ARGS__), FALSE)
 void set_errno_error(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
+#define EXIT_BERTH_FAILED 125
+#define EXIT_NOT_EXECUTABLE 126
+#define EXIT_NOT_FOUND 127
+int exit_status_of(const GError *error);
+
 /* Text that is safe on a terminal and on one line: control characters and stray bytes become \xNN. */
 char *printable(const char *text);
+
+/* Appends a quoted JSON string. What is not UTF-8 becomes U+FFFD, and what is not printable is escaped. */
+void append_json_string(GString *json, const char *text, gsize size);
 
 /* For canonical absolute paths: the part of `path` below `root` ("" for root itself), or NULL. */
 const char *path_below(const char *path, const char *root);
@@ -43,6 +51,8 @@ static inline gboolean is_same_file(const struct stat *one, const struct stat *o
 gboolean write_all(int fd, const void *data, gsize size);
 /* Writes to a file that exists, as the kernel's control files do. */
 gboolean write_control_file(const char *path, const char *text, GError **error);
+/* In a new user namespace: gives the one user and group that it has their ids inside. */
+gboolean map_single_user(uid_t uid, gid_t gid, uid_t outer_uid, gid_t outer_gid, GError **error);
 /* The number after `key` at the start of a line of a kernel file, or 0. */
 guint64 read_counter(const char *path, const char *key);
 

@@ -1,5 +1,7 @@
 #include "base/mounts.h"
 
+#include <sys/fsuid.h>
+
 int tree_clone(int dir, const char *path, guint64 attributes, guint64 propagation)
 {
     auto_fd tree = open_tree(
@@ -47,12 +49,25 @@ static int open_writable(const Skeleton *skeleton, int dir, const char *path)
     return open_no_links(skeleton->writable, path, O_PATH | O_DIRECTORY);
 }
 
+gboolean make_empty(int dir, const char *name, gboolean folder)
+{
+    return (folder ? mkdirat(dir, name, 0755) : mknodat(dir, name, S_IFREG | 0644, 0)) == 0;
+}
+
 static gboolean make_entry(const Skeleton *skeleton, int dir, const char *dir_path, const char *name,
                            gboolean folder)
 {
+    struct stat status;
+    /* In a guest this is root, as whom virtiofsd cannot act. */
+    if (skeleton->layer && fstat(dir, &status) == 0 && status.st_dev == skeleton->layer) {
+        int uid = setfsuid(skeleton->uid), gid = setfsgid(skeleton->gid);
+        gboolean made = make_empty(dir, name, folder);
+        setfsuid((uid_t)uid);
+        setfsgid((gid_t)gid);
+        return made;
+    }
     auto_fd writable = open_writable(skeleton, dir, dir_path);
-    return writable >= 0 &&
-           (folder ? mkdirat(writable, name, 0755) : mknodat(writable, name, S_IFREG | 0644, 0)) == 0 &&
+    return writable >= 0 && make_empty(writable, name, folder) &&
            fchownat(writable, name, skeleton->uid, skeleton->gid, AT_SYMLINK_NOFOLLOW) == 0;
 }
 

@@ -21,11 +21,15 @@ gboolean tree_bind(int from_dir, const char *from, int to_dir, const char *to, g
 guint64 mount_id(int dir, const char *path);
 gboolean is_mount_root(int fd);
 
+/* Makes an empty folder or file. */
+gboolean make_empty(int dir, const char *name, gboolean folder);
+
 /* A read-only tmpfs, with a second, writable mount of it through which mount points are made. */
 typedef struct {
     int root, writable;
     uid_t uid; /* of what is made */
     gid_t gid;
+    dev_t layer; /* 0, or an image's writable file system, on which they may be made too */
 } Skeleton;
 
 /*

@@ -281,7 +281,7 @@ static gboolean wait_until(Channel *channel, short events, int cancel_fd, GError
     struct pollfd fds[] = {{channel->fd, events, 0}, {cancel_fd, POLLIN, 0}};
     if (TEMP_FAILURE_RETRY(poll(fds, G_N_ELEMENTS(fds), -1)) < 0)
         return fail_errno(error, "cannot wait");
-    return !fds[1].revents || fail(error, BERTH_ERROR_CANCELLED, "cancelled");
+    return !fds[1].revents || fail(error, BERTH_ERROR_STOPPED, "cancelled");
 }
 
 gboolean channel_drain(Channel *channel, GError **error)

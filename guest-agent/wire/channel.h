@@ -50,7 +50,7 @@ gboolean channel_fill(Channel *channel, GError **error);
 gboolean channel_next(Channel *channel, Message *message, GError **error);
 gboolean channel_supply_fd(Channel *channel, int fd, GError **error);
 
-/* The blocking forms. A readable `cancel_fd` (or -1) gives BERTH_ERROR_CANCELLED. */
+/* The blocking forms. A readable `cancel_fd` (or -1) gives BERTH_ERROR_STOPPED. */
 gboolean channel_drain(Channel *channel, GError **error);
 gboolean channel_send(Channel *channel, MessageType type, GVariant *body, const int *fds, guint n_fds,
                       GError **error);

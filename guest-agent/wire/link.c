@@ -3,6 +3,8 @@
 #include "base/watch.h"
 #include "wire/streams.h"
 
+#include <sys/socket.h>
+
 /* A peer that lets this much pile up has stopped reading. */
 #define MAX_BACKLOG ((gsize)64 * 1024 * 1024)
 
@@ -25,6 +27,11 @@ void link_free(Link *link)
 {
     watch_clear(&link->watch);
     g_rc_box_release_full(link, link_clear);
+}
+
+void link_hang_up(Link *link)
+{
+    shutdown(channel_fd(link->channel), SHUT_RDWR);
 }
 
 /* A failed write is left for the reading side to notice, so that what the peer said last is still heard. */

@@ -17,6 +17,8 @@ typedef struct {
 /* Takes the channel, which must hold no unread frame. */
 Link *link_new(Channel *channel, const LinkHandlers *handlers, gpointer data);
 void link_free(Link *link);
+/* Makes the peer see the end at once, also from within a handler. */
+void link_hang_up(Link *link);
 
 /* These never block and never call a handler. They sink `body` and take the descriptors. */
 void link_send(Link *link, MessageType type, guint32 id, GVariant *body);

@@ -18,8 +18,9 @@ typedef enum {
     MSG_DONE, /* from a client: a request for nothing but an answer */
 
     /* Commands: from client to keeper to agent to runner, and back. */
-    MSG_SPAWN,   /* a Command, with stdin, stdout and, unless merged, stderr; none when detached */
-    MSG_STARTED, /* only for a command that is detached or has a terminal */
+    MSG_SPAWN,       /* a Command, with stdin, stdout and, unless merged, stderr; none when detached */
+    MSG_STARTED,     /* only for a command that is detached or has a terminal */
+    MSG_INPUT_ENDED, /* a file tool has read all of its input, and writes once it is sent SIGNAL_GO_AHEAD */
     MSG_SIGNAL,
     MSG_RESIZE,
     MSG_EXITED, /* exit status as a shell gives it, and ExitFlags */
@@ -30,11 +31,13 @@ typedef enum {
     MSG_NOTICE, /* BerthNotice and text */
     MSG_RESULT,
     MSG_DIAGNOSE,
+    MSG_ASK,    /* a Command; answered when a person has decided. The command itself follows. */
+    MSG_DECIDE, /* a request's id, and whether it is approved */
     MSG_SHARE,
     MSG_UNSHARE,
     MSG_HOLD_REVIEW, /* unmounts a share until the next message, so that its changes can be edited */
 
-    MSG_CHANGE_HOSTS, /* a rule, and whether to allow it */
+    MSG_CHANGE_HOSTS, /* a BerthHostChange, and rules */
 
     /* The network: from agent to keeper, and on to the proxy. */
     MSG_LOOK_UP,    /* a scope and a name: may it have a stand-in address? */
@@ -74,10 +77,12 @@ GError *error_from_body(GVariant *body);
 /* Where the agent finds the view, on every backend. */
 #define VIEW_PATH "/view"
 #define VIEW_SYSTEM "system"
+#define VIEW_IMAGE VIEW_SYSTEM "/image"
 #define VIEW_DEVICES "dev"
 #define VIEW_EXPORT "export"
 #define EXPORT_SHARES "/shares"
-#define EXPORT_GRANTS "/grants"
+/* With a scope, and an index into its mounts. */
+#define EXPORT_GRANT_FORMAT "/grant-%u-%u"
 #define EXPORT_SECRET "secret"
 
 #define SANDBOX_HOME "/home/berth"
@@ -85,6 +90,13 @@ GError *error_from_body(GVariant *body);
 
 /* The descriptor of its channel that a program is started with. */
 #define INHERITED_FD 3
+
+/* Makes the agent the runner of one escalated command, on the host. */
+#define AGENT_OUTSIDE_OPTION "--outside"
+
+#define SIGNAL_GO_AHEAD SIGUSR1
+/* The most that a file tool writes or edits. */
+#define MAX_FILE_SIZE ((gsize)256 * 1024 * 1024)
 
 /* A guest says the first half of the per-boot secret, and the host answers with the second. */
 #define SECRET_HALF_SIZE 32
@@ -110,6 +122,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Routes, record_free)
 
 typedef struct {
     guint uid, gid;
+    gboolean has_image, root;
     GPtrArray *mounts;
     /* The rest is for a guest. */
     guint max_processes;
@@ -124,11 +137,27 @@ typedef enum {
     COMMAND_DETACH = 1 << 2,
     COMMAND_LAST = 1 << 3, /* everything else in its scope is dead before its exit is reported */
     COMMAND_WATCH_MEMORY = 1 << 4,
+    COMMAND_MAKE_WORKDIR = 1 << 5, /* as an empty folder, if there is none */
+    COMMAND_FILE_TOOL = 1 << 6,    /* argv names one */
+    COMMAND_REPLACE_ALL = 1 << 7,
+    COMMAND_IGNORE_CASE = 1 << 8,
+    COMMAND_ROOT = 1 << 9,
+
+    /* From a client, for the keeper alone. */
+    COMMAND_FOR_KEEPER = 0xff << 16,
+    COMMAND_ESCALATE = 1 << 16,
+    COMMAND_SHARE = 1 << 17, /* runs nothing: its one grant becomes a share */
+    COMMAND_NO_WAIT = 1 << 18,
+    COMMAND_KEEP_DIRECTORY = 1 << 19, /* a grant was named relative to the caller's directory */
+    COMMAND_SECRET_ARGUMENTS = 1 << 21,
+    COMMAND_OWN_HOSTS = 1 << 20, /* the workspace's allowlist does not count */
 } CommandFlags;
 
 typedef enum {
     EXIT_OUT_OF_MEMORY = 1 << 0,
     EXIT_TIMED_OUT = 1 << 1,
+    EXIT_SIGNALLED = 1 << 3,
+    EXIT_CUT = 1 << 2, /* a file tool had more to give than its limits allowed */
 } ExitFlags;
 
 typedef struct {
@@ -137,18 +166,28 @@ typedef struct {
     CommandFlags flags;
     guint rows, columns, umask;
 
+    /* Of a file tool. A limit of 0 is none. */
+    guint first_line, max_lines;
+    guint64 max_bytes;
+    char *old_text, *new_text;
+    GPtrArray *include; /* globs of the files that grep searches */
+    GPtrArray *ripgrep; /* the start of its command line */
+
     /* From a client, for the keeper alone. */
     guint64 timeout_ms;
     char *host_directory, *host_path;
     GPtrArray *allow_read, *allow_write, *allow_hosts;
+    char *justification;
+    GPtrArray *host_env; /* of an escalation */
 
     /*
      * The scope. Scope 0 is the workspace's own. Any other has private mount, PID and network namespaces,
-     * and also shows `scope_mounts` from its part of the view's grants.
+     * and also shows its grants at `scope_mounts`.
      */
     guint scope;
     GPtrArray *scope_mounts;
-    GPtrArray *scope_routes; /* one Routes */
+    GPtrArray *scope_without, *scope_read_only; /* paths inside, where it has less than the workspace */
+    GPtrArray *scope_routes;                    /* one Routes */
 } Command;
 extern const RecordType command_type;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Command, record_free)

@@ -120,10 +120,36 @@ gpointer record_copy(gconstpointer record)
     return record_unpack(type_of(record), packed);
 }
 
+gpointer record_load(const char *path, const RecordType *type, GError **error)
+{
+    g_autofree char *text = NULL;
+    if (!g_file_get_contents(path, &text, NULL, error))
+        return NULL;
+    g_autoptr(GVariant) packed = g_variant_parse(G_VARIANT_TYPE_VARDICT, text, NULL, NULL, error);
+    g_prefix_error(error, "%s is damaged: ", path);
+    return packed ? record_unpack(type, packed) : NULL;
+}
+
+gboolean record_save(const char *path, gconstpointer record, GFileSetContentsFlags flags, GError **error)
+{
+    g_autoptr(GVariant) packed = g_variant_ref_sink(record_pack(record));
+    g_autoptr(GString) text = g_string_append_c(g_variant_print_string(packed, NULL, TRUE), '\n');
+    return g_file_set_contents_full(path, text->str, (gssize)text->len, flags, 0600, error);
+}
+
 void put_text(GVariantBuilder *object, const char *key, const char *text)
 {
     if (text)
         g_variant_builder_add(object, "{sv}", key, g_variant_new_take_string(g_utf8_make_valid(text, -1)));
+}
+
+void put_list(GVariantBuilder *object, const char *key, const GPtrArray *items, const char *stop)
+{
+    GVariantBuilder list = G_VARIANT_BUILDER_INIT(G_VARIANT_TYPE_STRING_ARRAY);
+    FOR_EACH (const char, item, items)
+        g_variant_builder_add_value(
+            &list, g_variant_new_take_string(g_utf8_make_valid(item, (gssize)strcspn(item, stop))));
+    g_variant_builder_add(object, "{sv}", key, g_variant_builder_end(&list));
 }
 
 GVariant *variant_load(const char *path, const char *type)

@@ -39,8 +39,15 @@ GVariant *record_pack(gconstpointer record);
 /* A field that is absent, or of another type, stays empty. */
 gpointer record_unpack(const RecordType *type, GVariant *packed);
 
+/* As text, for the owner alone. */
+gpointer record_load(const char *path, const RecordType *type, GError **error);
+gboolean record_save(const char *path, gconstpointer record, GFileSetContentsFlags flags, GError **error);
+
 /* For reports, which become JSON: adds `text` to an a{sv} as valid UTF-8, unless it is NULL. */
 void put_text(GVariantBuilder *object, const char *key, const char *text);
+
+/* The same for a list of strings, each up to the first character that is in `stop`. */
+void put_list(GVariantBuilder *object, const char *key, const GPtrArray *items, const char *stop);
 
 /* Large tables are stored in GVariant's own form. A missing file gives the type's empty value. */
 GVariant *variant_load(const char *path, const char *type);

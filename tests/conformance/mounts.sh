@@ -33,7 +33,7 @@ test_holders_are_named_and_force_ends_them() {
     berth exec w -d -- sleep 1000
     hold() {
         berth mount w "$CASE/data:/data"
-        inside "($1 &) | read -r _"
+        inside "rm -f /tmp/ready; ($1 >/tmp/ready &); until test -s /tmp/ready; do sleep 0.02; done"
         refuses "$2.*--force" berth umount w /data
         refuses "$2" berth mount w "$CASE/data:/data:ro"
         inside 'touch /data/still-writable'
@@ -41,8 +41,8 @@ test_holders_are_named_and_force_ends_them() {
         is "" inside 'pgrep -x "tail|probe" || true'
         exits 1 inside 'touch /data/x'
     }
-    hold 'cd /data && echo && exec tail -f /dev/null >&2' 'tail \(pid [0-9]+, working directory\)'
-    hold 'exec 3</data/file; echo; exec tail -f /dev/null >&2' 'tail \(pid [0-9]+, open file\)'
+    hold 'cd /data && exec tail -c1 -f /etc/hosts' 'tail \(pid [0-9]+, working directory\)'
+    hold 'exec tail -c1 -f /etc/hosts 3</data/file' 'tail \(pid [0-9]+, open file\)'
     hold '/support/probe map /data/file x' 'probe \(pid [0-9]+, mapped file\)'
     is 1 inside 'pgrep -cx sleep'
     hold '/support/probe hide /data/file' 'still open for writing'

@@ -25,7 +25,7 @@ test_the_read_only_profile() {
 test_a_share_that_cannot_be_mounted_fails_the_start() {
     mkdir "$CASE/other"
     refuses 'inside another share.*make one there' berth run -v . -v "$CASE/other:$PWD/absent" -- touch ran
-    refuses 'mount point at /usr/no-such-folder' berth run -v . -v "$CASE/other:/usr/no-such-folder" -- touch ran
+    is 'env new' berth run -v . -v "$CASE/other:/usr/new" -- sh -c 'touch /usr/new/x; ! touch /usr/x 2>/dev/null && cd /usr && echo $(basename bin/env) $(ls -d new)'
     is "" ls -A
 }
 

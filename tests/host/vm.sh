@@ -49,7 +49,7 @@ test_a_guest_that_never_answers_meets_a_deadline() {
 
 test_a_signal_gives_up_a_boot() {
     berth run -- touch ran &
-    eventually test -n "$(pgrep -P $!)"
+    eventually pgrep -P $!
     sleep 0.1
     kill -TERM $!
     exits 143 wait $!

@@ -6,7 +6,7 @@ trap 'echo "line $LINENO of ${BASH_SOURCE[0]##*/}: status $? from: $BASH_COMMAND
 
 BIN=${SUPPORT%/*}/bin
 export HOME=$CASE/home PATH=$BIN:/usr/local/bin:/usr/bin:/usr/sbin:/bin LC_ALL=C.UTF-8 TERM=xterm
-export ASAN_OPTIONS=log_path=$CASE/sanitizer UBSAN_OPTIONS=log_path=$CASE/sanitizer:print_stacktrace=1
+export ASAN_OPTIONS=log_path=$CASE/sanitizer:quarantine_size_mb=4 UBSAN_OPTIONS=log_path=$CASE/sanitizer:print_stacktrace=1
 export G_SLICE=always-malloc G_DEBUG=fatal-criticals
 unset XDG_STATE_HOME XDG_CONFIG_HOME XDG_CONFIG_DIRS XDG_RUNTIME_DIR NO_COLOR TMUX
 unset {http,https,all,no}_proxy {HTTP,HTTPS,ALL,NO}_PROXY SSL_CERT_{FILE,DIR}

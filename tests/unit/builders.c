@@ -3,6 +3,7 @@
 #include "qemu/machine.h"
 
 static const Machine accelerated = {
+    .architecture = &architectures[ARCHITECTURE_X86_64],
     .bwrap = "/usr/bin/bwrap",
     .controller = "/usr/libexec/berth/berth-vmm",
     .qemu = "/usr/bin/qemu-system-x86_64",
@@ -17,6 +18,7 @@ static const Machine accelerated = {
 };
 
 static const Machine emulated = {
+    .architecture = &architectures[ARCHITECTURE_X86_64],
     .bwrap = "/usr/bin/bwrap",
     .controller = "/a,b/berth-vmm",
     .qemu = "/opt/<q&'a>/bin/qemu",

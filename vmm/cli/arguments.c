@@ -5,66 +5,60 @@
 #include <getopt.h>
 
 #define FIRST_LONG_CODE 256
-#define NO_FLAG 0
 
-typedef struct {
-    const char *name;
-    char letter;
-    const char *value; /* NULL for an option that takes none */
-    OptionGroups group;
-    const char *help;
-    gsize flag; /* the member of Invocation that it sets; NO_FLAG for one that libberth reads */
-} Option;
-
-static const Option known_options[] = {
-    {"backend", 0, "auto|vm|namespace", TAKES_BACKEND, "how to isolate; auto takes a VM where KVM works",
-     NO_FLAG},
-    {"accel", 0, "kvm|tcg", TAKES_BACKEND, "tcg emulates the VM, for CI", NO_FLAG},
+const Option known_options[] = {
+    {"backend", 0, "auto|vm|namespace", TAKES_BACKEND, "how to isolate; auto takes a VM where KVM works"},
+    {"accel", 0, "kvm|tcg", TAKES_BACKEND, "tcg emulates the VM, for CI"},
     {"volume", 'v', "SRC[:DST][:MODE]", TAKES_WORKSPACE,
-     "share a folder or file as rw, ro, nodelete or review", NO_FLAG},
-    {"hide", 0, "PATH", TAKES_WORKSPACE, "make a path in a share unreadable", NO_FLAG},
-    {"protect", 0, "PATH", TAKES_WORKSPACE, "make a path in a share read-only", NO_FLAG},
-    {"unprotect", 0, "PATH", TAKES_WORKSPACE, "lift a default protection, such as .git", NO_FLAG},
-    {"profile", 0, "NAME", TAKES_WORKSPACE, "workspace-write, or read-only for every share", NO_FLAG},
-    {"preset", 0, "NAME", TAKES_WORKSPACE, "a group of options: python, node, rust, go or your own", NO_FLAG},
-    {"allow-host", 0, "HOST[:PORT]", TAKES_WORKSPACE | TAKES_GRANTS,
-     "allow connections to a name, *.name, an address or *", NO_FLAG},
-    {"publish", 'p', "HOSTPORT:PORT", TAKES_WORKSPACE, "serve a port inside on the host's 127.0.0.1",
-     NO_FLAG},
-    {"memory", 0, "SIZE", TAKES_WORKSPACE, "limit memory, such as 2G", NO_FLAG},
-    {"cpus", 0, "N", TAKES_WORKSPACE, "limit processors", NO_FLAG},
-    {"pids", 0, "N", TAKES_WORKSPACE, "limit processes and threads", NO_FLAG},
-    {"timings", 0, NULL, TAKES_WORKSPACE, "print the time of each stage of the start", NO_FLAG},
-    {"env", 'e', "KEY[=VALUE]", TAKES_COMMAND, "set a variable, or pass on the caller's", NO_FLAG},
-    {"env-file", 0, "FILE", TAKES_COMMAND, "set variables from a .env file", NO_FLAG},
-    {"workdir", 'w', "DIR", TAKES_COMMAND, "the working directory inside", NO_FLAG},
-    {"timeout", 0, "TIME", TAKES_COMMAND, "end a command after this long, such as 30s", NO_FLAG},
+     "share a folder or file as rw, ro, nodelete or review"},
+    {"image", 0, "NAME", TAKES_WORKSPACE, "an imported userland, in place of the host's"},
+    {"hide", 0, "PATH", TAKES_WORKSPACE, "make a path in a share unreadable"},
+    {"protect", 0, "PATH", TAKES_WORKSPACE, "make a path in a share read-only"},
+    {"unprotect", 0, "PATH", TAKES_WORKSPACE, "lift a default protection, such as .git"},
+    {"profile", 0, "NAME", TAKES_WORKSPACE, "workspace-write, or read-only for every share"},
+    {"preset", 0, "NAME", TAKES_WORKSPACE, "a group of options: python, node, rust, go or your own"},
+    {"allow-host", 0, "HOST[:PORT]", TAKES_WORKSPACE | TAKES_HOSTS,
+     "allow connections to a name, *.name, an address or *"},
+    {"publish", 'p', "HOSTPORT:PORT", TAKES_WORKSPACE, "serve a port inside on the host's 127.0.0.1"},
+    {"memory", 0, "SIZE", TAKES_WORKSPACE, "limit memory, such as 2G"},
+    {"cpus", 0, "N", TAKES_WORKSPACE, "limit processors"},
+    {"pids", 0, "N", TAKES_WORKSPACE, "limit processes and threads"},
+    {"timings", 0, NULL, TAKES_WORKSPACE, "print the time of each stage of the start"},
+    {"allow-escalation", 0, NULL, TAKES_ESCALATION, "let commands ask to run outside the sandbox"},
+    {"root", 0, NULL, TAKES_COMMAND, "be uid 0 inside, as package managers expect"},
+    {"env", 'e', "KEY[=VALUE]", TAKES_COMMAND, "set a variable, or pass on the caller's"},
+    {"env-file", 0, "FILE", TAKES_COMMAND, "set variables from a .env file"},
+    {"workdir", 'w', "DIR", TAKES_COMMAND | TAKES_FILES, "the working directory inside"},
+    {"timeout", 0, "TIME", TAKES_COMMAND | TAKES_FILES, "end a command after this long, such as 30s"},
     {"tty", 't', NULL, TAKES_STDIO, "give the command a terminal", offsetof(Invocation, force_terminal)},
     {"no-tty", 'T', NULL, TAKES_STDIO, "give the command pipes, also on a terminal",
      offsetof(Invocation, forbid_terminal)},
     {"detach", 'd', NULL, TAKES_STDIO, "return once the command has started", offsetof(Invocation, detach)},
-    {"allow-read", 0, "PATH", TAKES_GRANTS, "let this command alone read a path", NO_FLAG},
-    {"allow-write", 0, "PATH", TAKES_GRANTS, "let this command alone write to a path", NO_FLAG},
+    {"allow-read", 0, "PATH", TAKES_GRANTS, "let this command alone read a path"},
+    {"allow-write", 0, "PATH", TAKES_GRANTS, "let this command alone write to a path"},
+    {"ask", 0, "REASON", TAKES_GRANTS, "first wait for 'berth approve', and show this reason"},
+    {"no-wait", 0, NULL, TAKES_GRANTS, "with --ask: fail until it is approved, then repeat the call"},
+    {"escalate", 0, NULL, TAKES_ESCALATE, "with --ask: run outside the sandbox"},
+    {"offset", 0, "LINE", TAKES_OFFSET, "the first line to print, counted from 1"},
+    {"limit", 0, "N", TAKES_LIMIT, "the most lines to print", offsetof(Invocation, limit)},
+    {"old", 0, "TEXT", TAKES_EDIT, "the text to replace"},
+    {"new", 0, "TEXT", TAKES_EDIT, "what takes its place"},
+    {"all", 0, NULL, TAKES_EDIT, "replace every match"},
+    {"include", 0, "GLOB", TAKES_SEARCH, "search only the files that match"},
+    {"ignore-case", 'i', NULL, TAKES_SEARCH, "ignore letter case"},
+    {"socket", 0, "PATH", TAKES_SOCKET, "listen here, not at the app's own path",
+     offsetof(Invocation, socket)},
+    {"with-parent", 0, NULL, TAKES_SOCKET, "end when the parent process does",
+     offsetof(Invocation, with_parent)},
+    {"kernel", 0, "PATH", TAKES_KERNEL, "a kernel of your own, or 'running' for the host's",
+     offsetof(Invocation, kernel)},
     {"json", 0, NULL, TAKES_JSON, "print JSON", offsetof(Invocation, json)},
     {"stat", 0, NULL, TAKES_STAT, "print a line for each changed file", offsetof(Invocation, stat)},
     {"force", 'f', NULL, TAKES_FORCE, "go ahead, as described above", offsetof(Invocation, force)},
     {"boot", 0, NULL, TAKES_BOOT, "start each usable backend, and run a command in it",
      offsetof(Invocation, boot)},
+    {0},
 };
-
-void print_subcommand_help(const Subcommand *subcommand)
-{
-    printf("Usage: berth %s %s\n\n%s\n%s", subcommand->name, subcommand->usage, subcommand->summary,
-           subcommand->groups ? "\n" : "");
-    for (const Option *option = known_options; option < known_options + G_N_ELEMENTS(known_options);
-         option++) {
-        g_autofree char *form = g_strjoin(" ", option->name, option->value, NULL);
-        if (option->group & subcommand->groups)
-            printf(option->letter ? "  -%c, --%-26s %s\n" : "  %c   --%-26s %s\n",
-                   option->letter ? option->letter : ' ', form, option->help);
-    }
-    printf("\nExample: berth %s %s\n", subcommand->name, subcommand->example);
-}
 
 static int code_of(const Option *option)
 {
@@ -74,8 +68,7 @@ static int code_of(const Option *option)
 static void describe_options(const Subcommand *subcommand, GString *letters, struct option *longs)
 {
     *longs++ = (struct option){"help", no_argument, NULL, 'h'};
-    for (const Option *option = known_options; option < known_options + G_N_ELEMENTS(known_options);
-         option++) {
+    for (const Option *option = known_options; option->name; option++) {
         if (!(option->group & subcommand->groups))
             continue;
         *longs++ = (struct option){option->name, option->value ? required_argument : no_argument, NULL,
@@ -88,20 +81,28 @@ static void describe_options(const Subcommand *subcommand, GString *letters, str
 static gboolean take_option(const Subcommand *subcommand, int code, const char *typed, Invocation *call,
                             GError **error)
 {
-    for (const Option *option = known_options; option < known_options + G_N_ELEMENTS(known_options);
-         option++) {
+    for (const Option *option = known_options; option->name; option++) {
         if (code_of(option) != code)
             continue;
-        if (option->flag == NO_FLAG)
+        call->has_options |= !option->member;
+        if (!option->member)
             return berth_options_set(call->options, option->name, optarg, error);
-        G_STRUCT_MEMBER(gboolean, call, option->flag) = TRUE;
+        if (option->value)
+            G_STRUCT_MEMBER(const char *, call, option->member) = optarg;
+        else
+            G_STRUCT_MEMBER(gboolean, call, option->member) = TRUE;
         return TRUE;
     }
     /* Only the option's name: its value may be a secret. */
     g_autofree char *name = optopt && optopt < FIRST_LONG_CODE ? g_strdup_printf("-%c", optopt)
                                                                : g_strndup(typed, strcspn(typed, "="));
-    return fail(error, BERTH_ERROR_INVALID, "%s %s; see 'berth %s --help'", name,
-                code == ':' ? "needs a value" : "is not an option here", subcommand->name);
+    g_autoptr(GPtrArray) names = strings_new();
+    for (const Option *option = known_options; code != ':' && option->name; option++)
+        if (option->group & subcommand->groups)
+            g_ptr_array_add(names, g_strconcat("--", option->name, NULL));
+    g_autofree char *hint = suggestion(name, names, "");
+    return fail(error, BERTH_ERROR_INVALID, "%s %s%s; see 'berth %s --help'", name,
+                code == ':' ? "needs a value" : "is not an option here", hint, subcommand->name);
 }
 
 gboolean parse_arguments(const Subcommand *subcommand, int argc, char **argv, Invocation *call,

@@ -91,12 +91,10 @@ static gpointer forward_signals(gpointer unused)
 }
 
 /* Not before: until the command runs, Ctrl-C must reach this process, to give up a slow start. */
-static void on_notice(BerthNotice kind, const char *text, gpointer unused)
+static void on_notice(BerthWorkspace *workspace, BerthNotice kind, const char *text, gpointer unused)
 {
-    if (kind != BERTH_NOTICE_STARTED) {
-        print_notice(kind, text, NULL);
+    if (kind != BERTH_NOTICE_STARTED)
         return;
-    }
     terminal_make_raw();
     handle_signal(SIGWINCH);
     for (int number = 0; number < 3; number++)
@@ -123,7 +121,7 @@ static void prepare_options(Invocation *call)
         berth_options_set(call->options, "merge-stderr", NULL, NULL);
     if (call->detach)
         berth_options_set(call->options, "detach", NULL, NULL);
-    berth_workspace_set_notice_func(call->workspace, on_notice, NULL);
+    g_signal_connect(call->workspace, "notice", G_CALLBACK(on_notice), NULL);
 }
 
 static gboolean finish_output(GError **error)
@@ -162,13 +160,12 @@ static int attach(Invocation *call, BerthProcess *process, GError **error)
     return status;
 }
 
-/* A run under review keeps its workspace, unless there turns out to be nothing to review. */
-static void report_kept_workspace(BerthWorkspace *workspace)
+void remove_unless_changed(BerthWorkspace *workspace)
 {
     g_autoptr(GError) error = NULL;
     const char *name = berth_workspace_get_name(workspace);
-    if (berth_workspace_stop(workspace, &error) && !berth_workspace_remove(workspace, FALSE, &error) &&
-        error->code != BERTH_ERROR_NOT_FOUND)
+    if (berth_workspace_stop(workspace, NULL, &error) &&
+        !berth_workspace_remove(workspace, FALSE, NULL, &error) && error->code != BERTH_ERROR_NOT_FOUND)
         fprintf(stderr,
                 "berth: the changes are kept in workspace %s; see 'berth diff %s', then 'berth apply %s' or "
                 "'berth rm --force %s'\n",
@@ -178,11 +175,11 @@ static void report_kept_workspace(BerthWorkspace *workspace)
 int do_run(Invocation *call, GError **error)
 {
     prepare_options(call);
-    int status =
-        attach(call, berth_workspace_run(call->workspace, call->options, call->arguments, error), error);
+    int status = attach(
+        call, berth_workspace_run(call->workspace, call->options, call->arguments, NULL, error), error);
     const char *name = berth_workspace_get_name(call->workspace);
     if (name && !call->detach)
-        report_kept_workspace(call->workspace);
+        remove_unless_changed(call->workspace);
     else if (name && !*error)
         puts(name);
     return status;

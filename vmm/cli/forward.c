@@ -15,3 +15,7 @@ int do_ls(Invocation *call, GError **error) __attribute__((alias("forward")));
 int do_inspect(Invocation *call, GError **error) __attribute__((alias("forward")));
 int do_log(Invocation *call, GError **error) __attribute__((alias("forward")));
 int do_doctor(Invocation *call, GError **error) __attribute__((alias("forward")));
+int do_grants(Invocation *call, GError **error) __attribute__((alias("forward")));
+int do_image_ls(Invocation *call, GError **error) __attribute__((alias("forward")));
+int do_mcp(Invocation *call, GError **error) __attribute__((alias("forward")));
+int do_serve(Invocation *call, GError **error) __attribute__((alias("forward")));

@@ -16,12 +16,12 @@ static int do_start(Invocation *call, GError **error)
 
 static int do_stop(Invocation *call, GError **error)
 {
-    return !berth_workspace_stop(call->workspace, error);
+    return !berth_workspace_stop(call->workspace, NULL, error);
 }
 
 static int do_rm(Invocation *call, GError **error)
 {
-    if (berth_workspace_remove(call->workspace, call->force, error))
+    if (berth_workspace_remove(call->workspace, call->force, NULL, error))
         return EXIT_SUCCESS;
     if ((*error)->code == BERTH_ERROR_CONFLICT)
         g_prefix_error(error, "not removed without --force: ");
@@ -30,7 +30,11 @@ static int do_rm(Invocation *call, GError **error)
 
 static int do_mount(Invocation *call, GError **error)
 {
-    return !berth_workspace_mount(call->workspace, call->arguments[0], call->force, NULL, error);
+    g_autofree char *source = NULL;
+    g_autofree char *target = NULL;
+    BerthMode mode;
+    return !berth_share_parse(call->arguments[0], &source, &target, &mode, error) ||
+           !berth_workspace_mount(call->workspace, source, target, mode, call->force, NULL, error);
 }
 
 static int do_umount(Invocation *call, GError **error)
@@ -40,42 +44,59 @@ static int do_umount(Invocation *call, GError **error)
 
 static int do_allow(Invocation *call, GError **error)
 {
-    return !berth_workspace_set_host_allowed(call->workspace, call->arguments[0], TRUE, NULL, error);
+    return !berth_workspace_change_hosts(call->workspace, BERTH_HOSTS_ALLOW, call->arguments, NULL, error);
 }
 
 static int do_deny(Invocation *call, GError **error)
 {
-    return !berth_workspace_set_host_allowed(call->workspace, call->arguments[0], FALSE, NULL, error);
+    return !berth_workspace_change_hosts(call->workspace, BERTH_HOSTS_DENY, call->arguments, NULL, error);
 }
 
 static int do_diff(Invocation *call, GError **error)
 {
     BerthDiffFormat format = call->json ? BERTH_DIFF_JSON : call->stat ? BERTH_DIFF_STAT : BERTH_DIFF_PATCH;
-    return !berth_workspace_diff(call->workspace, call->arguments, format, STDOUT_FILENO, error);
+    return !berth_workspace_write_diff(call->workspace, call->arguments, format, STDOUT_FILENO, error);
 }
 
 static int do_apply(Invocation *call, GError **error)
 {
-    return !berth_workspace_apply(call->workspace, call->arguments, call->force, error);
+    return !berth_workspace_apply(call->workspace, call->arguments, call->force, NULL, error);
 }
 
 static int do_discard(Invocation *call, GError **error)
 {
-    return !berth_workspace_discard(call->workspace, call->arguments, call->force, error);
+    return !berth_workspace_discard(call->workspace, call->arguments, call->force, NULL, error);
 }
 
-static int do_image(Invocation *call, GError **error)
+static int do_decide(Invocation *call, GError **error)
 {
-    if (!g_str_equal(call->arguments[0], "build"))
-        return !fail(error, BERTH_ERROR_INVALID, "usage: berth image build");
-    g_autofree char *kernel = berth_build_guest(print_notice, NULL, error);
+    return !berth_host_decide(call->host, call->arguments[0], g_str_equal(call->name, "approve"), NULL,
+                              error);
+}
+
+static int do_image_build(Invocation *call, GError **error)
+{
+    g_autofree char *kernel = berth_host_build_guest(call->host, call->kernel, NULL, error);
     clear_progress();
     if (kernel)
         printf("The guest is ready: %s\n", kernel);
     return !kernel;
 }
 
-static const Subcommand subcommands[] = {
+static int do_image_import(Invocation *call, GError **error)
+{
+    gboolean imported =
+        berth_host_import_image(call->host, call->arguments[0], call->arguments[1], NULL, error);
+    clear_progress();
+    return !imported;
+}
+
+static int do_image_rm(Invocation *call, GError **error)
+{
+    return !berth_host_remove_image(call->host, call->arguments[0], NULL, error);
+}
+
+const Subcommand subcommands[] = {
     {"run", "[OPTIONS] -- CMD...",
      "Run one command in a throwaway workspace.\nWithout -v, the current directory is shared.",
      "-v ~/src/app -v ~/data:/data:ro -- make test", do_run, NAME_NONE,
@@ -83,12 +104,12 @@ static const Subcommand subcommands[] = {
     {"create", "NAME [OPTIONS]",
      "Make a lasting workspace, and start it.\nWithout -v, the current directory is shared.",
      "app -v .:review --preset node", do_create, NAME_REQUIRED,
-     TAKES_BACKEND | TAKES_WORKSPACE | TAKES_COMMAND, 0, 0, FALSE},
+     TAKES_BACKEND | TAKES_WORKSPACE | TAKES_COMMAND | TAKES_ESCALATION, 0, 0, FALSE},
     {"exec", "NAME [OPTIONS] -- CMD...", "Run a command in a workspace, and start that if need be.",
-     "app -e CI=1 -- npm test", do_exec, NAME_REQUIRED, TAKES_COMMAND | TAKES_STDIO | TAKES_GRANTS, 1, ANY,
-     TRUE},
+     "app -e CI=1 -- npm test", do_exec, NAME_REQUIRED,
+     TAKES_COMMAND | TAKES_STDIO | TAKES_GRANTS | TAKES_HOSTS | TAKES_ESCALATE, 1, ANY, TRUE},
     {"shell", "NAME [OPTIONS]", "Open a shell in a workspace.", "app", do_shell, NAME_REQUIRED,
-     TAKES_COMMAND | TAKES_STDIO | TAKES_GRANTS, 0, 0, FALSE},
+     TAKES_COMMAND | TAKES_STDIO | TAKES_GRANTS | TAKES_HOSTS | TAKES_ESCALATE, 0, 0, FALSE},
     {"ls", "[--json]", "List the workspaces.", "--json", do_ls, NAME_NONE, TAKES_JSON, 0, 0, FALSE},
     {"inspect", "NAME [--json]", "Show a workspace's state and definition.", "app", do_inspect, NAME_REQUIRED,
      TAKES_JSON, 0, 0, FALSE},
@@ -116,55 +137,107 @@ static const Subcommand subcommands[] = {
     {"discard", "NAME [PATH...] [--force]",
      "Drop changes in review shares.\nWith --force, processes that hold the share are ended.", "app build",
      do_discard, NAME_REQUIRED, TAKES_FORCE, 0, ANY, FALSE},
-    {"allow", "NAME HOST[:PORT]",
+    {"allow", "NAME HOST[:PORT]...",
      "Let a workspace connect to a host.\nWrite private:HOST for a name that has a private address.",
-     "app '*.github.com:443'", do_allow, NAME_REQUIRED, 0, 1, 1, FALSE},
-    {"deny", "NAME HOST[:PORT]", "Refuse a workspace a host, and close its connections to it.",
-     "app gist.github.com", do_deny, NAME_REQUIRED, 0, 1, 1, FALSE},
+     "app '*.github.com:443'", do_allow, NAME_REQUIRED, 0, 1, ANY, FALSE},
+    {"deny", "NAME HOST[:PORT]...", "Refuse a workspace a host, and close its connections to it.",
+     "app gist.github.com", do_deny, NAME_REQUIRED, 0, 1, ANY, FALSE},
+    {"fs read", "NAME PATH [OPTIONS]", "Print a file, as the workspace sees it.",
+     "app src/main.c --offset 100 --limit 50", do_fs, NAME_REQUIRED,
+     TAKES_FILES | TAKES_GRANTS | TAKES_OFFSET | TAKES_LIMIT, 1, 1, FALSE},
+    {"fs write", "NAME PATH [OPTIONS]", "Replace or create a file with what is on stdin.",
+     "app notes.md <draft.md", do_fs, NAME_REQUIRED, TAKES_FILES | TAKES_GRANTS, 1, 1, FALSE},
+    {"fs edit", "NAME PATH --old TEXT --new TEXT [OPTIONS]", "Replace text that occurs once in a file.",
+     "app Makefile --old O0 --new O2", do_fs, NAME_REQUIRED, TAKES_FILES | TAKES_GRANTS | TAKES_EDIT, 1, 1,
+     FALSE},
+    {"fs glob", "NAME PATTERN [DIR] [OPTIONS]", "List the files whose paths match.", "app '*.c' src", do_fs,
+     NAME_REQUIRED, TAKES_FILES | TAKES_GRANTS | TAKES_LIMIT, 1, 2, FALSE},
+    {"fs grep", "NAME PATTERN [DIR] [OPTIONS]", "Print the lines that match a regular expression.",
+     "app 'TODO|FIXME' --include '*.c'", do_fs, NAME_REQUIRED,
+     TAKES_FILES | TAKES_GRANTS | TAKES_LIMIT | TAKES_SEARCH, 1, 2, FALSE},
+    {"grants", "[--json]", "List the requests that wait for you.", "--json", do_grants, NAME_NONE, TAKES_JSON,
+     0, 0, FALSE},
+    {"approve", "ID", "Let a request go ahead, once.", "3fa9c210", do_decide, NAME_NONE, 0, 1, 1, FALSE},
+    {"reject", "ID", "Refuse a request.", "3fa9c210", do_decide, NAME_NONE, 0, 1, 1, FALSE},
+    {"mcp", "[NAME | OPTIONS]",
+     "Serve an agent its tools, by the Model Context Protocol on stdio.\nWithout a name, the workspace lasts "
+     "as long as the client.",
+     "-v ~/src/app --preset node", do_mcp, NAME_OPTIONAL,
+     TAKES_BACKEND | TAKES_WORKSPACE | TAKES_COMMAND | TAKES_ESCALATION, 0, 0, FALSE},
+    {"serve", "[--socket PATH] [OPTIONS]",
+     "Serve Claude Desktop's Cowork sessions.\nThe options are those of each new session.", "--preset python",
+     do_serve, NAME_NONE, TAKES_SOCKET | TAKES_BACKEND | TAKES_WORKSPACE, 0, 0, FALSE},
     {"doctor", "[--boot] [--json]", "Check this host, and say which backend it gets and why.",
      "--boot --backend vm --accel tcg", do_doctor, NAME_NONE, TAKES_JSON | TAKES_BOOT | TAKES_BACKEND, 0, 0,
      FALSE},
-    {"image", "build", "Build the guest from the distribution's newest kernel.", "build", do_image, NAME_NONE,
-     0, 1, 1, FALSE},
+    {"image build", "[--kernel PATH]", "Build the guest, from the distribution's newest kernel or another.",
+     "--kernel running", do_image_build, NAME_NONE, TAKES_KERNEL, 0, 0, FALSE},
+    {"image import", "FILE NAME",
+     "Import a userland for --image.\nFILE is an OCI layout or archive, what 'docker save' writes, a root "
+     "file system in a tarball, or a registry's image.",
+     "docker://debian:13 debian", do_image_import, NAME_NONE, 0, 2, 2, FALSE},
+    {"image ls", "[--json]", "List the imported images.", "--json", do_image_ls, NAME_NONE, TAKES_JSON, 0, 0,
+     FALSE},
+    {"image rm", "NAME", "Remove an image that no workspace has.", "debian", do_image_rm, NAME_NONE, 0, 1, 1,
+     FALSE},
     {0},
 };
 
-static void print_help(FILE *stream)
+const Subcommand *find_subcommand(char **words, guint *used, GError **error)
 {
-    fputs("berth runs commands against the folders that you choose, and nothing else.\n\nUsage: berth "
-          "COMMAND ...\n\n",
-          stream);
-    for (const Subcommand *subcommand = subcommands; subcommand->name; subcommand++)
-        fprintf(stream, "  %-9s %.*s\n", subcommand->name, (int)strcspn(subcommand->summary, "\n"),
-                subcommand->summary);
-    fputs("\nExample: berth run -- make test\n'berth COMMAND --help' gives a command's options.\n", stream);
+    g_autofree char *group = g_strconcat(words[0], " ", NULL);
+    g_autoptr(GPtrArray) first_words = strings_new();
+    g_autoptr(GPtrArray) second_words = strings_new();
+    for (const Subcommand *subcommand = subcommands; subcommand->name; subcommand++) {
+        const char *second =
+            g_str_has_prefix(subcommand->name, group) ? subcommand->name + strlen(group) : NULL;
+        *used = second ? 2 : 1;
+        if (second ? g_strcmp0(second, words[1]) == 0 : g_str_equal(subcommand->name, words[0]))
+            return subcommand;
+        g_ptr_array_add(first_words, g_strndup(subcommand->name, strcspn(subcommand->name, " ")));
+        strings_add(second_words, second, NULL);
+    }
+    g_autofree char *choices = g_strjoinv("|", strings_get(second_words));
+    g_autofree char *hint = *choices ? suggestion(words[1] ? words[1] : "?", second_words, group)
+                                     : suggestion(words[0], first_words, "");
+    if (*choices)
+        g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID, "usage: berth %s%s ...%s", group, choices, hint);
+    else
+        g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID,
+                    "'%s' is not a command of berth%s; see 'berth --help'", words[0], hint);
+    return NULL;
 }
 
-static const Subcommand *find_subcommand(const char *name, GError **error)
+static gboolean asks_for_help(const char *word)
 {
-    for (const Subcommand *subcommand = subcommands; subcommand->name; subcommand++)
-        if (g_str_equal(subcommand->name, name))
-            return subcommand;
-    g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID, "'%s' is not a command of berth; see 'berth --help'",
-                name);
-    return NULL;
+    return g_strv_contains((const char *[]){"--help", "-h", "help", NULL}, word);
 }
 
 static int dispatch(int argc, char **argv, GError **error)
 {
+    guint used = 0;
+    const Subcommand *subcommand = find_subcommand(argv + 1, &used, error);
+    if (!subcommand && argc == 3 && asks_for_help(argv[2]) && g_str_has_prefix((*error)->message, "usage")) {
+        g_clear_error(error);
+        print_help(stdout);
+    }
+    if (!subcommand)
+        return EXIT_SUCCESS;
+    int count = argc - (int)used;
     g_autoptr(BerthOptions) options = berth_options_new();
-    g_autofree char **words = g_memdup2(argv + 1, (gsize)argc * sizeof *argv);
-    Invocation call = {.argv = argv, .options = options};
+    g_autoptr(BerthHost) host = berth_host_new();
+    g_autofree char **words = g_memdup2(argv + used, (gsize)(count + 1) * sizeof *argv);
+    Invocation call = {.argv = argv, .name = subcommand->name, .host = host, .options = options};
     gboolean help = FALSE;
-    const Subcommand *subcommand = find_subcommand(words[0], error);
-    if (!subcommand || !parse_arguments(subcommand, argc - 1, words, &call, &help, error))
+    if (!parse_arguments(subcommand, count, words, &call, &help, error))
         return EXIT_FAILURE;
     if (help) {
         print_subcommand_help(subcommand);
         return EXIT_SUCCESS;
     }
     g_autoptr(BerthWorkspace) workspace = call.workspace;
-    berth_workspace_set_notice_func(workspace, print_notice, NULL);
+    g_signal_connect(workspace, "notice", G_CALLBACK(print_notice), NULL);
+    g_signal_connect(host, "notice", G_CALLBACK(print_notice), NULL);
     return subcommand->action(&call, error);
 }
 
@@ -174,17 +247,20 @@ int main(int argc, char **argv)
     for (int fd = 0; fd < 3; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
             return EXIT_BERTH_FAILED;
-    if (argc < 2 || g_str_equal(argv[1], "--help") || g_str_equal(argv[1], "-h") ||
-        g_str_equal(argv[1], "help")) {
+    if (argc < 2 || asks_for_help(argv[1])) {
         print_help(argc < 2 ? stderr : stdout);
         return argc < 2 ? EXIT_BERTH_FAILED : EXIT_SUCCESS;
     }
-    if (g_str_equal(argv[1], "--version")) {
-        puts("berth " BERTH_VERSION);
-        return EXIT_SUCCESS;
-    }
     g_autoptr(GError) error = NULL;
-    int status = dispatch(argc, argv, &error);
+    int status = EXIT_SUCCESS;
+    if (g_str_equal(argv[1], "--version"))
+        puts("berth " BERTH_VERSION);
+    else if (g_str_equal(argv[1], "--manual-page"))
+        print_manual_page();
+    else if (g_str_equal(argv[1], "--complete"))
+        print_completions(argv + 2);
+    else
+        status = dispatch(argc, argv, &error);
     if (!error && (fflush(stdout) != 0 || ferror(stdout)))
         set_errno_error(&error, "cannot write the output");
     return error ? report_failure(error) : status;

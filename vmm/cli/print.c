@@ -23,22 +23,30 @@ static void print_line(const char *prefix, const char *text)
     fprintf(stderr, "%s%s%s\n", prefix, safe, isatty(STDERR_FILENO) ? "\r" : "");
 }
 
+const char *error_code(const GError *error)
+{
+    g_autoptr(GEnumClass) codes = g_type_class_ref(berth_error_get_type());
+    const GEnumValue *code = error->domain == BERTH_ERROR ? g_enum_get_value(codes, error->code) : NULL;
+    return code ? code->value_nick : "failed";
+}
+
 int report_failure(const GError *error)
 {
     g_auto(GStrv) lines = g_strsplit(error->message, BERTH_ERROR_DETAIL, -1);
     for (char **line = lines; *line; line++)
         print_line(line == lines ? "berth: " : &BERTH_ERROR_DETAIL[1], *line);
-    if (g_error_matches(error, BERTH_ERROR, BERTH_ERROR_COMMAND_NOT_FOUND))
-        return EXIT_NOT_FOUND;
-    return g_error_matches(error, BERTH_ERROR, BERTH_ERROR_NOT_EXECUTABLE) ? EXIT_NOT_EXECUTABLE
-                                                                           : EXIT_BERTH_FAILED;
+    return exit_status_of(error);
 }
 
-void print_notice(BerthNotice kind, const char *text, gpointer unused)
+void print_notice(gpointer source, BerthNotice kind, const char *text, gpointer unused)
 {
-    if (kind == BERTH_NOTICE_REFUSED && !isatty(STDERR_FILENO))
+    if (kind == BERTH_NOTICE_STARTED || (kind == BERTH_NOTICE_REFUSED && !isatty(STDERR_FILENO)))
         return;
-    if (kind != BERTH_NOTICE_PROGRESS) {
+    if (kind == BERTH_NOTICE_REQUESTED) {
+        g_autofree char *advice =
+            g_strdup_printf("waiting for 'berth approve %s' or 'berth reject %s'", text, text);
+        print_line("berth: ", advice);
+    } else if (kind != BERTH_NOTICE_PROGRESS) {
         print_line("berth: ", text);
     } else if (isatty(STDERR_FILENO)) {
         /* The cursor goes back, so that whatever comes next starts a line. */

@@ -1,7 +1,8 @@
-/* ls, inspect, log and doctor, for people or as JSON. */
+/* Lists, logs and diagnoses, for people or as JSON. */
 #include "cli/cli.h"
 
 #include "cli/json.h"
+#include "cli/request-text.h"
 
 static char *summarise_shares(GVariant *workspace)
 {
@@ -18,7 +19,7 @@ static char *summarise_shares(GVariant *workspace)
 
 int do_ls(Invocation *call, GError **error)
 {
-    g_autoptr(GVariant) list = berth_list_workspaces();
+    g_autoptr(GVariant) list = berth_host_list_workspaces(call->host, NULL, error);
     if (call->json) {
         print_json_value(list);
         return EXIT_SUCCESS;
@@ -37,6 +38,37 @@ int do_ls(Invocation *call, GError **error)
         g_autofree char *backend = printable_member(workspace, "backend");
         g_autofree char *shares = summarise_shares(workspace);
         printf("%-*s  %-7s  %-9s  %s\n", width, name, state, backend, shares);
+    }
+    return EXIT_SUCCESS;
+}
+
+int do_grants(Invocation *call, GError **error)
+{
+    g_autoptr(GVariant) list = berth_host_list_requests(call->host, NULL, error);
+    if (call->json)
+        print_json_value(list);
+    for (gsize i = 0; !call->json && i < g_variant_n_children(list); i++) {
+        g_autoptr(GVariant) request = g_variant_get_child_value(list, i);
+        g_autofree char *text = request_text(request);
+        printf("%s%s", i ? "\n" : "", text);
+    }
+    return EXIT_SUCCESS;
+}
+
+int do_image_ls(Invocation *call, GError **error)
+{
+    g_autoptr(GVariant) list = berth_host_list_images(call->host, NULL, error);
+    if (call->json)
+        print_json_value(list);
+    else
+        printf("%-24s %10s  %s\n", "NAME", "SIZE", "SOURCE");
+    for (gsize i = 0; !call->json && i < g_variant_n_children(list); i++) {
+        g_autoptr(GVariant) image = g_variant_get_child_value(list, i);
+        gint64 bytes = 0;
+        g_variant_lookup(image, "size", "x", &bytes);
+        g_autofree char *name = printable_member(image, "name");
+        g_autofree char *source = printable_member(image, "source");
+        printf("%-24s %9.1fM  %s\n", name, (double)bytes / 0x1p20, source);
     }
     return EXIT_SUCCESS;
 }
@@ -70,7 +102,7 @@ static void print_field(JsonObject *object, const char *key, JsonNode *node, gpo
 
 int do_inspect(Invocation *call, GError **error)
 {
-    g_autoptr(GVariant) workspace = berth_workspace_inspect(call->workspace, error);
+    g_autoptr(GVariant) workspace = berth_workspace_inspect(call->workspace, NULL, error);
     g_autoptr(JsonNode) root = workspace && !call->json ? json_gvariant_serialize(workspace) : NULL;
     if (root)
         json_object_foreach_member(json_node_get_object(root), print_field, NULL);
@@ -91,7 +123,7 @@ static void print_log_member(JsonObject *object, const char *key, JsonNode *node
 
 int do_log(Invocation *call, GError **error)
 {
-    g_autofree char *log = berth_workspace_read_log(call->workspace, error);
+    g_autofree char *log = berth_workspace_read_log(call->workspace, NULL, error);
     for (char *line, *rest = log; (line = strsep(&rest, "\n"));) {
         /* A full disk can cut a line short. */
         g_autoptr(JsonNode) root = json_from_string(line, NULL);
@@ -149,7 +181,7 @@ static gboolean is_healthy(GVariant *report, gboolean booted)
 
 int do_doctor(Invocation *call, GError **error)
 {
-    g_autoptr(GVariant) report = berth_diagnose(call->boot, call->options, print_notice, NULL, error);
+    g_autoptr(GVariant) report = berth_host_diagnose(call->host, call->options, call->boot, NULL, error);
     if (report && call->json)
         print_json_value(report);
     else if (report)

@@ -1,6 +1,7 @@
 /* The checks of policy, tools and kernel features. They return data, print nothing and change nothing. */
 #include "gate/gate.h"
 
+#include "architecture.h"
 #include "cgroup.h"
 #include "config.h"
 #include "filters.h"
@@ -107,7 +108,7 @@ static void check_bubblewrap(Gate *gate, Check *check)
 
 static void check_qemu(Gate *gate, Check *check)
 {
-    gate->qemu = check_tool(gate, check, &(Tool){"qemu-system-x86_64", "qemu", PACKAGE_QEMU, NULL},
+    gate->qemu = check_tool(gate, check, &(Tool){host_architecture->qemu, "qemu", PACKAGE_QEMU, NULL},
                             gate->settings->qemu);
     g_autofree char *machines =
         gate->qemu && gate->thorough
@@ -165,17 +166,19 @@ static void check_image(Gate *gate, Check *check)
 {
     g_autofree char *kernel = guest_image_path(GUEST_KERNEL);
     g_autofree char *apt = kernel ? NULL : find_tool("apt-get", NULL, NULL);
+    g_autofree char *running = kernel || apt ? NULL : running_kernel_path();
     if (kernel)
         check_set(check, STATUS_PASS, NULL, "%s", kernel);
     else if (apt)
         check_set(check, STATUS_WARN, g_strdup("berth image build"),
                   "the guest is not built yet; the first VM downloads a kernel package for it");
+    else if (running)
+        check_set(check, STATUS_WARN, g_strdup("berth image build"),
+                  "the guest is not built yet; the first VM makes it from %s", running);
     else
         check_set(
-            check, STATUS_FAIL,
-            g_strdup_printf("run 'berth image build' on Debian or Ubuntu, and copy its guest folder to %s",
-                            cache_folder()),
-            "the guest is not built, and building it needs apt-get");
+            check, STATUS_FAIL, g_strdup("berth image build --kernel PATH"),
+            "the guest is not built, there is no apt-get, and the running kernel's file cannot be read");
 }
 
 static void check_seccomp(Gate *gate, Check *check)

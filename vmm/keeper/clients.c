@@ -52,6 +52,7 @@ static void on_closed(Link *link, const GError *reason, gpointer data)
     Keeper *keeper = client->keeper;
     g_clear_pointer(&client->link, link_free);
     g_queue_remove(&keeper->waiting, client);
+    requests_lose_client(client);
     if (client->job)
         command_lose_client(client->job);
     if (client == keeper->owner) {
@@ -150,6 +151,7 @@ void clients_dismiss(Keeper *keeper, const GError *reason)
     FOR_EACH (Client, client, keeper->clients)
         client_answer(client, reason);
     g_queue_clear(&keeper->waiting);
+    g_clear_pointer(&keeper->requests, g_ptr_array_unref);
     g_clear_pointer(&keeper->jobs, g_ptr_array_unref);
     g_clear_pointer(&keeper->clients, g_ptr_array_unref);
 }

@@ -16,6 +16,10 @@ struct Job {
     guint32 id;
     guint number, scope;
     gboolean last, detached, started, over;
+    gboolean abandoned; /* its input may have ended only because its client was killed */
+    gboolean input_ended, secret_arguments;
+    Grants *grants;
+    Child *outside; /* the runner of an escalation */
     GPtrArray *refusals;
     guint timer;
     int timeout_signal; /* the last that the deadline has sent */
@@ -24,6 +28,8 @@ struct Job {
 void command_free(Job *job)
 {
     g_clear_handle_id(&job->timer, g_source_remove);
+    g_clear_pointer(&job->outside, child_free);
+    g_clear_pointer(&job->grants, grants_free);
     g_ptr_array_unref(job->refusals);
     g_free(job);
 }
@@ -36,18 +42,21 @@ void commands_note_refusal(Keeper *keeper, guint scope, const char *text)
             strings_add(job->refusals, text, NULL);
 }
 
-static char *grants_of(guint scope)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Job, command_free)
+
+static void send_to_runner(const Job *job, MessageType type, GVariant *body)
 {
-    return g_strdup_printf(EXPORT_GRANTS "/%u", scope);
+    if (job->outside)
+        link_send(job->outside->link, type, job->id, body);
+    else
+        sandbox_send(job->keeper->sandbox, type, job->id, body);
 }
 
-static void withdraw_grants(Keeper *keeper, guint scope)
+static void end_scope(const Job *job)
 {
-    if (!scope)
-        return;
-    g_autofree char *path = grants_of(scope);
-    view_detach(sandbox_backend(keeper->sandbox)->view, path, NULL);
-    egress_end_scope(keeper->egress, scope);
+    grants_withdraw(job->grants);
+    if (job->scope)
+        egress_end_scope(job->keeper->egress, job->scope);
 }
 
 /* A scope outlives its command until the client has read all of the output. */
@@ -55,7 +64,7 @@ static void forget(Job *job)
 {
     Keeper *keeper = job->keeper;
     if (job->scope)
-        sandbox_send(keeper->sandbox, MSG_FORGET, job->id, NULL);
+        send_to_runner(job, MSG_FORGET, NULL);
     keeper->stopping |= job->last;
     g_ptr_array_remove_fast(keeper->jobs, job);
 }
@@ -70,15 +79,16 @@ static void part_from_client(Job *job)
 void command_lose_client(Job *job)
 {
     part_from_client(job);
+    job->abandoned = TRUE;
     if (job->over)
         forget(job);
     else
-        sandbox_send(job->keeper->sandbox, MSG_FORGET, job->id, NULL);
+        send_to_runner(job, MSG_FORGET, NULL);
 }
 
 void command_control(Job *job, const Message *message)
 {
-    sandbox_send(job->keeper->sandbox, message->type, job->id, message->body);
+    send_to_runner(job, message->type, message->body);
 }
 
 static void report_exit(Job *job, GString *line, GVariant *body)
@@ -86,16 +96,20 @@ static void report_exit(Job *job, GString *line, GVariant *body)
     guint8 status;
     guint32 flags;
     g_variant_get(body, "(yu)", &status, &flags);
-    flags = job->timeout_signal ? EXIT_TIMED_OUT : flags & EXIT_OUT_OF_MEMORY;
+    flags = job->timeout_signal ? EXIT_TIMED_OUT : flags & ~EXIT_TIMED_OUT;
     status = job->timeout_signal ? EXIT_TIMEOUT : status;
     audit_number(line, "status", status);
-    if (flags)
+    if (flags & (EXIT_TIMED_OUT | EXIT_OUT_OF_MEMORY))
         audit_text(line, "cause", flags == EXIT_TIMED_OUT ? "timeout" : "out of memory");
     keeper_write_audit(job->keeper, line, NULL);
     FOR_EACH (const char, refusal, job->refusals)
         if (status != 0)
             client_notify(job->client, BERTH_NOTICE_REFUSED, "%s", refusal);
-    client_send(job->client, MSG_EXITED, g_variant_new("(yu)", status, flags));
+    g_autoptr(GError) error = NULL;
+    if (status == 0 && !job->abandoned && !grants_commit(job->grants, &error))
+        client_answer(job->client, error);
+    else
+        client_send(job->client, MSG_EXITED, g_variant_new("(yu)", status, flags));
 }
 
 static void report_start(Job *job)
@@ -117,11 +131,14 @@ static gboolean on_answer(Message *message, gpointer data)
     Keeper *keeper = job->keeper;
     if (message->type == MSG_STARTED && !job->started)
         report_start(job);
+    if (message->type == MSG_INPUT_ENDED && !job->input_ended)
+        client_send(job->client, MSG_INPUT_ENDED, NULL);
+    job->input_ended |= message->type == MSG_INPUT_ENDED;
     if (message->type != MSG_EXITED && message->type != MSG_ERROR)
         return FALSE;
     job->over = TRUE;
     g_clear_handle_id(&job->timer, g_source_remove);
-    withdraw_grants(keeper, job->scope);
+    end_scope(job);
     shares_note_new_files(keeper, job->client);
     GString *line = keeper_audit(keeper, "exit");
     audit_number(line, "id", job->number);
@@ -151,47 +168,34 @@ static gboolean on_deadline(gpointer data)
     job->timeout_signal = job->timeout_signal ? SIGKILL : SIGTERM;
     job->timer =
         g_timeout_add(job->timeout_signal == SIGTERM ? TIMEOUT_GRACE_MS : KILL_DEADLINE_MS, on_deadline, job);
-    sandbox_send(job->keeper->sandbox, MSG_SIGNAL, job->id, g_variant_new_int32(job->timeout_signal));
+    send_to_runner(job, MSG_SIGNAL, g_variant_new_int32(job->timeout_signal));
     return G_SOURCE_REMOVE;
 }
 
-static void add_grants(Spec *widened, Spec *grants, const GPtrArray *paths, ShareMode mode)
+static void on_outside_message(Link *link, Message *message, gpointer job)
 {
-    FOR_EACH (const char, path, paths) {
-        g_autofree char *inside = spec_path_inside(widened, path);
-        g_ptr_array_remove(grants->shares, spec_find_share(grants, inside ? inside : path));
-        g_ptr_array_add(grants->shares, share_new(path, inside ? inside : path, mode));
-        g_ptr_array_add(widened->shares, share_new(path, inside ? inside : path, mode));
-    }
+    on_answer(message, job);
 }
 
-/* Grants are masked like any share, and go to a part of the view that only their scope mounts. */
-static gboolean attach_grants(Keeper *keeper, Command *command, Spec *widened, GError **error)
+static void on_outside_closed(Link *link, const GError *reason, gpointer data)
 {
-    g_autoptr(Spec) grants = record_new(&spec_type);
-    g_autofree char *prefix = grants_of(command->scope);
-    add_grants(widened, grants, command->allow_read, SHARE_RO);
-    add_grants(widened, grants, command->allow_write, SHARE_RW);
-    g_autoptr(GPtrArray) rules = rules_new(widened);
-    g_autoptr(GPtrArray) ordered = plan_shares_below(grants, "/");
-    FOR_EACH (const Share, grant, ordered) {
-        g_autoptr(Layer) layer = plan_layer(grants, rules, grant, prefix);
-        if (!shares_check(keeper, grant, error) ||
-            !view_attach(sandbox_backend(keeper->sandbox)->view, layer, error))
-            return FALSE;
-        shares_audit(keeper, "grant", grant);
-        if (!plan_outer_share(grants, grant))
-            strings_add(command->scope_mounts, grant->target, NULL);
-    }
-    return TRUE;
+    Job *job = data;
+    g_autoptr(GError) error = g_error_new(BERTH_ERROR, BERTH_ERROR_BROKEN, "the command's runner was killed");
+    g_auto(Message) last_word = {.type = MSG_ERROR, .body = g_variant_ref_sink(error_to_body(error))};
+    if (!job->over)
+        on_answer(&last_word, job);
 }
 
 static void audit_command(Job *job, const Command *command)
 {
     Keeper *keeper = job->keeper;
-    GString *line = keeper_audit(keeper, "command");
+    GString *line = keeper_audit(keeper, job->outside                         ? "escalation"
+                                         : command->flags & COMMAND_FILE_TOOL ? "file-tool"
+                                                                              : "command");
     audit_number(line, "id", job->number);
-    audit_list(line, "argv", command->argv);
+    g_autoptr(GPtrArray) program = strings_new();
+    strings_add(program, command->argv->pdata[0], "[cut]", NULL);
+    audit_list(line, "argv", job->secret_arguments ? program : command->argv);
     audit_text(line, "workdir", command->workdir);
     /* A throwaway workspace has no other line to say what it could reach. */
     g_autoptr(GPtrArray) shares = strings_new();
@@ -203,59 +207,119 @@ static void audit_command(Job *job, const Command *command)
     keeper_write_audit(keeper, line, job->client);
 }
 
-static gboolean prepare(Keeper *keeper, Command *command, guint number, GError **error)
+static gboolean needs_own_scope(const Spec *spec, const Command *command)
 {
-    command->scope =
-        command->allow_read->len + command->allow_write->len + command->allow_hosts->len > 0 ? number : 0;
-    g_autoptr(Spec) widened = command->scope ? record_copy(keeper->spec) : NULL;
-    if (command->scope && !attach_grants(keeper, command, widened, error)) {
-        withdraw_grants(keeper, command->scope);
+    return command->allow_hosts->len + command->scope_without->len + command->scope_read_only->len > 0 ||
+           command->allow_read->len + command->allow_write->len > 0 ||
+           command->flags & (COMMAND_OWN_HOSTS | (spec->root ? 0 : COMMAND_ROOT));
+}
+
+static gboolean is_search(const Command *command)
+{
+    return command->flags & COMMAND_FILE_TOOL &&
+           g_strv_contains((const char *[]){"glob", "grep", NULL}, command->argv->pdata[0]);
+}
+
+static gboolean prepare_inside(Job *job, Command *command, GError **error)
+{
+    Keeper *keeper = job->keeper;
+    job->scope = command->scope = needs_own_scope(keeper->spec, command) ? job->number : 0;
+    g_autoptr(Spec) widened = job->scope ? record_copy(keeper->spec) : NULL;
+    const Spec *spec = widened ? widened : keeper->spec;
+    if ((is_search(command) && !ripgrep_provide(keeper, command, error)) ||
+        (job->scope && !grants_attach(job->grants, command, widened, error)))
         return FALSE;
-    }
-    g_autoptr(GPtrArray) variables = strings_new();
-    egress_admit(keeper->egress, command, variables);
-    environment_complete(widened ? widened : keeper->spec, variables, command);
-    command->timeout_ms = command->timeout_ms ? command->timeout_ms : keeper->spec->timeout_ms;
-    command->flags &= COMMAND_TERMINAL | COMMAND_MERGE_STDERR | COMMAND_DETACH;
-    if (command->scope || (keeper->opening->one_command && number == 1))
+    g_autofree char *shared = spec_path_on_host(spec, command->workdir);
+    if (!shared && g_file_test(command->workdir, G_FILE_TEST_IS_DIR))
+        command->flags |= COMMAND_MAKE_WORKDIR;
+    if (job->scope || job->last)
         command->flags |= COMMAND_LAST;
     if (sandbox_backend(keeper->sandbox)->limits_memory)
         command->flags |= COMMAND_WATCH_MEMORY;
+    g_autoptr(GPtrArray) variables = strings_new();
+    for (guint i = 0; keeper->image && i < keeper->image->env->len; i++)
+        if (!g_str_has_prefix(keeper->image->env->pdata[i], "HOME="))
+            strings_add(variables, keeper->image->env->pdata[i], NULL);
+    egress_admit(keeper->egress, command, variables);
+    environment_complete(spec, variables, command);
     return TRUE;
+}
+
+static gboolean prepare_outside(Job *job, Command *command, GError **error)
+{
+    static const LinkHandlers handlers = {on_outside_message, on_outside_closed};
+    g_autoptr(GPtrArray) no_defaults = strings_new();
+    command->flags |= COMMAND_LAST;
+    environment_complete(job->keeper->spec, no_defaults, command);
+    job->outside = child_start("berth-agent", AGENT_OUTSIDE_OPTION, &handlers, job, error);
+    return job->outside != NULL;
+}
+
+static gboolean launch_job(Job *job, Command *command, Message *request, GError **error)
+{
+    Keeper *keeper = job->keeper;
+    if (!(command->flags & COMMAND_ESCALATE ? prepare_outside : prepare_inside)(job, command, error))
+        return FALSE;
+    command->flags &= ~COMMAND_FOR_KEEPER;
+    g_autoptr(GVariant) packed = g_variant_ref_sink(record_pack(command));
+    if (g_variant_get_size(packed) > FRAME_MAX_SIZE)
+        return fail(error, BERTH_ERROR_TOO_LARGE, TOO_LARGE_MESSAGE);
+    audit_command(job, command);
+    if (job->outside)
+        link_send_fds(job->outside->link, MSG_SPAWN, 0, packed, request->fds, request->n_fds);
+    else
+        job->id =
+            sandbox_request(keeper->sandbox, MSG_SPAWN, packed, request->fds, request->n_fds, on_answer, job);
+    request->n_fds = 0;
+    guint64 timeout_ms = command->timeout_ms ? command->timeout_ms : keeper->spec->timeout_ms;
+    if (timeout_ms)
+        job->timer = g_timeout_add((guint)timeout_ms, on_deadline, job);
+    return TRUE;
+}
+
+static Grants *authorise(Client *client, Command *command, GError **error)
+{
+    if (command->justification || command->flags & (COMMAND_ESCALATE | COMMAND_SHARE))
+        return requests_redeem(client, command, error);
+    environment_settle_directory(client->keeper->spec, command);
+    return grants_pin(client->keeper, command, error);
 }
 
 gboolean command_start(Client *client, Message *request, GError **error)
 {
     Keeper *keeper = client->keeper;
     g_autoptr(Command) command = record_unpack(&command_type, request->body);
-    guint streams = command_stream_count(command);
-    if (command->argv->len == 0 || request->n_fds != streams)
+    if (command->argv->len == 0 || request->n_fds != command_stream_count(command))
         return fail(error, BERTH_ERROR_PROTOCOL, "the command is incomplete");
-    guint number = ++keeper->commands_started;
     shares_note_new_files(keeper, NULL);
     if (keeper->failure)
         return fail(error, BERTH_ERROR_BROKEN, "%s", keeper->failure->message);
-    if (!prepare(keeper, command, number, error))
-        return FALSE;
-    g_autoptr(GVariant) packed = g_variant_ref_sink(record_pack(command));
-    if (g_variant_get_size(packed) > FRAME_MAX_SIZE) {
-        withdraw_grants(keeper, command->scope);
-        return fail(error, BERTH_ERROR_INVALID, TOO_LARGE_MESSAGE);
-    }
-
-    Job *job = client->job = g_new(Job, 1);
+    guint number = ++keeper->commands_started;
+    g_autoptr(Job) job = g_new(Job, 1);
     *job = (Job){keeper,
                  client,
                  .number = number,
-                 .scope = command->scope,
                  .last = keeper->opening->one_command && number == 1,
-                 .detached = streams == 0,
+                 .detached = request->n_fds == 0,
+                 .secret_arguments = (command->flags & COMMAND_SECRET_ARGUMENTS) != 0,
+                 .grants = authorise(client, command, error),
                  .refusals = strings_new()};
+    if (!job->grants)
+        return FALSE;
+    if (command->flags & COMMAND_SHARE) {
+        if (!grants_share(job->grants, error))
+            return FALSE;
+        client_answer(client, NULL);
+        return TRUE;
+    }
+    if (!launch_job(job, command, request, error)) {
+        end_scope(job);
+        return FALSE;
+    }
     g_ptr_array_add(keeper->jobs, job);
-    audit_command(job, command);
-    job->id = sandbox_request(keeper->sandbox, MSG_SPAWN, packed, request->fds, streams, on_answer, job);
-    request->n_fds = 0;
-    if (command->timeout_ms)
-        job->timer = g_timeout_add((guint)command->timeout_ms, on_deadline, job);
+    client->job = g_steal_pointer(&job);
+    /* Preparing can wait for the agent, and the client may have gone meanwhile. */
+    if (!client->link)
+        command_lose_client(client->job);
     return TRUE;
 }

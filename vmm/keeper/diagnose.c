@@ -10,6 +10,7 @@ static gboolean try_sandbox(Keeper *keeper, GError **error)
     g_autoptr(Layout) layout = record_new(&layout_type);
     g_autoptr(GPtrArray) no_mounts = strings_new();
     layout->user = g_strdup(sandbox_user_name());
+    layout->home = g_strdup(SANDBOX_HOME);
     g_autoptr(Sandbox) sandbox = keeper_new_sandbox(keeper, &(Backend){.verdict = &verdict}, error);
     if (!sandbox || !view_populate(sandbox_backend(sandbox)->view, layout, error))
         return FALSE;

@@ -7,7 +7,6 @@
 #include "workspace/places.h"
 
 #include <signal.h>
-#include <sys/wait.h>
 
 #define PROXY_PLACE "127.0.0.1:" G_STRINGIFY(SANDBOX_PROXY_PORT)
 
@@ -15,8 +14,7 @@ struct Egress {
     Keeper *keeper;
     Allowlist *allowlist;
     GHashTable *written; /* each scope's rules, for a proxy that starts later */
-    GPid proxy_pid;
-    Link *proxy;
+    Child *proxy;
     guint unanswered;
 };
 
@@ -53,9 +51,8 @@ static void on_proxy_message(Link *link, Message *message, gpointer data)
 static void end_proxy(Link *link, const GError *reason, gpointer data)
 {
     Egress *egress = data;
-    kill(egress->proxy_pid, SIGKILL);
-    waitpid(egress->proxy_pid, NULL, 0);
-    g_clear_pointer(&egress->proxy, link_free);
+    kill(egress->proxy->pid, SIGKILL);
+    g_clear_pointer(&egress->proxy, child_free);
     egress->unanswered = 0;
 }
 
@@ -63,25 +60,17 @@ static void send_rules(gpointer scope, gpointer rules, gpointer data)
 {
     Egress *egress = data;
     egress->unanswered++;
-    link_send(egress->proxy, MSG_HOST_RULES, 0, g_variant_new("(u^aay)", GPOINTER_TO_UINT(scope), rules));
+    link_send(egress->proxy->link, MSG_HOST_RULES, 0,
+              g_variant_new("(u^aay)", GPOINTER_TO_UINT(scope), rules));
 }
 
 static gboolean start_proxy(Egress *egress)
 {
     static const LinkHandlers handlers = {on_proxy_message, end_proxy};
-    g_autofree char *program = helper_path("berth-proxy");
-    int ends[2];
-    if (!make_socket_pair(ends, NULL))
-        return FALSE;
-    auto_fd own_end = ends[0];
-    auto_fd proxy_end = ends[1];
-    if (!g_spawn_async_with_pipes_and_fds(
-            NULL, (const char *[]){program, NULL}, NULL, G_SPAWN_DO_NOT_REAP_CHILD, NULL, NULL, -1, -1, -1,
-            &proxy_end, &(int){INHERITED_FD}, 1, &egress->proxy_pid, NULL, NULL, NULL, NULL))
-        return FALSE;
-    egress->proxy = link_new(channel_new(g_steal_fd(&own_end), TRUE), &handlers, egress);
-    g_hash_table_foreach(egress->written, send_rules, egress);
-    return TRUE;
+    egress->proxy = child_start("berth-proxy", NULL, &handlers, egress, NULL);
+    if (egress->proxy)
+        g_hash_table_foreach(egress->written, send_rules, egress);
+    return egress->proxy != NULL;
 }
 
 static void set_rules(Egress *egress, guint scope, const char *const *rules)
@@ -113,7 +102,7 @@ static void serve_agent(Message *message, gpointer data)
     if (message->type == MSG_LOOK_UP)
         answer_lookup(egress, message);
     else if (egress->proxy || start_proxy(egress))
-        link_forward(egress->proxy, 0, message);
+        link_forward(egress->proxy->link, 0, message);
 }
 
 /* Without nftables the proxy still works, and nothing is reached that should not be. */
@@ -164,21 +153,32 @@ static gboolean enforce(Client *client, const Spec *definition, GError **error)
     return send_routes(keeper->egress, client, error);
 }
 
-gboolean egress_change(Client *client, const char *rule, gboolean allow, GError **error)
+static void audit_host(Keeper *keeper, const char *event, const char *rule)
+{
+    GString *line = keeper_audit(keeper, event);
+    audit_text(line, "host", rule);
+    keeper_write_audit(keeper, line, NULL);
+}
+
+gboolean egress_change(Client *client, BerthHostChange change, const char *const *rules, GError **error)
 {
     Keeper *keeper = client->keeper;
     g_autoptr(Spec) next = record_copy(keeper->definition);
-    if (!host_rules_change(next->hosts, rule, allow, error))
-        return FALSE;
+    if (change == BERTH_HOSTS_REPLACE)
+        g_ptr_array_set_size(next->hosts, 0);
+    for (const char *const *rule = rules; *rule; rule++)
+        if (!host_rules_change(next->hosts, *rule, change != BERTH_HOSTS_DENY, error))
+            return FALSE;
     if (!enforce(client, next, error) || !store_write_spec(keeper->store, next, error)) {
         enforce(client, keeper->definition, NULL);
         return FALSE;
     }
     record_free(keeper->definition);
     keeper->definition = g_steal_pointer(&next);
-    GString *line = keeper_audit(keeper, allow ? "allow" : "deny");
-    audit_text(line, "host", rule);
-    keeper_write_audit(keeper, line, NULL);
+    if (change == BERTH_HOSTS_REPLACE)
+        audit_host(keeper, "deny", "*");
+    for (; *rules; rules++)
+        audit_host(keeper, change == BERTH_HOSTS_DENY ? "deny" : "allow", *rules);
     return TRUE;
 }
 
@@ -191,16 +191,16 @@ static void add_both_cases(GPtrArray *variables, const char *name, const char *v
 
 void egress_admit(Egress *egress, Command *command, GPtrArray *variables)
 {
+    FOR_EACH (const char, rule, command->allow_hosts)
+        audit_host(egress->keeper, "grant", rule);
+    if (command->flags & COMMAND_OWN_HOSTS)
+        g_ptr_array_insert(command->allow_hosts, 0, g_strdup("!*"));
     if (command->scope) {
         set_rules(egress, command->scope, (const char *const *)strings_get(command->allow_hosts));
         g_ptr_array_set_size(command->scope_routes, 0);
         g_ptr_array_add(command->scope_routes, allowlist_routes(egress->allowlist, command->scope));
     }
-    FOR_EACH (const char, rule, command->allow_hosts) {
-        GString *line = keeper_audit(egress->keeper, "grant");
-        audit_text(line, "host", rule);
-        keeper_write_audit(egress->keeper, line, NULL);
-    }
+
     add_both_cases(variables, "http_proxy", "http://" PROXY_PLACE);
     add_both_cases(variables, "https_proxy", "http://" PROXY_PLACE);
     /* Not SOCKS, the mere mention of which stops some Python libraries that lack an optional package. */

@@ -41,31 +41,58 @@ static void add_variables(GPtrArray *env, GHashTable *seen, const GPtrArray *var
     }
 }
 
+static char *usual_directory(const Spec *spec, const Command *command)
+{
+    const char *here = command->host_directory;
+    if (!here || !(command->flags & COMMAND_KEEP_DIRECTORY))
+        return spec->workdir ? g_strdup(spec->workdir) : spec_default_directory(spec, here);
+    char *inside = spec_path_inside(spec, here);
+    return inside ? inside : g_strdup(here);
+}
+
+void environment_settle_directory(const Spec *spec, Command *command)
+{
+    g_autofree char *usual = usual_directory(spec, command);
+    g_autofree char *asked = command->workdir;
+    g_autofree char *inside = g_canonicalize_filename(asked ? asked : ".", usual);
+    char *on_host = command->flags & COMMAND_ESCALATE ? spec_path_on_host(spec, inside) : NULL;
+    command->workdir = on_host ? on_host : g_steal_pointer(&inside);
+}
+
+static GPtrArray *fixed_variables(const Spec *spec, const Command *command)
+{
+    g_autofree char *path = search_path(spec, command->host_path);
+    GPtrArray *fixed = strings_new();
+    strings_add(fixed, "LANG=C.UTF-8", NULL);
+    g_ptr_array_add(fixed, g_strconcat("HOME=", spec_home(spec), NULL));
+    g_ptr_array_add(fixed, g_strconcat("PATH=", path, NULL));
+    const char *user = spec->root || command->flags & COMMAND_ROOT ? "root" : sandbox_user_name();
+    g_ptr_array_add(fixed, g_strconcat("USER=", user, NULL));
+    g_ptr_array_add(fixed, g_strconcat("LOGNAME=", user, NULL));
+    return fixed;
+}
+
 void environment_complete(const Spec *spec, const GPtrArray *defaults, Command *command)
 {
-    g_autofree char *usual =
-        spec->workdir ? g_strdup(spec->workdir) : spec_default_directory(spec, command->host_directory);
-    g_autofree char *asked = command->workdir;
-    command->workdir = g_canonicalize_filename(asked ? asked : ".", usual);
-
-    g_autofree char *path = search_path(spec, command->host_path);
-    g_autoptr(GPtrArray) fixed = strings_new();
-    strings_add(fixed, "HOME=" SANDBOX_HOME, "LANG=C.UTF-8", NULL);
-    g_ptr_array_add(fixed, g_strconcat("PATH=", path, NULL));
-    g_ptr_array_add(fixed, g_strconcat("PWD=", command->workdir, NULL));
-    g_ptr_array_add(fixed, g_strconcat("USER=", sandbox_user_name(), NULL));
-    g_ptr_array_add(fixed, g_strconcat("LOGNAME=", sandbox_user_name(), NULL));
+    gboolean outside = (command->flags & COMMAND_ESCALATE) != 0;
+    g_autoptr(GPtrArray) base = outside ? g_ptr_array_ref(command->host_env) : fixed_variables(spec, command);
+    g_ptr_array_add(base, g_strconcat("PWD=", command->workdir, NULL));
 
     /* The last of a name counts, and the command's own come last. */
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GPtrArray) own = command->env;
     command->env = strings_new();
     add_variables(command->env, seen, own);
-    add_variables(command->env, seen, spec->env);
+    if (!outside)
+        add_variables(command->env, seen, spec->env);
     add_variables(command->env, seen, defaults);
-    add_variables(command->env, seen, fixed);
+    add_variables(command->env, seen, base);
 
     /* The sandbox has no business knowing these. */
     g_clear_pointer(&command->host_directory, g_free);
     g_clear_pointer(&command->host_path, g_free);
+    g_clear_pointer(&command->justification, g_free);
+    g_ptr_array_set_size(command->host_env, 0);
+    g_ptr_array_set_size(command->allow_read, 0);
+    g_ptr_array_set_size(command->allow_write, 0);
 }

@@ -9,12 +9,15 @@
 #include "view/guard.h"
 #include "view/plan.h"
 #include "view/watcher.h"
+#include "workspace/images.h"
 #include "workspace/store.h"
 
 typedef struct Keeper Keeper;
 typedef struct Job Job;
 typedef struct Egress Egress;
 typedef struct Ingress Ingress;
+typedef struct Grants Grants;
+typedef struct Child Child;
 
 /* A connection, which makes one request at a time. Counted with g_rc_box_acquire() and client_release(). */
 typedef struct {
@@ -35,6 +38,7 @@ struct Keeper {
     Store *store;     /* NULL for a throwaway workspace */
     Spec *definition; /* as stored */
     Spec *spec;       /* with the lasting HOME among its shares */
+    Image *image;     /* NULL for the host's userland */
     char *audit_path;
 
     Gate *gate;
@@ -59,6 +63,8 @@ struct Keeper {
 
     GPtrArray *jobs;
     guint commands_started;
+    GPtrArray *requests;
+    GPtrArray *ripgrep; /* its command line inside, once a search has needed it */
 };
 
 /* clients.c */
@@ -124,12 +130,56 @@ void command_lose_client(Job *job);
 void commands_note_refusal(Keeper *keeper, guint scope, const char *text);
 void command_free(Job *job);
 
+/* grants.c: the paths that one command is given. */
+
+/* Resolves and checks them, and holds each by a descriptor. */
+Grants *grants_pin(Keeper *keeper, const Command *command, GError **error);
+void grants_free(Grants *grants);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Grants, grants_free)
+/* The resolved paths that may be written, or only read. */
+GPtrArray *grants_list(const Grants *grants, gboolean writable);
+/* Puts them in the view, in the command's `scope_mounts`, and among the shares of `widened`. */
+gboolean grants_attach(Grants *grants, Command *command, Spec *widened, GError **error);
+void grants_withdraw(Grants *grants);
+/* Gives the host the new files that the command has written. */
+gboolean grants_commit(Grants *grants, GError **error);
+/* Makes lasting shares of them. */
+gboolean grants_share(Grants *grants, GError **error);
+
+/* requests.c: what waits for a person's approval. */
+
+/* Unless this fails, the client is answered when the request is decided. */
+gboolean requests_ask(Client *client, GVariant *packed, GError **error);
+gboolean requests_decide(Keeper *keeper, const char *id, gboolean approve, GError **error);
+/* Uses up the client's approval of exactly this command, and gives it the directory that was shown. */
+Grants *requests_redeem(Client *client, Command *command, GError **error);
+void requests_lose_client(Client *client);
+/* Also what an earlier keeper has left. */
+void requests_drop_all(Keeper *keeper);
+
+/* child.c: one of berth's programs, with a link to it. */
+
+struct Child {
+    GPid pid;
+    Link *link;
+};
+/* `argument` may be NULL. */
+Child *child_start(const char *name, const char *argument, const LinkHandlers *handlers, gpointer data,
+                   GError **error);
+/* Closes the link, and waits for the end that this brings. */
+void child_free(Child *child);
+
+/* ripgrep.c */
+
+/* Makes the host's ripgrep usable inside, and tells the command how to start it. */
+gboolean ripgrep_provide(Keeper *keeper, Command *command, GError **error);
+
 /* egress.c: the way out. */
 
 /* Call once the agent is connected. */
 Egress *egress_new(Keeper *keeper, GError **error);
 void egress_free(Egress *egress);
-gboolean egress_change(Client *client, const char *rule, gboolean allow, GError **error);
+gboolean egress_change(Client *client, BerthHostChange change, const char *const *rules, GError **error);
 /* Takes the command's own rules into account, and gives it its routes and variables. */
 void egress_admit(Egress *egress, Command *command, GPtrArray *variables);
 void egress_end_scope(Egress *egress, guint scope);
@@ -143,7 +193,9 @@ void ingress_free(Ingress *ingress);
 
 /* environment.c */
 
-/* Fills in the command's environment and working directory. `defaults` yield to the user's variables. */
+/* Makes the working directory absolute: a path inside, or for an escalation the host's. */
+void environment_settle_directory(const Spec *spec, Command *command);
+/* `defaults` yield to the user's variables. */
 void environment_complete(const Spec *spec, const GPtrArray *defaults, Command *command);
 const char *sandbox_user_name(void);
 

@@ -48,6 +48,7 @@ Sandbox *keeper_new_sandbox(Keeper *keeper, const Backend *given, GError **error
 
 static void end_sandbox(Keeper *keeper)
 {
+    g_clear_pointer(&keeper->ripgrep, g_ptr_array_unref);
     g_clear_pointer(&keeper->egress, egress_free);
     g_clear_pointer(&keeper->ingress, ingress_free);
     g_clear_pointer(&keeper->sandbox, sandbox_free);
@@ -69,6 +70,8 @@ static gboolean boot(Keeper *keeper, GError **error)
     keeper->sandbox = keeper_new_sandbox(keeper, &wanted, error);
     if (!keeper->sandbox || !sandbox_start(keeper->sandbox, error))
         return FALSE;
+    sandbox_backend(keeper->sandbox)->setup->has_image = spec->image != NULL;
+    sandbox_backend(keeper->sandbox)->setup->root = spec->root;
     if (wanted.guarded) {
         g_autofree char *memory = keeper->store ? store_file(keeper->store, STORE_CREATED_NAMES) : NULL;
         keeper->guard = guard_new(g_steal_fd(&sandbox_backend(keeper->sandbox)->guard_listener), memory);
@@ -199,6 +202,12 @@ static gboolean load_definition(Keeper *keeper, const Spec *asked, GError **erro
     return TRUE;
 }
 
+static gboolean is_removed_at_stop(const Keeper *keeper)
+{
+    return (keeper->opening->one_command || keeper->opening->temporary) &&
+           !spec_has_mode(keeper->definition, SHARE_REVIEW);
+}
+
 gboolean keeper_open(Keeper *keeper, GError **error)
 {
     const Opening *opening = keeper->opening;
@@ -207,8 +216,9 @@ gboolean keeper_open(Keeper *keeper, GError **error)
     const Spec *asked = opening->spec->pdata[0];
     if (!(keeper->gate = gate_new(FALSE, error)) || !load_definition(keeper, asked, error))
         return FALSE;
+    requests_drop_all(keeper);
     /* A run's lines would go with the workspace that was made for it. */
-    keeper->audit_path = opening->one_command && !spec_has_mode(asked, SHARE_REVIEW)
+    keeper->audit_path = !keeper->store || is_removed_at_stop(keeper)
                              ? path_join(state_folder(), AUDIT_RUNS_FILE)
                              : store_file(keeper->store, STORE_AUDIT_LOG);
     if (opening->mode == OPEN_STOPPED)
@@ -222,9 +232,8 @@ gboolean keeper_open(Keeper *keeper, GError **error)
 static void close_store(Keeper *keeper, const GError *failure)
 {
     const Opening *opening = keeper->opening;
-    gboolean has_use =
-        keeper->opened && (!opening->one_command || spec_has_mode(keeper->definition, SHARE_REVIEW));
-    if (opening->mode == OPEN_CREATE && !has_use) {
+    requests_drop_all(keeper);
+    if (opening->mode == OPEN_CREATE && (!keeper->opened || is_removed_at_stop(keeper))) {
         store_remove(keeper->store, NULL);
     } else if (keeper->opened && opening->mode != OPEN_STOPPED) {
         GString *line = keeper_audit(keeper, failure ? "broken" : "stop");
@@ -258,6 +267,7 @@ void keeper_close(Keeper *keeper, GError **failure)
     g_clear_pointer(&keeper->opening, record_free);
     g_clear_pointer(&keeper->definition, record_free);
     g_clear_pointer(&keeper->spec, record_free);
+    g_clear_pointer(&keeper->image, record_free);
     g_clear_pointer(&keeper->rules, g_ptr_array_unref);
     g_clear_pointer(&keeper->source_inodes, g_hash_table_unref);
     g_clear_pointer(&keeper->audit_path, g_free);

@@ -17,10 +17,10 @@ static void on_stop_signal(gpointer data)
 static gboolean change_definition(Client *client, const Message *request, GError **error)
 {
     if (request->type == MSG_CHANGE_HOSTS) {
-        const char *rule;
-        gboolean allow;
-        g_variant_get(request->body, "(^&ayb)", &rule, &allow);
-        return egress_change(client, rule, allow, error);
+        guint change;
+        g_autofree const char **rules = NULL;
+        g_variant_get(request->body, "(u^a&ay)", &change, &rules);
+        return egress_change(client, change, rules, error);
     }
     gboolean force;
     if (request->type == MSG_SHARE) {
@@ -44,7 +44,7 @@ static void open_workspace(Keeper *keeper)
     if (!keeper->opened || opening->one_command)
         return;
     client_answer(keeper->owner, NULL);
-    if (opening->mode != OPEN_STOPPED)
+    if (opening->mode != OPEN_STOPPED && !opening->leased)
         keeper->owner = NULL;
 }
 
@@ -61,6 +61,15 @@ static void serve(Client *client, Message *request)
     } else if (keeper->sandbox && request->type == MSG_SPAWN) {
         if (!command_start(client, request, &error))
             client_answer(client, error);
+    } else if (keeper->sandbox && keeper->store && request->type == MSG_ASK) {
+        if (!requests_ask(client, request->body, &error))
+            client_answer(client, error);
+    } else if (request->type == MSG_DECIDE) {
+        const char *id;
+        gboolean approve;
+        g_variant_get(request->body, "(^&ayb)", &id, &approve);
+        requests_decide(keeper, id, approve, &error);
+        client_answer(client, error);
     } else if (keeper->store && (request->type >= MSG_SHARE && request->type <= MSG_CHANGE_HOSTS)) {
         change_definition(client, request, &error);
         client_answer(client, error);
@@ -100,6 +109,7 @@ int main(void)
     raise_file_limit();
     keeper.clients = g_ptr_array_new_with_free_func((GDestroyNotify)client_release);
     keeper.jobs = g_ptr_array_new_with_free_func((GDestroyNotify)command_free);
+    requests_drop_all(&keeper);
     keeper.owner = client_new(&keeper, INHERITED_FD);
     StopSignals signals = {&keeper, signals_open((int[]){SIGTERM, SIGINT, SIGHUP, 0})};
     Watch *signal_watch = watch_new(signals.fd, G_IO_IN, on_stop_signal, &signals);
@@ -110,7 +120,7 @@ int main(void)
     g_autoptr(GError) reason = g_steal_pointer(&keeper.failure);
     keeper_close(&keeper, &reason);
     if (!reason)
-        reason = g_error_new(BERTH_ERROR, BERTH_ERROR_CANCELLED, "the workspace was stopped");
+        reason = g_error_new(BERTH_ERROR, BERTH_ERROR_STOPPED, "the workspace was stopped");
     clients_dismiss(&keeper, reason);
     watch_clear(&signal_watch);
     return EXIT_SUCCESS;

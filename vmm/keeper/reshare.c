@@ -10,13 +10,20 @@ typedef enum {
     REMOUNT_IN_PLACE,
 } Remount;
 
-static gboolean is_plainly_writable(ShareMode mode)
+/* Whether the share would lie over no other, and in no folder of the user's. */
+static gboolean covers_nothing(const Keeper *keeper, const Share *share)
 {
-    return mode == SHARE_RW || mode == SHARE_NODELETE;
+    if (!keeper->spec)
+        return FALSE;
+    const Share *outer = plan_outer_share(keeper->spec, share);
+    g_autoptr(GPtrArray) below = plan_shares_below(keeper->spec, share->target);
+    return below->len == 0 && (!outer || outer->own);
 }
 
 static Remount classify(const Keeper *keeper, const Share *old, const Share *share)
 {
+    if (!old && covers_nothing(keeper, share))
+        return REMOUNT_ON_TOP;
     if (!old || !share || !g_str_equal(old->source, share->source) || !shares_source_is_current(keeper, old))
         return REMOUNT_IN_PLACE;
     if (old->mode == share->mode || (is_plainly_writable(old->mode) && is_plainly_writable(share->mode)))

@@ -158,7 +158,7 @@ static gboolean is_usable(Sandbox *sandbox, GError **error)
     if (sandbox_failure(sandbox))
         g_propagate_error(error, g_error_copy(sandbox_failure(sandbox)));
     else if (*sandbox->interrupted)
-        g_set_error(error, BERTH_ERROR, BERTH_ERROR_CANCELLED, "the workspace was stopped");
+        g_set_error(error, BERTH_ERROR, BERTH_ERROR_STOPPED, "the workspace was stopped");
     return !sandbox_failure(sandbox) && !*sandbox->interrupted;
 }
 

@@ -62,7 +62,7 @@ gboolean shares_prepare(Keeper *keeper, GError **error)
     keeper->spec = record_copy(keeper->definition);
     if (keeper->store) {
         g_autofree char *home = store_file(keeper->store, STORE_HOME);
-        Share *share = share_new(home, SANDBOX_HOME, SHARE_RW);
+        Share *share = share_new(home, spec_home(keeper->spec), SHARE_RW);
         share->own = TRUE;
         g_ptr_array_add(keeper->spec->shares, share);
     }
@@ -170,6 +170,23 @@ static View *view_of(const Keeper *keeper)
     return sandbox_backend(keeper->sandbox)->view;
 }
 
+static gboolean prepare_image(Keeper *keeper, Layout *layout, GError **error)
+{
+    const char *name = keeper->spec->image;
+    if (!keeper->store)
+        return fail(error, BERTH_ERROR_PROTOCOL, "a throwaway workspace has no place for an image's layer");
+    if (!keeper->image && !(keeper->image = image_load(name, error)))
+        return FALSE;
+    g_autofree char *folder = image_path(name);
+    layout->image = path_join(folder, IMAGE_ROOT);
+    layout->image_layer = store_file(keeper->store, STORE_LAYER);
+    g_autofree char *upper = path_join(layout->image_layer, REVIEW_UPPER);
+    g_autofree char *work = path_join(layout->image_layer, REVIEW_WORK);
+    /* The root folder has the upper one's mode, and a guest's agent is another user. */
+    return make_own_folder(work, error) && make_own_folder(upper, error) &&
+           (chmod(upper, 0755) == 0 || fail_errno(error, "cannot prepare %s", upper));
+}
+
 gboolean shares_populate(Keeper *keeper, GPtrArray *mounts, GError **error)
 {
     FOR_EACH (const Share, share, keeper->spec->shares)
@@ -177,10 +194,12 @@ gboolean shares_populate(Keeper *keeper, GPtrArray *mounts, GError **error)
             return FALSE;
     g_autoptr(Layout) layout = layout_of(keeper);
     layout->user = g_strdup(sandbox_user_name());
+    layout->home = g_strdup(spec_home(keeper->spec));
     layout->trust_store = g_strdup(host_trust_store());
     layout->git_name = g_strdup(keeper->spec->git_name);
     layout->git_email = g_strdup(keeper->spec->git_email);
-    return watch_and_guard(keeper, layout, error) && view_populate(view_of(keeper), layout, error);
+    return (!keeper->spec->image || prepare_image(keeper, layout, error)) &&
+           watch_and_guard(keeper, layout, error) && view_populate(view_of(keeper), layout, error);
 }
 
 gboolean shares_refresh(Keeper *keeper, GError **error)

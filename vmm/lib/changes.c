@@ -6,12 +6,13 @@
 #include "workspace/places.h"
 
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 #define MAX_LISTED_REFUSALS 50
 
-gboolean berth_workspace_diff(BerthWorkspace *workspace, const char *const *paths, BerthDiffFormat format,
-                              int output_fd, GError **error)
+gboolean berth_workspace_write_diff(BerthWorkspace *workspace, const char *const *paths,
+                                    BerthDiffFormat format, int fd, GError **error)
 {
     g_autoptr(Store) store = store_open(workspace->name, error);
     if (!store)
@@ -20,10 +21,10 @@ gboolean berth_workspace_diff(BerthWorkspace *workspace, const char *const *path
     g_ptr_array_add(argv, helper_path("berth-diff"));
     g_ptr_array_add(argv, g_strdup_printf("%d", format));
     strings_add(argv, workspace->name, NULL);
-    for (; *paths; paths++)
+    for (; paths && *paths; paths++)
         strings_add(argv, *paths, NULL);
     /* GLib closes the descriptor that it is given on exec, also when that is stdout itself. */
-    auto_fd output = fcntl(output_fd, F_DUPFD_CLOEXEC, 3);
+    auto_fd output = fcntl(fd, F_DUPFD_CLOEXEC, 3);
     auto_fd complaints = -1;
     if (output < 0)
         return fail_errno(error, "cannot write the diff");
@@ -42,6 +43,19 @@ gboolean berth_workspace_diff(BerthWorkspace *workspace, const char *const *path
         return TRUE;
     return fail(error, BERTH_ERROR_FAILED, "%s", complained ? text : "berth-diff was killed");
 }
+
+GBytes *berth_workspace_diff(BerthWorkspace *workspace, const char *const *paths, BerthDiffFormat format,
+                             GCancellable *cancellable, GError **error)
+{
+    auto_fd memory = memfd_create("diff", MFD_CLOEXEC);
+    if (g_cancellable_set_error_if_cancelled(cancellable, error) ||
+        !berth_workspace_write_diff(workspace, paths, format, memory, error))
+        return NULL;
+    g_autoptr(GMappedFile) file = g_mapped_file_new_from_fd(memory, FALSE, error);
+    return file ? g_mapped_file_get_bytes(file) : NULL;
+}
+
+static const char *const every_path[] = {NULL};
 
 static GPtrArray *select_changes(const Store *store, const Spec *spec, const char *const *paths,
                                  GError **error)
@@ -69,9 +83,11 @@ static void audit_review(const Store *store, const Spec *spec, const char *event
 }
 
 gboolean berth_workspace_apply(BerthWorkspace *workspace, const char *const *paths, gboolean force,
-                               GError **error)
+                               GCancellable *cancellable, GError **error)
 {
-    g_autoptr(Store) store = store_open(workspace->name, error);
+    paths = paths ? paths : every_path;
+    g_autoptr(Store) store =
+        g_cancellable_set_error_if_cancelled(cancellable, error) ? NULL : store_open(workspace->name, error);
     g_autoptr(Spec) spec = store ? store_read_spec(store, error) : NULL;
     g_autoptr(GPtrArray) reviews = spec ? select_changes(store, spec, paths, error) : NULL;
     g_autoptr(GPtrArray) refusals = strings_new();
@@ -82,7 +98,7 @@ gboolean berth_workspace_apply(BerthWorkspace *workspace, const char *const *pat
         if (!review_apply(review, spec, force, refusals, error))
             return FALSE;
     for (guint i = 0; i < MIN(refusals->len, MAX_LISTED_REFUSALS); i++)
-        workspace_notify(workspace, BERTH_NOTICE_WARNING, "%s", (char *)refusals->pdata[i]);
+        notify(workspace, BERTH_NOTICE_WARNING, "%s", (char *)refusals->pdata[i]);
     return refusals->len == 0 ||
            fail(error, BERTH_ERROR_CONFLICT,
                 "%u of the changes stay unapplied, and any others are applied; see 'berth diff %s'",
@@ -118,13 +134,15 @@ static GPtrArray *shares_to_discard_from(const Store *store, const Spec *spec, c
 }
 
 gboolean berth_workspace_discard(BerthWorkspace *workspace, const char *const *paths, gboolean force,
-                                 GError **error)
+                                 GCancellable *cancellable, GError **error)
 {
-    g_autoptr(Store) store = store_open(workspace->name, error);
+    paths = paths ? paths : every_path;
+    g_autoptr(Store) store =
+        g_cancellable_set_error_if_cancelled(cancellable, error) ? NULL : store_open(workspace->name, error);
     g_autoptr(Spec) spec = store ? store_read_spec(store, error) : NULL;
     g_autoptr(GPtrArray) shares = spec ? shares_to_discard_from(store, spec, paths, error) : NULL;
     g_autoptr(Channel) channel =
-        shares ? keeper_connect(workspace, OPEN_STOPPED, NULL, NULL, NULL, error) : NULL;
+        shares ? keeper_connect(workspace, OPEN_STOPPED, NULL, NULL, cancellable, error) : NULL;
     if (!channel)
         return FALSE;
     FOR_EACH (const Share, share, shares) {

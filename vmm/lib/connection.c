@@ -9,7 +9,7 @@
 #define BUSY_DEADLINE_US ((gint64)30 * G_USEC_PER_SEC)
 #define BUSY_PAUSE_US 10000
 
-static Channel *greet(int fd)
+Channel *keeper_greet(int fd)
 {
     Channel *channel = channel_new(fd, TRUE);
     channel_queue(channel, MSG_HELLO, 0, g_variant_new_uint32(PROTOCOL_VERSION), NULL, 0);
@@ -58,7 +58,7 @@ Channel *keeper_spawn(const Opening *opening, GError **error)
     }
     if (!make_socket_pair(ends, error))
         return NULL;
-    g_autoptr(Channel) channel = greet(ends[0]);
+    g_autoptr(Channel) channel = keeper_greet(ends[0]);
     auto_fd keeper_end = ends[1];
     g_autofree char *program = helper_path("berth-keeper");
     pid_t pid;
@@ -88,14 +88,22 @@ Opening *opening_new(OpenMode mode, const char *name, const Spec *spec)
 static gboolean receive(Channel *channel, Message *message, GCancellable *cancellable, GError **error)
 {
     int cancel_fd = g_cancellable_get_fd(cancellable);
-    gboolean received = channel_receive(channel, message, cancel_fd, error);
+    gboolean received = channel_receive(channel, message, cancel_fd, NULL);
     if (cancel_fd >= 0)
         g_cancellable_release_fd(cancellable);
-    if (error && g_error_matches(*error, BERTH_ERROR, BERTH_ERROR_BROKEN)) {
-        g_clear_error(error);
-        return fail(error, BERTH_ERROR_BROKEN, "the workspace's keeper has ended; try again");
-    }
-    return received;
+    return received || (!g_cancellable_set_error_if_cancelled(cancellable, error) &&
+                        fail(error, BERTH_ERROR_BROKEN, KEEPER_ENDED_MESSAGE));
+}
+
+gboolean keeper_relay_notice(BerthWorkspace *workspace, const Message *message)
+{
+    guint kind;
+    const char *text;
+    if (message->type != MSG_NOTICE)
+        return FALSE;
+    g_variant_get(message->body, "(u&s)", &kind, &text);
+    notify(workspace, kind, "%s", text);
+    return TRUE;
 }
 
 gboolean keeper_receive(BerthWorkspace *workspace, Channel *channel, Message *answer,
@@ -106,12 +114,8 @@ gboolean keeper_receive(BerthWorkspace *workspace, Channel *channel, Message *an
             g_propagate_error(error, error_from_body(answer->body));
             return FALSE;
         }
-        if (answer->type != MSG_NOTICE)
+        if (!keeper_relay_notice(workspace, answer))
             return TRUE;
-        guint kind;
-        const char *text;
-        g_variant_get(answer->body, "(u&s)", &kind, &text);
-        workspace_notify(workspace, kind, "%s", text);
     }
     return FALSE;
 }
@@ -131,19 +135,21 @@ gboolean keeper_call(BerthWorkspace *workspace, Channel *channel, MessageType ty
     return keeper_await(workspace, channel, cancellable, error);
 }
 
-Channel *keeper_connect(BerthWorkspace *workspace, OpenMode mode, const Spec *asked, gboolean *started,
-                        GCancellable *cancellable, GError **error)
+Channel *keeper_connect(BerthWorkspace *workspace, OpenMode mode, const BerthOptions *asked,
+                        gboolean *started, GCancellable *cancellable, GError **error)
 {
-    g_autoptr(Store) store = store_open(workspace->name, error);
+    g_autoptr(Store) store =
+        g_cancellable_set_error_if_cancelled(cancellable, error) ? NULL : store_open(workspace->name, error);
     for (gint64 deadline = g_get_monotonic_time() + BUSY_DEADLINE_US; store; g_usleep(BUSY_PAUSE_US)) {
         int fd = store_connect(store);
         if (fd >= 0)
-            return greet(fd);
+            return keeper_greet(fd);
         gboolean may_wait = g_get_monotonic_time() < deadline && !g_cancellable_is_cancelled(cancellable);
         if (may_wait && store_is_locked(store))
             continue;
         g_autoptr(GError) failure = NULL;
-        g_autoptr(Opening) opening = opening_new(mode, workspace->name, asked);
+        g_autoptr(Opening) opening = opening_new(mode, workspace->name, asked ? asked->spec : NULL);
+        opening->leased = asked && asked->leased;
         g_autoptr(Channel) channel = keeper_spawn(opening, &failure);
         if (channel && keeper_await(workspace, channel, cancellable, &failure)) {
             if (started)

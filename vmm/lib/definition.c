@@ -36,9 +36,9 @@ static void add_unless_taken(Spec *spec, Share *share)
 /* Each project has its own, or a command could plant code for another project's commands to run. */
 static void add_caches(Spec *spec, const GPtrArray *caches)
 {
-    const Share *project = spec->shares->pdata[0];
+    const char *project = spec->shares->len ? ((Share *)spec->shares->pdata[0])->source : "";
     FOR_EACH (const Share, cache, caches) {
-        g_autofree char *key = g_compute_checksum_for_string(G_CHECKSUM_SHA256, project->source, -1);
+        g_autofree char *key = g_compute_checksum_for_string(G_CHECKSUM_SHA256, project, -1);
         g_autofree char *root = resolve_what_exists(cache_folder());
         g_autofree char *source = g_strdup_printf("%s/caches/%.16s/%s", root, key, cache->source);
         Share *share = share_new(source, cache->target, SHARE_RW);
@@ -141,18 +141,18 @@ static void explain_linked_worktree(BerthWorkspace *workspace, const Spec *spec,
     g_autofree char *option = g_strconcat(folder, ":ro", NULL);
     g_autofree char *quoted = shell_word(option);
     if (!shared && g_file_test(head, G_FILE_TEST_IS_REGULAR))
-        workspace_notify(
-            workspace, BERTH_NOTICE_INFO,
-            "%s keeps its git folder elsewhere; for git to work inside, share that too with -v %s",
-            share->source, quoted);
+        notify(workspace, BERTH_NOTICE_INFO,
+               "%s keeps its git folder elsewhere; for git to work inside, share that too with -v %s",
+               share->source, quoted);
 }
 
 Spec *definition_build(BerthWorkspace *workspace, const BerthOptions *options, GError **error)
 {
     g_autoptr(Spec) spec = record_copy(options->spec);
     g_autofree char *here = getcwd(NULL, 0);
+    spec->root = (options->command->flags & COMMAND_ROOT) != 0;
     const Spec *typed = options->spec, *presets = options->from_presets;
-    if (spec->shares->len == 0 && !share_current_directory(spec, here, error))
+    if (spec->shares->len == 0 && !options->no_default_share && !share_current_directory(spec, here, error))
         return NULL;
     FOR_EACH (const Share, share, presets->shares)
         add_unless_taken(spec, record_copy(share));

@@ -1,25 +1,44 @@
-/* Calls about the host as a whole: the doctor, and the guest image. */
+/* The host as a whole, and its doctor. */
 #include "lib/private.h"
 
-#include "guest-image.h"
 #include "workspace/places.h"
 
 #define BOOT_MARKER "written-inside"
 
-static GVariant *run_checks(GError **error)
+struct _BerthHost {
+    GObject parent;
+};
+
+G_DEFINE_FINAL_TYPE(BerthHost, berth_host, G_TYPE_OBJECT)
+
+static void berth_host_class_init(BerthHostClass *class)
+{
+    add_notice_signal(class);
+}
+
+static void berth_host_init(BerthHost *host)
+{
+}
+
+BerthHost *berth_host_new(void)
+{
+    return g_object_new(BERTH_TYPE_HOST, NULL);
+}
+
+static GVariant *run_checks(GCancellable *cancellable, GError **error)
 {
     g_autoptr(BerthWorkspace) nameless = berth_workspace_new(NULL);
     g_autoptr(Channel) channel = keeper_spawn(NULL, error);
     g_auto(Message) answer = {0};
     if (!channel || !channel_send(channel, MSG_DIAGNOSE, NULL, NULL, 0, error) ||
-        !keeper_receive(nameless, channel, &answer, NULL, error))
+        !keeper_receive(nameless, channel, &answer, cancellable, error))
         return NULL;
     return g_steal_pointer(&answer.body);
 }
 
 typedef struct {
-    BerthNoticeFunc func;
-    gpointer data;
+    BerthHost *host;
+    GCancellable *cancellable;
     GString *detail;
     GVariantBuilder stages;
     gint64 last_stage_ended;
@@ -36,14 +55,14 @@ static void add_stage(Trial *trial, const char *name, gsize name_length, double 
     trial->last_stage_ended = g_get_monotonic_time();
 }
 
-static void on_trial_notice(BerthNotice kind, const char *text, gpointer data)
+static void on_trial_notice(BerthWorkspace *workspace, BerthNotice kind, const char *text, gpointer data)
 {
     Trial *trial = data;
     const char *colon = strrchr(text, ':');
     if (kind == BERTH_NOTICE_STAGE && colon)
         add_stage(trial, text, (gsize)(colon - text), g_ascii_strtod(colon + 1, NULL));
-    else if (trial->func)
-        trial->func(kind, text, trial->data);
+    else
+        notify(trial->host, kind, "%s", text);
 }
 
 static gboolean write_through_share(Trial *trial, const char *backend, Accel accel, const char *folder,
@@ -52,7 +71,8 @@ static gboolean write_through_share(Trial *trial, const char *backend, Accel acc
     static const char *const argv[] = {"/bin/sh", "-c", "echo ok >" BOOT_MARKER, NULL};
     g_autoptr(BerthOptions) options = berth_options_new();
     g_autoptr(BerthWorkspace) workspace = berth_workspace_new(NULL);
-    berth_workspace_set_notice_func(workspace, on_trial_notice, trial);
+    g_signal_connect(workspace, "notice", G_CALLBACK(on_trial_notice), trial);
+    workspace->notifies_at_once = TRUE;
     options->spec->accel = accel;
     options->timings = TRUE;
     if (!berth_options_set(options, "backend", backend, error) ||
@@ -60,8 +80,9 @@ static gboolean write_through_share(Trial *trial, const char *backend, Accel acc
         !berth_options_set(options, "timeout", "60s", error))
         return FALSE;
     int status;
-    g_autoptr(BerthProcess) process = berth_workspace_run(workspace, options, argv, error);
-    if (!process || !berth_process_wait(process, &status, NULL, error))
+    g_autoptr(BerthProcess) process =
+        berth_workspace_run(workspace, options, argv, trial->cancellable, error);
+    if (!process || !berth_process_wait(process, &status, trial->cancellable, error))
         return FALSE;
     add_stage(trial, "running a command", G_MAXSIZE,
               (double)(g_get_monotonic_time() - trial->last_stage_ended) / 1000);
@@ -121,10 +142,10 @@ static GVariant *add_boots(GVariant *report, const char *status, const char *det
     return g_variant_ref_sink(g_variant_builder_end(&whole));
 }
 
-GVariant *berth_diagnose(gboolean boot, BerthOptions *options, BerthNoticeFunc func, gpointer data,
-                         GError **error)
+GVariant *berth_host_diagnose(BerthHost *host, BerthOptions *options, gboolean boot,
+                              GCancellable *cancellable, GError **error)
 {
-    g_autoptr(GVariant) report = run_checks(error);
+    g_autoptr(GVariant) report = run_checks(cancellable, error);
     if (!report || !boot)
         return g_steal_pointer(&report);
     Accel accel = options ? options->spec->accel : ACCEL_UNSET;
@@ -135,7 +156,7 @@ GVariant *berth_diagnose(gboolean boot, BerthOptions *options, BerthNoticeFunc f
     g_variant_lookup(report, "usable", "^a&s", &usable);
 
     g_autoptr(GString) detail = g_string_new(NULL);
-    Trial trial = {func, data, .detail = detail};
+    Trial trial = {host, cancellable, .detail = detail};
     GVariantBuilder boots = G_VARIANT_BUILDER_INIT(G_VARIANT_TYPE("aa{sv}"));
     gboolean all_work = TRUE;
     for (const char *const *backend = only ? (const char *[]){backend_names[only], NULL} : usable; *backend;
@@ -143,7 +164,7 @@ GVariant *berth_diagnose(gboolean boot, BerthOptions *options, BerthNoticeFunc f
         all_work &= try_backend(&trial, *backend, accel, &boots);
     g_autoptr(GVariant) results = g_variant_ref_sink(g_variant_builder_end(&boots));
     /* A boot can change what auto chooses. */
-    g_autoptr(GVariant) after = run_checks(error);
+    g_autoptr(GVariant) after = run_checks(cancellable, error);
     if (!after)
         return NULL;
     return add_boots(after,
@@ -151,28 +172,4 @@ GVariant *berth_diagnose(gboolean boot, BerthOptions *options, BerthNoticeFunc f
                      : all_work   ? "pass"
                                   : "fail",
                      detail->len ? detail->str : "no backend is usable", results);
-}
-
-static void ignore_notice(BerthNotice kind, const char *text, gpointer data)
-{
-}
-
-char *berth_build_guest(BerthNoticeFunc func, gpointer data, GError **error)
-{
-    pid_t builder;
-    int fd = guest_image_start_build(TRUE, &builder, error);
-    FILE *output = fd >= 0 ? fdopen(fd, "re") : NULL;
-    if (!output)
-        return NULL;
-    char line[1024];
-    g_autofree char *complaint = g_strdup("");
-    while (fgets(line, sizeof line, output)) {
-        g_autofree char *safe = printable(g_strchomp(line));
-        if (!guest_image_relay(safe, func ? func : ignore_notice, data)) {
-            g_free(complaint);
-            complaint = g_steal_pointer(&safe);
-        }
-    }
-    fclose(output);
-    return guest_image_finish_build(&builder, complaint, error) ? guest_image_path(GUEST_KERNEL) : NULL;
 }

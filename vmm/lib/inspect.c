@@ -10,16 +10,6 @@ static void put_number(GVariantBuilder *object, const char *key, guint64 number)
         g_variant_builder_add(object, "{sv}", key, g_variant_new_int64((gint64)number));
 }
 
-/* Each item up to `stop`. */
-static void put_list(GVariantBuilder *object, const char *key, const GPtrArray *items, const char *stop)
-{
-    GVariantBuilder list = G_VARIANT_BUILDER_INIT(G_VARIANT_TYPE_STRING_ARRAY);
-    FOR_EACH (const char, item, items)
-        g_variant_builder_add_value(
-            &list, g_variant_new_take_string(g_utf8_make_valid(item, (gssize)strcspn(item, stop))));
-    g_variant_builder_add(object, "{sv}", key, g_variant_builder_end(&list));
-}
-
 static void describe_definition(GVariantBuilder *object, const Spec *spec)
 {
     GVariantBuilder shares = G_VARIANT_BUILDER_INIT(G_VARIANT_TYPE("aa{sv}"));
@@ -39,6 +29,10 @@ static void describe_definition(GVariantBuilder *object, const Spec *spec)
     put_list(object, "published", spec->published, "");
     put_list(object, "env", spec->env, "=");
     put_text(object, "workdir", spec->workdir);
+    put_text(object, "image", spec->image);
+    g_variant_builder_add(object, "{sv}", "root", g_variant_new_boolean(spec->root));
+    put_text(object, "home", spec_home(spec));
+    g_variant_builder_add(object, "{sv}", "allow_escalation", g_variant_new_boolean(spec->allow_escalation));
     put_number(object, "memory", spec->memory);
     put_number(object, "cpus", spec->cpus);
     put_number(object, "pids", spec->pids);
@@ -46,23 +40,15 @@ static void describe_definition(GVariantBuilder *object, const Spec *spec)
     put_number(object, "format", spec->format);
 }
 
-/* Why a workspace without a keeper is broken, or NULL. A restart of the host merely stops it. */
-static const char *find_failure(const Status *status)
-{
-    g_autofree char *boot = status->boot_id ? host_boot_id() : NULL;
-    if (!boot || !g_str_equal(boot, status->boot_id))
-        return NULL;
-    return status->failure ? status->failure : "its keeper was killed";
-}
-
 static GVariant *describe(const Store *store)
 {
     g_autoptr(GError) damage = NULL;
-    gboolean locked = store_is_locked(store);
+
     g_autoptr(Status) status = store_read_status(store);
     g_autoptr(Spec) spec = store_read_spec(store, &damage);
-    gboolean running = locked && status->pid && !status->failure;
-    const char *failure = running ? NULL : damage ? damage->message : find_failure(status);
+    const char *failure = NULL;
+    gboolean running = state_of(store, status, &failure) == BERTH_STATE_RUNNING;
+    failure = damage && !running ? damage->message : failure;
     BackendKind backend = running ? status->backend : spec ? spec->last_backend : BACKEND_UNSET;
 
     GVariantBuilder object = G_VARIANT_BUILDER_INIT(G_VARIANT_TYPE_VARDICT);
@@ -73,6 +59,8 @@ static GVariant *describe(const Store *store)
         &object, "{sv}", "pid",
         g_variant_new_maybe(G_VARIANT_TYPE_INT64, running ? g_variant_new_int64(status->pid) : NULL));
     put_text(&object, "failure", failure);
+    g_autofree char *home = store_file(store, STORE_HOME);
+    put_text(&object, "home_on_host", home);
     put_text(&object, "accel", spec && spec->accel ? accel_names[spec->accel] : NULL);
     put_text(&object, "transport", running ? status->transport : NULL);
     put_text(&object, "reason", running ? status->reason : NULL);
@@ -81,13 +69,13 @@ static GVariant *describe(const Store *store)
     return g_variant_builder_end(&object);
 }
 
-GVariant *berth_workspace_inspect(BerthWorkspace *workspace, GError **error)
+GVariant *berth_workspace_inspect(BerthWorkspace *workspace, GCancellable *cancellable, GError **error)
 {
     g_autoptr(Store) store = store_open(workspace->name, error);
     return store ? g_variant_ref_sink(describe(store)) : NULL;
 }
 
-GVariant *berth_list_workspaces(void)
+GVariant *berth_host_list_workspaces(BerthHost *host, GCancellable *cancellable, GError **error)
 {
     GVariantBuilder list = G_VARIANT_BUILDER_INIT(G_VARIANT_TYPE("aa{sv}"));
     g_autoptr(GPtrArray) names = store_list();
@@ -99,7 +87,7 @@ GVariant *berth_list_workspaces(void)
     return g_variant_ref_sink(g_variant_builder_end(&list));
 }
 
-char *berth_workspace_read_log(BerthWorkspace *workspace, GError **error)
+char *berth_workspace_read_log(BerthWorkspace *workspace, GCancellable *cancellable, GError **error)
 {
     g_autoptr(Store) store = workspace->name ? store_open(workspace->name, error) : NULL;
     if (workspace->name && !store)

@@ -4,6 +4,7 @@
 #include "lib/env-file.h"
 #include "net/allowlist.h"
 #include "policy/values.h"
+#include "workspace/places.h"
 
 G_DEFINE_FINAL_TYPE(BerthOptions, berth_options, G_TYPE_OBJECT)
 
@@ -37,70 +38,29 @@ BerthOptions *berth_options_new(void)
     return g_object_new(BERTH_TYPE_OPTIONS, NULL);
 }
 
-static char *resolve_host_path(const char *text)
+BerthOptions *options_or_empty(BerthOptions *options)
 {
-    g_autofree char *expanded = expand_home(text, g_get_home_dir());
-    char *real = path_resolve(text);
-    return real ? real : path_resolve(expanded);
+    return options ? g_object_ref(options) : berth_options_new();
 }
 
-char *target_parse(const char *text, GError **error)
+BerthOptions *berth_options_copy(BerthOptions *options)
 {
-    g_autofree char *path = expand_home(text, SANDBOX_HOME);
-    /* Through "/.", because POSIX lets a leading "//" mean something else and GLib keeps it. */
-    g_autofree char *rooted = g_strconcat("/.", path, NULL);
-    if (*path == '/')
-        return g_canonicalize_filename(rooted, "/");
-    g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID, "'%s' is not an absolute path inside the sandbox",
-                text);
-    return NULL;
-}
-
-/* A path may itself hold colons, so SRC is the longest start that exists. */
-static Share *split_source(char *text, ShareMode mode, GError **error)
-{
-    char *destination = NULL;
-    g_autofree char *source = resolve_host_path(text);
-    int cause = errno;
-    for (char *colon = text + strlen(text); !source && colon-- > text;) {
-        if (*colon != ':')
-            continue;
-        g_autofree char *start = g_strndup(text, (gsize)(colon - text));
-        source = resolve_host_path(start);
-        destination = colon + 1;
-    }
-    if (!source) {
-        g_set_error(error, BERTH_ERROR, BERTH_ERROR_NOT_FOUND,
-                    "cannot share %.*s: %s; check the path, or create it",
-                    (int)(destination ? (gsize)(destination - 1 - text) : strlen(text)), text,
-                    strerrordesc_np(cause));
-        return NULL;
-    }
-    const char *last_colon = destination ? strrchr(destination - 1, ':') : NULL;
-    /* A mistyped "ro" must not become the end of a writable share's name. */
-    if (last_colon && !last_colon[strspn(last_colon, ":,-= " G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS)]) {
-        g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID,
-                    "'%s' is neither a mode (rw, ro, nodelete, review) nor an absolute path", last_colon + 1);
-        return NULL;
-    }
-    g_autofree char *target = destination ? target_parse(destination, error) : g_strdup(source);
-    return target ? share_new(source, target, mode) : NULL;
-}
-
-Share *share_parse(const char *text, GError **error)
-{
-    g_autofree char *rest = g_strdup(text);
-    char *colon = strrchr(rest, ':');
-    guint mode = SHARE_RW;
-    if (colon && parse_choice(colon + 1, share_mode_names, &mode, NULL))
-        *colon = '\0';
-    g_autoptr(Share) share = split_source(rest, mode, error);
-    struct stat status;
-    if (!share || (stat(share->source, &status) == 0 && (S_ISDIR(status.st_mode) || S_ISREG(status.st_mode))))
-        return g_steal_pointer(&share);
-    g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID,
-                "%s is a socket, pipe or device; only folders and files can be shared", share->source);
-    return NULL;
+    BerthOptions *copy = berth_options_new();
+    record_free(copy->spec);
+    record_free(copy->command);
+    record_free(copy->from_presets);
+    copy->spec = record_copy(options->spec);
+    copy->command = record_copy(options->command);
+    copy->from_presets = record_copy(options->from_presets);
+    FOR_EACH (const Share, cache, options->caches)
+        g_ptr_array_add(copy->caches, record_copy(cache));
+    FOR_EACH (const char, preset, options->presets)
+        strings_add(copy->presets, preset, NULL);
+    copy->timings = options->timings;
+    copy->leased = options->leased;
+    copy->temporary = options->temporary;
+    copy->no_default_share = options->no_default_share;
+    return copy;
 }
 
 static gboolean set_volume(BerthOptions *options, const char *value, GError **error)
@@ -189,13 +149,42 @@ static gboolean set_profile(BerthOptions *options, const char *value, GError **e
     return parse_choice(value, names, (guint *)&options->spec->read_only, error);
 }
 
-static gboolean add_grant(GPtrArray *list, const char *value, GError **error)
+/* The keeper resolves it, at the moment when it pins it. */
+static gboolean add_grant(Command *command, GPtrArray *list, const char *value, GError **error)
 {
-    g_autofree char *as_share = g_strconcat(value, ":ro", NULL);
-    g_autoptr(Share) share = share_parse(as_share, error);
-    if (share)
-        strings_add(list, share->source, NULL);
-    return share != NULL;
+    g_autofree char *path = expand_home(value, g_get_home_dir());
+    g_autofree char *here = getcwd(NULL, 0);
+    if (!*path || (*path != '/' && !here))
+        return fail(error, BERTH_ERROR_INVALID, "give an absolute path");
+    if (*path != '/')
+        command->flags |= COMMAND_KEEP_DIRECTORY;
+    g_ptr_array_add(list, *path == '/' ? g_steal_pointer(&path) : path_join(here, path));
+    return TRUE;
+}
+
+static gboolean add_target(GPtrArray *list, const char *value, GError **error)
+{
+    char *target = target_parse(value, error);
+    if (target)
+        g_ptr_array_add(list, target);
+    return target != NULL;
+}
+
+static gboolean set_home(BerthOptions *options, const char *value, GError **error)
+{
+    g_autofree char *home = target_parse(value, error);
+    if (home && (strpbrk(home, ":\n") || g_str_equal(home, "/") || is_system_path(home)))
+        return fail(error, BERTH_ERROR_INVALID, "HOME cannot be at %s", home);
+    g_free(options->spec->home);
+    options->spec->home = g_steal_pointer(&home);
+    return options->spec->home != NULL;
+}
+
+static gboolean set_text(char **member, const char *value)
+{
+    g_free(*member);
+    *member = g_strdup(value);
+    return TRUE;
 }
 
 static gboolean add_path(GPtrArray *list, const char *value)
@@ -206,22 +195,68 @@ static gboolean add_path(GPtrArray *list, const char *value)
 
 static gboolean set_flag(BerthOptions *options, const char *name, GError **error)
 {
-    if (g_str_equal(name, "detach"))
-        options->command->flags |= COMMAND_DETACH;
-    else if (g_str_equal(name, "merge-stderr"))
-        options->command->flags |= COMMAND_MERGE_STDERR;
-    else if (g_str_equal(name, "timings"))
-        options->timings = TRUE;
-    else
-        return fail(error, BERTH_ERROR_INVALID, "it needs a value, or is no option");
-    return TRUE;
+    guint *command = &options->command->flags;
+    const struct {
+        const char *name;
+        guint *member, bits;
+    } flags[] = {
+        {"detach", command, COMMAND_DETACH},
+        {"merge-stderr", command, COMMAND_MERGE_STDERR},
+        {"all", command, COMMAND_REPLACE_ALL},
+        {"ignore-case", command, COMMAND_IGNORE_CASE},
+        {"root", command, COMMAND_ROOT},
+        {"escalate", command, COMMAND_ESCALATE},
+        {"no-wait", command, COMMAND_NO_WAIT},
+        {"secret-arguments", command, COMMAND_SECRET_ARGUMENTS},
+        {"own-hosts", command, COMMAND_OWN_HOSTS},
+        {"allow-escalation", (guint *)&options->spec->allow_escalation, TRUE},
+        {"timings", (guint *)&options->timings, TRUE},
+        {"leased", (guint *)&options->leased, TRUE},
+        {"temporary", (guint *)&options->temporary, TRUE},
+        {"no-default-share", (guint *)&options->no_default_share, TRUE},
+    };
+    for (gsize i = 0; i < G_N_ELEMENTS(flags); i++) {
+        if (g_str_equal(name, flags[i].name)) {
+            *flags[i].member |= flags[i].bits;
+            return TRUE;
+        }
+    }
+    return fail(error, BERTH_ERROR_INVALID, "it needs a value, or is no option");
+}
+
+static gboolean set_command_value(Command *command, const char *name, const char *value, GError **error)
+{
+    if (g_str_equal(name, "timeout"))
+        return parse_duration(value, &command->timeout_ms, error);
+    if (g_str_equal(name, "allow-read"))
+        return add_grant(command, command->allow_read, value, error);
+    if (g_str_equal(name, "allow-write"))
+        return add_grant(command, command->allow_write, value, error);
+    if (g_str_equal(name, "without"))
+        return add_target(command->scope_without, value, error);
+    if (g_str_equal(name, "read-only-at"))
+        return add_target(command->scope_read_only, value, error);
+    if (g_str_equal(name, "ask"))
+        return set_text(&command->justification, value);
+    if (g_str_equal(name, "old"))
+        return set_text(&command->old_text, value);
+    if (g_str_equal(name, "new"))
+        return set_text(&command->new_text, value);
+    if (g_str_equal(name, "include"))
+        return add_path(command->include, value);
+    if (g_str_equal(name, "offset"))
+        return parse_count(g_str_equal(value, "0") ? "1" : value, &command->first_line, error);
+    if (g_str_equal(name, "limit"))
+        return parse_count(value, &command->max_lines, error);
+    if (g_str_equal(name, "max-bytes"))
+        return parse_size(value, &command->max_bytes, error);
+    return fail(error, BERTH_ERROR_INVALID, "there is no such option");
 }
 
 static gboolean set_value(BerthOptions *options, const char *name, const char *value, GError **error)
 {
     Spec *spec = options->spec;
     Spec *paths = options->in_preset ? options->from_presets : spec;
-    Command *command = options->command;
     static const struct {
         const char *name;
         gboolean (*set)(BerthOptions *, const char *, GError **);
@@ -229,11 +264,13 @@ static gboolean set_value(BerthOptions *options, const char *name, const char *v
         {"volume", set_volume},     {"toolchain", set_toolchain}, {"cache", set_cache},
         {"env", set_env},           {"env-file", set_env_file},   {"workdir", set_workdir},
         {"profile", set_profile},   {"preset", preset_apply},     {"allow-host", set_host},
-        {"publish", set_published},
+        {"publish", set_published}, {"home", set_home},
     };
     for (gsize i = 0; i < G_N_ELEMENTS(setters); i++)
         if (g_str_equal(name, setters[i].name))
             return setters[i].set(options, value, error);
+    if (g_str_equal(name, "image"))
+        return store_check_name(value, error) && set_text(&spec->image, value);
     if (g_str_equal(name, "backend"))
         return parse_choice(value, backend_names, &spec->backend, error);
     if (g_str_equal(name, "accel"))
@@ -242,18 +279,13 @@ static gboolean set_value(BerthOptions *options, const char *name, const char *v
         return parse_size(value, &spec->memory, error);
     if (g_str_equal(name, "cpus") || g_str_equal(name, "pids"))
         return parse_count(value, g_str_equal(name, "cpus") ? &spec->cpus : &spec->pids, error);
-    if (g_str_equal(name, "timeout"))
-        return parse_duration(value, &command->timeout_ms, error);
     if (g_str_equal(name, "hide"))
         return add_path(paths->hidden, value);
     if (g_str_equal(name, "protect"))
         return add_path(paths->protected, value);
     if (g_str_equal(name, "unprotect"))
         return add_path(paths->unprotected, value);
-    if (g_str_equal(name, "allow-read") || g_str_equal(name, "allow-write"))
-        return add_grant(g_str_equal(name, "allow-read") ? command->allow_read : command->allow_write, value,
-                         error);
-    return fail(error, BERTH_ERROR_INVALID, "there is no such option");
+    return set_command_value(options->command, name, value, error);
 }
 
 gboolean berth_options_set(BerthOptions *options, const char *name, const char *value, GError **error)
@@ -262,6 +294,11 @@ gboolean berth_options_set(BerthOptions *options, const char *name, const char *
         return TRUE;
     g_prefix_error(error, "%s%s: ", options->in_preset ? "" : "--", name);
     return FALSE;
+}
+
+const char *const *berth_options_get_hosts(BerthOptions *options)
+{
+    return (const char *const *)strings_get(options->spec->hosts);
 }
 
 void berth_options_set_terminal(BerthOptions *options, guint rows, guint columns)

@@ -2,6 +2,7 @@
 #include "lib/private.h"
 
 #include "policy/settings.h"
+#include "policy/values.h"
 
 static const char shipped[] = "[preset python]\n"
                               "toolchain = ~/.pyenv; ~/.local/share/uv/python\n"
@@ -22,6 +23,14 @@ static const char shipped[] = "[preset python]\n"
                               "cache = go-modules:~/go/pkg/mod; go-build:~/.cache/go-build\n"
                               "allow-host = proxy.golang.org:443; sum.golang.org:443\n";
 
+static gboolean apply_value(BerthOptions *options, const char *key, const char *value, GError **error)
+{
+    gboolean wanted = FALSE;
+    if (!g_str_equal(key, "root") && !g_str_equal(key, "allow-escalation"))
+        return berth_options_set(options, key, value, error);
+    return parse_boolean(value, &wanted, error) && (!wanted || berth_options_set(options, key, NULL, error));
+}
+
 static gboolean apply_group(BerthOptions *options, GKeyFile *file, const char *group, GError **error)
 {
     g_auto(GStrv) keys = g_key_file_get_keys(file, group, NULL, NULL);
@@ -29,7 +38,7 @@ static gboolean apply_group(BerthOptions *options, GKeyFile *file, const char *g
         g_autofree char *text = g_key_file_get_value(file, group, *key, NULL);
         g_autoptr(GPtrArray) values = split_list(text);
         FOR_EACH (const char, value, values)
-            if (!berth_options_set(options, *key, value, error))
+            if (!apply_value(options, *key, value, error))
                 return FALSE;
     }
     return TRUE;

@@ -13,10 +13,17 @@ struct _BerthOptions {
     GPtrArray *caches;  /* shares whose source is only a name */
     GPtrArray *presets; /* those applied so far */
     gboolean in_preset;
-    gboolean timings;
+    gboolean timings, leased, temporary, no_default_share;
 };
 
+/* A new reference to `options`, or for NULL to empty ones. */
+BerthOptions *options_or_empty(BerthOptions *options);
+
+/* share-text.c */
+
+char *resolve_host_path(const char *text);
 Share *share_parse(const char *text, GError **error);
+Share *share_resolve(const char *source, const char *target, ShareMode mode, GError **error);
 /* The path inside that DST stands for. */
 char *target_parse(const char *text, GError **error);
 
@@ -34,23 +41,39 @@ Spec *definition_build(BerthWorkspace *workspace, const BerthOptions *options, G
 struct _BerthWorkspace {
     GObject parent;
     char *name;
-    BerthNoticeFunc notice;
-    gpointer notice_data;
+    Channel *lease; /* whose closing stops the workspace */
+    GObject *state_watch;
+    gboolean notifies_at_once; /* only libberth itself listens, in the calling thread */
 };
 
-void workspace_notify(BerthWorkspace *workspace, BerthNotice kind, const char *format, ...)
-    G_GNUC_PRINTF(3, 4);
+/* state.c */
+
+/* Sets `failure`, unless that is NULL, to why a broken workspace is so. */
+BerthState state_of(const Store *store, const Status *status, const char **failure);
+
+/* signals.c */
+
+void add_notice_signal(gpointer class);
+/* `source` is a workspace or a host. */
+void notify(gpointer source, BerthNotice kind, const char *format, ...) G_GNUC_PRINTF(3, 4);
+/* From now on this thread's notices are emitted in `context`. */
+void notify_in_context(GMainContext *context);
 
 /* connection.c */
 
 /* Starts a keeper, and queues `opening` for it unless that is NULL. */
 Channel *keeper_spawn(const Opening *opening, GError **error);
+/* Whether `message` was a notice, which is then emitted. */
+gboolean keeper_relay_notice(BerthWorkspace *workspace, const Message *message);
+#define KEEPER_ENDED_MESSAGE "the workspace's keeper has ended; try again"
+/* Takes a connection to a keeper's socket. */
+Channel *keeper_greet(int fd);
 /*
- * Connects to the workspace's keeper. When there is none it starts one in `mode`, with the backend and
- * accelerator of `asked` (which may be NULL), and sets `started` unless that is NULL.
+ * Connects to the workspace's keeper. When there is none it starts one in `mode`, as `asked` (which may be
+ * NULL) says, and sets `started` unless that is NULL.
  */
-Channel *keeper_connect(BerthWorkspace *workspace, OpenMode mode, const Spec *asked, gboolean *started,
-                        GCancellable *cancellable, GError **error);
+Channel *keeper_connect(BerthWorkspace *workspace, OpenMode mode, const BerthOptions *asked,
+                        gboolean *started, GCancellable *cancellable, GError **error);
 /* The next message that is no notice. MSG_ERROR becomes the error. */
 gboolean keeper_receive(BerthWorkspace *workspace, Channel *channel, Message *answer,
                         GCancellable *cancellable, GError **error);
@@ -63,6 +86,27 @@ Opening *opening_new(OpenMode mode, const char *name, const Spec *spec);
 
 /* process.c */
 
+struct _BerthProcess {
+    GObject parent;
+    BerthWorkspace *workspace;
+    Channel *channel;
+    GMutex sending, receiving; /* a channel's two directions share nothing */
+    int fds[3];
+    GObject *streams[3];
+    char *program;
+    GSource *watch;
+
+    /* Written under `receiving`, and settled once `over` is set. */
+    gint over;
+    int status;
+    ExitFlags flags;
+    GError *failure;
+};
+
 /* Takes the channel. */
-BerthProcess *process_start(BerthWorkspace *workspace, Channel *channel, const Command *settings,
-                            const char *const *argv, GError **error);
+BerthProcess *process_start(BerthWorkspace *workspace, Channel *channel, const Command *command,
+                            GError **error);
+/* Takes in what the keeper has said, without waiting. Returns whether the command is over. */
+gboolean process_advance(BerthProcess *process);
+/* Has "exited" emitted in the thread-default main context. */
+void process_watch(BerthProcess *process);

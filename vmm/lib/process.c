@@ -3,23 +3,29 @@
 #include "policy/values.h"
 #include "workspace/places.h"
 
-struct _BerthProcess {
-    GObject parent;
-    BerthWorkspace *workspace;
-    Channel *channel;
-    GMutex sending; /* a channel's two directions share nothing */
-    int fds[3];
-    char *program;
-};
+#include <gio/gunixinputstream.h>
+#include <gio/gunixoutputstream.h>
+#include <glib-unix.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/socket.h>
 
 G_DEFINE_FINAL_TYPE(BerthProcess, berth_process, G_TYPE_OBJECT)
 
 static void finalize(GObject *object)
 {
     BerthProcess *process = BERTH_PROCESS(object);
-    for (int number = 0; number < 3; number++)
-        close_fd(&process->fds[number]);
+    if (process->watch)
+        g_source_destroy(process->watch);
+    g_clear_pointer(&process->watch, g_source_unref);
+    /* First, so that the command is known to be abandoned before its input ends. */
     channel_free(process->channel);
+    for (int number = 0; number < 3; number++) {
+        close_fd(&process->fds[number]);
+        g_clear_object(&process->streams[number]);
+    }
+    g_clear_error(&process->failure);
+    g_mutex_clear(&process->receiving);
     g_object_unref(process->workspace);
     g_mutex_clear(&process->sending);
     g_free(process->program);
@@ -29,6 +35,8 @@ static void finalize(GObject *object)
 static void berth_process_class_init(BerthProcessClass *class)
 {
     G_OBJECT_CLASS(class)->finalize = finalize;
+    g_signal_new("exited", BERTH_TYPE_PROCESS, G_SIGNAL_RUN_LAST, 0, NULL, NULL, NULL, G_TYPE_NONE, 1,
+                 G_TYPE_INT);
 }
 
 static void berth_process_init(BerthProcess *process)
@@ -36,24 +44,11 @@ static void berth_process_init(BerthProcess *process)
     process->fds[0] = process->fds[1] = process->fds[2] = -1;
 }
 
-static const char *const terminal_variables[] = {"TERM", "COLORTERM", NULL};
-
-/* umask() can be read only by setting it, which other threads would see. */
-static guint current_umask(void)
-{
-    g_autofree char *status = NULL;
-    const char *line =
-        g_file_get_contents("/proc/self/status", &status, NULL, NULL) ? strstr(status, "\nUmask:") : NULL;
-    return line ? (guint)g_ascii_strtoull(line + strlen("\nUmask:"), NULL, 8) : 022;
-}
-
 /* Only pipes go in: through /proc a command could reopen a file with more rights, and type into a terminal.
  */
 static gboolean send_command(BerthProcess *process, const Command *command, GError **error)
 {
-    g_autoptr(GVariant) packed = g_variant_ref_sink(record_pack(command));
-    if (g_variant_get_size(packed) > FRAME_MAX_SIZE)
-        return fail(error, BERTH_ERROR_INVALID, TOO_LARGE_MESSAGE);
+
     guint count = command_stream_count(command);
     g_auto(Message) far_ends = {0};
     for (int ends[2]; far_ends.n_fds < count; far_ends.n_fds++) {
@@ -64,29 +59,45 @@ static gboolean send_command(BerthProcess *process, const Command *command, GErr
     }
     far_ends.n_fds = 0;
     /* When this fails, waiting tells why. */
-    channel_send(process->channel, MSG_SPAWN, packed, far_ends.fds, count, NULL);
+    channel_send(process->channel, MSG_SPAWN, record_pack(command), far_ends.fds, count, NULL);
     return TRUE;
 }
 
-BerthProcess *process_start(BerthWorkspace *workspace, Channel *channel, const Command *settings,
-                            const char *const *argv, GError **error)
+BerthProcess *process_start(BerthWorkspace *workspace, Channel *channel, const Command *command,
+                            GError **error)
 {
     g_autoptr(BerthProcess) process = g_object_new(BERTH_TYPE_PROCESS, NULL);
     process->workspace = g_object_ref(workspace);
     process->channel = channel;
-    process->program = g_strdup(argv[0]);
-    g_autoptr(Command) command = record_copy(settings);
-    for (; *argv; argv++)
-        strings_add(command->argv, *argv, NULL);
-    for (const char *const *name = terminal_variables; command->flags & COMMAND_TERMINAL && *name; name++)
-        if (g_getenv(*name))
-            g_ptr_array_insert(command->env, 0, g_strconcat(*name, "=", g_getenv(*name), NULL));
-    command->umask = current_umask();
-    command->host_directory = getcwd(NULL, 0);
-    command->host_path = g_strdup(g_getenv("PATH"));
-    if (command->flags & COMMAND_DETACH)
-        command->flags = COMMAND_DETACH;
+    process->program = g_strdup(command->argv->pdata[0]);
     return send_command(process, command, error) ? g_steal_pointer(&process) : NULL;
+}
+
+static gpointer get_stream(BerthProcess *process, int number)
+{
+    int fd = g_steal_fd(&process->fds[number]);
+    /* Or a large asynchronous write would block. */
+    if (fd >= 0)
+        set_nonblocking(fd);
+    if (fd >= 0)
+        process->streams[number] = number == STDIN_FILENO ? G_OBJECT(g_unix_output_stream_new(fd, TRUE))
+                                                          : G_OBJECT(g_unix_input_stream_new(fd, TRUE));
+    return process->streams[number];
+}
+
+GOutputStream *berth_process_get_stdin(BerthProcess *process)
+{
+    return get_stream(process, STDIN_FILENO);
+}
+
+GInputStream *berth_process_get_stdout(BerthProcess *process)
+{
+    return get_stream(process, STDOUT_FILENO);
+}
+
+GInputStream *berth_process_get_stderr(BerthProcess *process)
+{
+    return get_stream(process, STDERR_FILENO);
 }
 
 int berth_process_take_fd(BerthProcess *process, int number)
@@ -139,25 +150,146 @@ static void suggest_share(const char *program, GError *error)
                                      options->str);
 }
 
+/* FALSE when the command goes on. */
+static gboolean take_outcome(BerthProcess *process, const Message *message)
+{
+    guint8 status = 0;
+    if (message->type == MSG_EXITED)
+        g_variant_get(message->body, "(yu)", &status, &process->flags);
+    if (message->type == MSG_ERROR)
+        process->failure = error_from_body(message->body);
+    if (g_error_matches(process->failure, BERTH_ERROR, BERTH_ERROR_COMMAND_NOT_FOUND))
+        suggest_share(process->program, process->failure);
+    process->status = process->failure ? exit_status_of(process->failure) : status;
+    return message->type != MSG_NOTICE && message->type != MSG_INPUT_ENDED;
+}
+
+/* FALSE when there is nothing more for now. Sets `last` for the one thread that gets the outcome. */
+static gboolean next_message(BerthProcess *process, Message *message, gboolean *last)
+{
+    g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&process->receiving);
+    g_autoptr(GError) lost = NULL;
+    if (process->over)
+        return FALSE;
+    if (!channel_next(process->channel, message, &lost) && !lost &&
+        !(channel_fill(process->channel, &lost) && channel_next(process->channel, message, &lost)) && !lost)
+        return FALSE;
+    if (lost) {
+        g_autoptr(GError) error = g_error_new(BERTH_ERROR, BERTH_ERROR_BROKEN, KEEPER_ENDED_MESSAGE);
+        *message = (Message){.type = MSG_ERROR, .body = g_variant_ref_sink(error_to_body(error))};
+    }
+    *last = take_outcome(process, message);
+    g_atomic_int_set(&process->over, *last);
+    return TRUE;
+}
+
+static void announce_exit(BerthProcess *process)
+{
+    /* From now on the socket is readable, which wakes whoever else waits. */
+    shutdown(channel_fd(process->channel), SHUT_RD);
+    if (process->flags & EXIT_OUT_OF_MEMORY)
+        notify(process->workspace, BERTH_NOTICE_WARNING,
+               "the command ran out of memory and was killed; raise --memory");
+    if (process->flags & EXIT_TIMED_OUT)
+        notify(process->workspace, BERTH_NOTICE_WARNING, "the command timed out; raise --timeout");
+}
+
+gboolean process_advance(BerthProcess *process)
+{
+    gboolean last = FALSE;
+    for (g_auto(Message) message = {0}; next_message(process, &message, &last); message_clear(&message)) {
+        if (message.type == MSG_INPUT_ENDED)
+            berth_process_send_signal(process, SIGNAL_GO_AHEAD);
+        keeper_relay_notice(process->workspace, &message);
+    }
+    if (last)
+        announce_exit(process);
+    if (last && !process->watch)
+        g_signal_emit_by_name(process, "exited", process->status);
+    return g_atomic_int_get(&process->over);
+}
+
+static gboolean on_watched(int fd, GIOCondition condition, gpointer reference)
+{
+    g_autoptr(BerthProcess) process = g_weak_ref_get(reference);
+    if (process && !process_advance(process))
+        return G_SOURCE_CONTINUE;
+    if (process)
+        g_signal_emit_by_name(process, "exited", process->status);
+    return G_SOURCE_REMOVE;
+}
+
+static void free_reference(gpointer reference)
+{
+    g_weak_ref_clear(reference);
+    g_free(reference);
+}
+
+void process_watch(BerthProcess *process)
+{
+    GWeakRef *reference = g_new(GWeakRef, 1);
+    g_weak_ref_init(reference, process);
+    process->watch = g_unix_fd_source_new(channel_fd(process->channel), G_IO_IN);
+    g_source_set_callback(process->watch, G_SOURCE_FUNC(on_watched), reference, free_reference);
+    g_source_attach(process->watch, g_main_context_get_thread_default());
+}
+
+static gboolean give_outcome(const BerthProcess *process, int *status, GError **error)
+{
+    if (process->failure)
+        g_propagate_error(error, g_error_copy(process->failure));
+    else if (status)
+        *status = process->status;
+    return !process->failure;
+}
+
 gboolean berth_process_wait(BerthProcess *process, int *status, GCancellable *cancellable, GError **error)
 {
-    g_auto(Message) answer = {0};
-    GError *failure = NULL;
-    if (!keeper_receive(process->workspace, process->channel, &answer, cancellable, &failure)) {
-        if (g_error_matches(failure, BERTH_ERROR, BERTH_ERROR_COMMAND_NOT_FOUND))
-            suggest_share(process->program, failure);
-        g_propagate_error(error, failure);
-        return FALSE;
-    }
-    guint8 code = 0;
-    guint32 flags = 0;
-    if (answer.type == MSG_EXITED)
-        g_variant_get(answer.body, "(yu)", &code, &flags);
-    if (flags & EXIT_OUT_OF_MEMORY)
-        workspace_notify(process->workspace, BERTH_NOTICE_WARNING,
-                         "the command ran out of memory and was killed; raise --memory");
-    if (flags & EXIT_TIMED_OUT)
-        workspace_notify(process->workspace, BERTH_NOTICE_WARNING, "the command timed out; raise --timeout");
-    *status = code;
-    return TRUE;
+    struct pollfd fds[] = {{channel_fd(process->channel), POLLIN, 0},
+                           {g_cancellable_get_fd(cancellable), POLLIN, 0}};
+    while (!process_advance(process) && !g_cancellable_set_error_if_cancelled(cancellable, error))
+        poll(fds, G_N_ELEMENTS(fds), -1);
+    if (fds[1].fd >= 0)
+        g_cancellable_release_fd(cancellable);
+    return !(error && *error) && g_atomic_int_get(&process->over) && give_outcome(process, status, error);
+}
+
+static gboolean on_awaited(int fd, GIOCondition condition, gpointer task)
+{
+    if (process_advance(g_task_get_source_object(task)))
+        g_task_return_boolean(task, TRUE);
+    else if (!g_task_return_error_if_cancelled(task))
+        return G_SOURCE_CONTINUE;
+    return G_SOURCE_REMOVE;
+}
+
+void berth_process_wait_async(BerthProcess *process, GCancellable *cancellable, GAsyncReadyCallback callback,
+                              gpointer user_data)
+{
+    g_autoptr(GTask) task = g_task_new(process, cancellable, callback, user_data);
+    g_autoptr(GSource) source = g_unix_fd_source_new(channel_fd(process->channel), G_IO_IN);
+    g_autoptr(GSource) cancelled = g_cancellable_source_new(cancellable);
+    g_source_set_dummy_callback(cancelled);
+    g_source_add_child_source(source, cancelled);
+    g_task_attach_source(task, source, G_SOURCE_FUNC(on_awaited));
+}
+
+gboolean berth_process_wait_finish(BerthProcess *process, GAsyncResult *result, int *status, GError **error)
+{
+    return g_task_propagate_boolean(G_TASK(result), error) && give_outcome(process, status, error);
+}
+
+int berth_process_get_signal(BerthProcess *process)
+{
+    return process->flags & EXIT_SIGNALLED ? MAX(process->status - 128, 0) : 0;
+}
+
+gboolean berth_process_was_cut(BerthProcess *process)
+{
+    return (process->flags & EXIT_CUT) != 0;
+}
+
+gboolean berth_process_ran_out_of_memory(BerthProcess *process)
+{
+    return (process->flags & EXIT_OUT_OF_MEMORY) != 0;
 }

@@ -1,4 +1,4 @@
-/* The life of a workspace, and its commands and shares. */
+/* The life of a workspace, and its shares and hosts. */
 #include "lib/private.h"
 
 #include "review/review.h"
@@ -16,13 +16,21 @@ G_DEFINE_FINAL_TYPE(BerthWorkspace, berth_workspace, G_TYPE_OBJECT)
 
 static void finalize(GObject *object)
 {
-    g_free(BERTH_WORKSPACE(object)->name);
+    BerthWorkspace *workspace = BERTH_WORKSPACE(object);
+    g_clear_pointer(&workspace->lease, channel_free);
+    if (workspace->state_watch)
+        g_object_run_dispose(workspace->state_watch);
+    g_clear_object(&workspace->state_watch);
+    g_free(workspace->name);
     G_OBJECT_CLASS(berth_workspace_parent_class)->finalize(object);
 }
 
 static void berth_workspace_class_init(BerthWorkspaceClass *class)
 {
     G_OBJECT_CLASS(class)->finalize = finalize;
+    add_notice_signal(class);
+    g_signal_new("state-changed", BERTH_TYPE_WORKSPACE, G_SIGNAL_RUN_LAST, 0, NULL, NULL, NULL, G_TYPE_NONE,
+                 1, berth_state_get_type());
 }
 
 static void berth_workspace_init(BerthWorkspace *workspace)
@@ -41,43 +49,21 @@ const char *berth_workspace_get_name(BerthWorkspace *workspace)
     return workspace->name;
 }
 
-void berth_workspace_set_notice_func(BerthWorkspace *workspace, BerthNoticeFunc func, gpointer data)
+static void keep_lease(BerthWorkspace *workspace, Channel *channel)
 {
-    workspace->notice = func;
-    workspace->notice_data = data;
-}
-
-void workspace_notify(BerthWorkspace *workspace, BerthNotice kind, const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    g_autofree char *text = g_strdup_vprintf(format, args);
-    va_end(args);
-    g_autofree char *safe = printable(text);
-    if (workspace->notice)
-        workspace->notice(kind, safe, workspace->notice_data);
-}
-
-BerthProcess *berth_workspace_run(BerthWorkspace *workspace, BerthOptions *options, const char *const *argv,
-                                  GError **error)
-{
-    g_return_val_if_fail(!workspace->name && argv[0], NULL);
-    g_autoptr(Spec) spec = definition_build(workspace, options, error);
-    if (!spec)
-        return NULL;
-    if (options->command->flags & COMMAND_DETACH || (spec_has_mode(spec, SHARE_REVIEW) && !spec->read_only))
-        workspace->name = g_strdup_printf("run-%06x", g_random_int() & 0xffffff);
-    g_autoptr(Opening) opening =
-        opening_new(workspace->name ? OPEN_CREATE : OPEN_THROWAWAY, workspace->name, spec);
-    opening->one_command = TRUE;
-    opening->timings = options->timings;
-    Channel *channel = keeper_spawn(opening, error);
-    return channel ? process_start(workspace, channel, options->command, argv, error) : NULL;
+    g_clear_pointer(&workspace->lease, channel_free);
+    workspace->lease = channel;
 }
 
 gboolean berth_workspace_create(BerthWorkspace *workspace, BerthOptions *options, GCancellable *cancellable,
                                 GError **error)
 {
+    g_autoptr(BerthOptions) held = options_or_empty(options);
+    options = held;
+    if (g_cancellable_set_error_if_cancelled(cancellable, error))
+        return FALSE;
+    if (!workspace->name && options->temporary)
+        workspace->name = g_strdup_printf("temp-%06x", g_random_int() & 0xffffff);
     g_autoptr(Spec) spec =
         store_check_name(workspace->name, error) ? definition_build(workspace, options, error) : NULL;
     if (!spec)
@@ -93,8 +79,14 @@ gboolean berth_workspace_create(BerthWorkspace *workspace, BerthOptions *options
     }
     g_autoptr(Opening) opening = opening_new(OPEN_CREATE, workspace->name, spec);
     opening->timings = options->timings;
+    opening->temporary = options->temporary;
+    opening->leased = options->leased || options->temporary;
     g_autoptr(Channel) channel = keeper_spawn(opening, error);
-    return channel && keeper_await(workspace, channel, cancellable, error);
+    if (!channel || !keeper_await(workspace, channel, cancellable, error))
+        return FALSE;
+    if (opening->leased)
+        keep_lease(workspace, g_steal_pointer(&channel));
+    return TRUE;
 }
 
 gboolean berth_workspace_start(BerthWorkspace *workspace, BerthOptions *options, GCancellable *cancellable,
@@ -102,10 +94,12 @@ gboolean berth_workspace_start(BerthWorkspace *workspace, BerthOptions *options,
 {
     const Spec *asked = options ? options->spec : NULL;
     gboolean started = FALSE;
-    g_autoptr(Channel) channel = keeper_connect(workspace, OPEN_START, asked, &started, cancellable, error);
+    g_autoptr(Channel) channel = keeper_connect(workspace, OPEN_START, options, &started, cancellable, error);
     /* Another caller's start may still be under way. */
     if (!channel || (!started && !keeper_call(workspace, channel, MSG_DONE, NULL, cancellable, error)))
         return FALSE;
+    if (started && options && options->leased)
+        keep_lease(workspace, g_steal_pointer(&channel));
     g_autoptr(Store) store = started || !asked ? NULL : store_open(workspace->name, NULL);
     g_autoptr(Status) status = store ? store_read_status(store) : NULL;
     if (status && ((asked->backend > BACKEND_AUTO && asked->backend != status->backend) ||
@@ -142,8 +136,10 @@ static gboolean is_gone(const Store *store)
     return access(store->path, F_OK) < 0 && errno == ENOENT;
 }
 
-static gboolean stop_and_lock(Store *store, GError **error)
+static gboolean stop_and_lock(Store *store, GCancellable *cancellable, GError **error)
 {
+    if (g_cancellable_set_error_if_cancelled(cancellable, error))
+        return FALSE;
     end_keeper(store);
     for (int tries = 0; tries < LOCK_TRIES && store_is_locked(store); tries++) {
         g_usleep(LOCK_PAUSE_US);
@@ -152,10 +148,10 @@ static gboolean stop_and_lock(Store *store, GError **error)
     return is_gone(store) || store_lock(store, error);
 }
 
-gboolean berth_workspace_stop(BerthWorkspace *workspace, GError **error)
+gboolean berth_workspace_stop(BerthWorkspace *workspace, GCancellable *cancellable, GError **error)
 {
     g_autoptr(Store) store = store_open(workspace->name, error);
-    return store && stop_and_lock(store, error) && store_write_status(store, NULL, error);
+    return store && stop_and_lock(store, cancellable, error) && store_write_status(store, NULL, error);
 }
 
 static gboolean check_nothing_unapplied(const Store *store, GError **error)
@@ -172,42 +168,33 @@ static gboolean check_nothing_unapplied(const Store *store, GError **error)
     return TRUE;
 }
 
-gboolean berth_workspace_remove(BerthWorkspace *workspace, gboolean force, GError **error)
+gboolean berth_workspace_remove(BerthWorkspace *workspace, gboolean force, GCancellable *cancellable,
+                                GError **error)
 {
     g_autoptr(Store) store = store_open(workspace->name, error);
     /* Before stopping, so that a refusal disturbs nothing, and after, when nothing can write any more. */
-    return store && (force || check_nothing_unapplied(store, error)) && stop_and_lock(store, error) &&
+    return store && (force || check_nothing_unapplied(store, error)) &&
+           stop_and_lock(store, cancellable, error) &&
            (is_gone(store) ||
             ((force || check_nothing_unapplied(store, error)) && store_remove(store, error)));
 }
 
-BerthProcess *berth_workspace_exec(BerthWorkspace *workspace, BerthOptions *options, const char *const *argv,
-                                   GCancellable *cancellable, GError **error)
-{
-    g_return_val_if_fail(workspace->name && argv[0], NULL);
-    Channel *channel = keeper_connect(workspace, OPEN_START, NULL, NULL, cancellable, error);
-    g_autoptr(Command) command = record_copy(options->command);
-    FOR_EACH (const char, rule, options->spec->hosts)
-        strings_add(command->allow_hosts, rule, NULL);
-    return channel ? process_start(workspace, channel, command, argv, error) : NULL;
-}
-
-gboolean berth_workspace_set_host_allowed(BerthWorkspace *workspace, const char *host, gboolean allowed,
-                                          GCancellable *cancellable, GError **error)
+gboolean berth_workspace_change_hosts(BerthWorkspace *workspace, BerthHostChange change,
+                                      const char *const *hosts, GCancellable *cancellable, GError **error)
 {
     g_autoptr(Channel) channel = keeper_connect(workspace, OPEN_STOPPED, NULL, NULL, cancellable, error);
     return channel && keeper_call(workspace, channel, MSG_CHANGE_HOSTS,
-                                  g_variant_new("(^ayb)", host, allowed), cancellable, error);
+                                  g_variant_new("(u^aay)", change, hosts), cancellable, error);
 }
 
-gboolean berth_workspace_mount(BerthWorkspace *workspace, const char *share, gboolean force,
-                               GCancellable *cancellable, GError **error)
+gboolean berth_workspace_mount(BerthWorkspace *workspace, const char *source, const char *target,
+                               BerthMode mode, gboolean force, GCancellable *cancellable, GError **error)
 {
-    g_autoptr(Share) parsed = share_parse(share, error);
+    g_autoptr(Share) share = share_resolve(source, target, (ShareMode)mode, error);
     g_autoptr(Channel) channel =
-        parsed ? keeper_connect(workspace, OPEN_STOPPED, NULL, NULL, cancellable, error) : NULL;
+        share ? keeper_connect(workspace, OPEN_STOPPED, NULL, NULL, cancellable, error) : NULL;
     return channel && keeper_call(workspace, channel, MSG_SHARE,
-                                  g_variant_new("(@a{sv}b)", record_pack(parsed), force), cancellable, error);
+                                  g_variant_new("(@a{sv}b)", record_pack(share), force), cancellable, error);
 }
 
 /* DST, or the SRC that it was mounted from. */

@@ -10,18 +10,9 @@
 static void append_quoted(GString *line, const char *value)
 {
     gsize length = strnlen(value, MAX_VALUE_LENGTH);
-    g_autofree char *valid = g_utf8_make_valid(value, (gssize)length);
-    g_string_append_c(line, '"');
-    for (const char *next = valid; *next; next = g_utf8_next_char(next)) {
-        gunichar c = g_utf8_get_char(next);
-        if (c == '"' || c == '\\')
-            g_string_append_printf(line, "\\%c", (char)c);
-        else if (c <= 0xffff && !g_unichar_isprint(c))
-            g_string_append_printf(line, "\\u%04x", c);
-        else
-            g_string_append_unichar(line, c);
-    }
-    g_string_append(line, value[length] ? "[cut]\"" : "\"");
+    append_json_string(line, value, length);
+    if (value[length])
+        g_string_insert(line, (gssize)line->len - 1, "[cut]");
 }
 
 GString *audit_begin(const char *event)

@@ -74,6 +74,7 @@ static gboolean as_folders(const char *text, gpointer member, GError **error)
 static const Key settings_keys[] = {
     {"defaults", "backend", offsetof(Settings, backend), as_backend},
     {"defaults", "accel", offsetof(Settings, accel), as_accel},
+    {"defaults", "approval-timeout", offsetof(Settings, approval_timeout_ms), as_duration},
     {"vm", "memory", offsetof(Settings, vm_memory), as_size},
     {"vm", "cpus", offsetof(Settings, vm_cpus), as_count},
     {"vm", "boot-timeout", offsetof(Settings, boot_timeout_ms), as_duration},

@@ -9,7 +9,7 @@
 typedef struct {
     BackendKind backend;
     Accel accel;
-    guint64 vm_memory, boot_timeout_ms;
+    guint64 vm_memory, boot_timeout_ms, approval_timeout_ms;
     guint vm_cpus;
     char *bwrap, *qemu, *virtiofsd;
 } Settings;

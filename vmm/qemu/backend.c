@@ -13,7 +13,6 @@
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
-#include <x86intrin.h>
 
 #define MIN_MEMORY (128 * MIB)
 #define DEFAULT_MEMORY (4096 * MIB)
@@ -177,7 +176,7 @@ static gboolean write_vm_file(const State *state, const char *name, const char *
 static guint measure_tsc_khz(const State *state)
 {
     g_usleep((gulong)MAX(0, state->first_time + 5000 - g_get_monotonic_time()));
-    return (guint)((__rdtsc() - state->first_tsc) * 1000 /
+    return (guint)((read_tsc() - state->first_tsc) * 1000 /
                    (guint64)(g_get_monotonic_time() - state->first_time));
 }
 
@@ -211,14 +210,16 @@ static gboolean start_controller(State *state, GError **error)
 static gboolean on_builder_line(const char *text, gpointer data)
 {
     const State *state = data;
-    return guest_image_relay(text, state->backend->notify, state->backend->data);
+    return builder_relay(text, state->backend->notify, state->backend->data);
 }
 
 static void on_builder_ended(Output *output, gpointer data)
 {
     State *state = data;
     GError *error = NULL;
-    gboolean built = guest_image_finish_build(&state->builder, output_last_line(output), &error);
+    gboolean built = builder_finish(&state->builder, output_last_line(output), &error) &&
+                     (guest_image_is_ready() || fail(&error, BERTH_ERROR_FAILED, "it was removed meanwhile"));
+    g_prefix_error(&error, "cannot build the guest: ");
     state->backend->notify(BERTH_NOTICE_PROGRESS, "", state->backend->data);
     if (built)
         enter_stage(state, "starting QEMU");
@@ -229,7 +230,7 @@ static void on_builder_ended(Output *output, gpointer data)
 static gboolean start_builder(State *state, GError **error)
 {
     static const OutputHandlers handlers = {on_builder_line, on_builder_ended};
-    int output = guest_image_start_build(FALSE, &state->builder, error);
+    int output = builder_start((const char *[]){NULL}, &state->builder, error);
     if (output >= 0)
         add_output(state, output, "berth-image", &handlers);
     return output >= 0;
@@ -297,6 +298,7 @@ static gboolean start(Backend *backend, GError **error)
                     .qemu = gate->qemu,
                     .virtiofsd = gate->virtiofsd,
                     .rust_virtiofsd = gate->rust_virtiofsd,
+                    .architecture = host_architecture,
                     .accel = backend->verdict->accel},
         .vm_folder = -1,
         .export_folder = -1,
@@ -304,7 +306,7 @@ static gboolean start(Backend *backend, GError **error)
         .outputs = g_ptr_array_new_with_free_func((GDestroyNotify)output_free),
         .stage = g_strdup(image_ready ? "starting QEMU" : "building the guest"),
         .first_time = g_get_monotonic_time(),
-        .first_tsc = __rdtsc(),
+        .first_tsc = read_tsc(),
     };
     guint64 files = raise_file_limit();
     gboolean cache_system = files >= MIN_FILES_FOR_CACHING;

@@ -11,14 +11,15 @@
 
 static char *kernel_command_line(const Machine *machine)
 {
-    /* A panic ends QEMU at once. The rest skips probes of hardware that a microvm lacks, and self-tests. */
-    GString *line =
-        g_string_new("console=ttyS0 quiet panic=-1 reboot=t pci=off i8042.noaux i8042.nokbd no_timer_check "
-                     "cryptomgr.notests audit=0 nowatchdog rcupdate.rcu_expedited=1 "
-                     "page_reporting.page_reporting_order=4");
-    /* Calibration against an emulated timer can hang, and an emulated processor has nothing to mitigate. */
+    GString *line = g_string_new(machine->architecture->parameters);
+    /* A panic ends QEMU at once. The rest skips self-tests and waits. */
+    g_string_append(line, " quiet panic=-1 cryptomgr.notests audit=0 nowatchdog rcupdate.rcu_expedited=1 "
+                          "page_reporting.page_reporting_order=4");
+    /* An emulated processor has nothing to mitigate, and calibration against an emulated timer can hang. */
     if (machine->accel == ACCEL_TCG)
-        g_string_append_printf(line, " tsc_early_khz=%u tsc=reliable mitigations=off", machine->tsc_khz);
+        g_string_append(line, " mitigations=off");
+    if (machine->accel == ACCEL_TCG && machine->architecture->has_tsc)
+        g_string_append_printf(line, " tsc_early_khz=%u tsc=reliable", machine->tsc_khz);
     if (machine->vsock_port)
         g_string_append_printf(line, " berth_vsock_port=%u", machine->vsock_port);
     return g_string_free(line, FALSE);
@@ -64,12 +65,12 @@ char *machine_domain_xml(const Machine *machine)
                            "  <vcpu>%u</vcpu>\n"
                            "  <cpu mode='%s' check='none'/>\n"
                            "  <os>\n"
-                           "    <type arch='x86_64' machine='microvm'>hvm</type>\n"
+                           "    <type arch='%s' machine='%s'>hvm</type>\n"
                            "    <kernel>" VM_KERNEL "</kernel>\n"
                            "    <initrd>" VM_INITRAMFS "</initrd>\n"
                            "    <cmdline>%s</cmdline>\n"
                            "  </os>\n"
-                           "  <features><acpi/></features>\n"
+                           "  <features>%s</features>\n"
                            "  <on_reboot>destroy</on_reboot>\n"
                            "  <devices>\n"
                            "    <emulator>%s</emulator>\n"
@@ -81,21 +82,23 @@ char *machine_domain_xml(const Machine *machine)
                            "      <address type='virtio-mmio'/>\n"
                            "    </memballoon>\n",
                            kvm ? "kvm" : "qemu", machine->memory >> 20, machine->cpus,
-                           kvm ? "host-passthrough" : "maximum", command_line, qemu);
+                           kvm ? "host-passthrough" : "maximum", machine->architecture->name,
+                           machine->architecture->machine, command_line, machine->architecture->features,
+                           qemu);
     append_file_system(xml, VIEW_SYSTEM);
     append_file_system(xml, VIEW_EXPORT);
     g_string_append(xml, machine->vsock_port ? vsock_device : serial_device);
-    /*
-     * vhost-user-fs is no legacy device. The default firmware puts its ACPI tables where QEMU puts the end of
-     * the initramfs, so that some sizes of that do not boot; qboot keeps them below 1 MiB.
-     */
+    /* vhost-user-fs is no legacy device. */
     g_string_append(xml, "  </devices>\n"
                          "  <qemu:commandline>\n"
                          "    <qemu:arg value='-global'/>\n"
-                         "    <qemu:arg value='virtio-mmio.force-legacy=false'/>\n"
-                         "    <qemu:arg value='-bios'/>\n"
-                         "    <qemu:arg value='qboot.rom'/>\n"
-                         "  </qemu:commandline>\n"
+                         "    <qemu:arg value='virtio-mmio.force-legacy=false'/>\n");
+    if (machine->architecture->firmware)
+        g_string_append_printf(xml,
+                               "    <qemu:arg value='-bios'/>\n"
+                               "    <qemu:arg value='%s'/>\n",
+                               machine->architecture->firmware);
+    g_string_append(xml, "  </qemu:commandline>\n"
                          "</domain>\n");
     return g_string_free(xml, FALSE);
 }

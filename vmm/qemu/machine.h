@@ -1,6 +1,7 @@
 /* The description of a VM, and builders that look at nothing else. */
 #pragma once
 
+#include "architecture.h"
 #include "workspace/spec.h"
 
 /* Paths as libvirt and QEMU see them. */
@@ -14,6 +15,7 @@
 #define VM_STARTED_PREFIX "berth-vmm: started "
 
 typedef struct {
+    const Architecture *architecture;
     const char *bwrap, *controller, *qemu, *virtiofsd;
     gboolean rust_virtiofsd;
     const char *kernel, *initramfs;

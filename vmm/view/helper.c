@@ -14,15 +14,6 @@ typedef struct {
     Layers *layers;
 } Helper;
 
-static gboolean map_identity(uid_t uid, gid_t gid, GError **error)
-{
-    g_autofree char *uids = g_strdup_printf("%u %u 1", uid, uid);
-    g_autofree char *gids = g_strdup_printf("%u %u 1", gid, gid);
-    return write_control_file("/proc/self/uid_map", uids, error) &&
-           write_control_file("/proc/self/setgroups", "deny", error) &&
-           write_control_file("/proc/self/gid_map", gids, error);
-}
-
 /* The view is read-only itself, or a guest could plant links in it, and shared, so that later mounts arrive.
  */
 static gboolean make_view(Skeleton *view, GError **error)
@@ -57,7 +48,8 @@ static gboolean claim_mounts(GError **error)
 
 static gboolean set_up(Helper *helper, GError **error)
 {
-    if (!map_identity(helper->view.uid, helper->view.gid, error) || !claim_mounts(error)) {
+    if (!map_single_user(helper->view.uid, helper->view.gid, helper->view.uid, helper->view.gid, error) ||
+        !claim_mounts(error)) {
         (*error)->code = BERTH_ERROR_NO_NAMESPACES;
         return FALSE;
     }

@@ -7,10 +7,15 @@
 /* helper.c */
 G_NORETURN void helper_main(int fd, uid_t uid, gid_t gid);
 
-/* system.c: the host's tools, a small /etc and a few devices. */
+/* etc.c: the files that berth writes, into the folder `etc`. */
+gboolean etc_generate(int etc, const Skeleton *view, const Layout *layout, GError **error);
+
+/* system.c: the host's tools or an image, and a few devices. */
 gboolean system_populate(const Skeleton *view, const Layout *layout, GError **error);
 
 /* layers.c: the shares. */
+/* `changes` holds REVIEW_UPPER and REVIEW_WORK. Sets errno. */
+gboolean mount_overlay(int source, const char *changes, const char *point);
 typedef struct Layers Layers;
 Layers *layers_new(const Skeleton *view, GError **error);
 /* A layer at a path that has one goes on top, and the older one stays for those who hold it. */

@@ -98,25 +98,19 @@ static gboolean apply_masks(const Layers *layers, const Mounted *mounted, GError
 }
 
 /* Folders go by descriptor, so that no character in a name can be taken for part of the options. */
-static gboolean mount_overlay(const Mounted *mounted, int source, GError **error)
+gboolean mount_overlay(int source, const char *changes, const char *point)
 {
-    const Layer *layer = mounted->layer;
-    auto_fd folder = open(layer->review_folder, O_PATH | O_CLOEXEC);
+    auto_fd folder = open(changes, O_PATH | O_CLOEXEC);
     g_autofree char *options = g_strdup_printf(
         "userxattr,index=off,lowerdir=/proc/self/fd/%d,upperdir=/proc/self/fd/%d/" REVIEW_UPPER
         ",workdir=/proc/self/fd/%d/" REVIEW_WORK,
         source, folder, folder);
     struct statvfs status;
-    if (mount("review", mounted->stage, "overlay", MS_NOSUID | MS_NODEV, options) < 0 ||
-        statvfs(mounted->stage, &status) < 0)
-        return fail_errno(
-            error,
-            "cannot review %s, which needs a folder with no mounts and none of berth's state in it, "
-            "and a state folder on a local file system",
-            layer->source);
-    return !(status.f_flag & ST_RDONLY) ||
-           fail(error, BERTH_ERROR_FAILED, "cannot write changes to %s; is its disk full?",
-                layer->review_folder);
+    if (mount("berth", point, "overlay", MS_NOSUID | MS_NODEV, options) < 0 || statvfs(point, &status) < 0)
+        return FALSE;
+    /* It falls back to that when it cannot make its work folder. */
+    errno = ENOSPC;
+    return !(status.f_flag & ST_RDONLY);
 }
 
 static gboolean assemble(const Layers *layers, Mounted *mounted, GError **error)
@@ -130,12 +124,19 @@ static gboolean assemble(const Layers *layers, Mounted *mounted, GError **error)
         return fail(error, BERTH_ERROR_NOT_FOUND,
                     "cannot share %s: %s; restore it, or drop the share with 'berth umount'", layer->source,
                     errno == ELOOP ? "it has become a link" : strerrordesc_np(errno));
+    if ((layer->device || layer->inode) && (status.st_dev != layer->device || status.st_ino != layer->inode))
+        return fail(error, BERTH_ERROR_CONFLICT, "%s was replaced while it was being granted; try again",
+                    layer->source);
     mounted->folder = S_ISDIR(status.st_mode);
     if (mounted->folder ? mkdir(mounted->stage, 0700) : mknod(mounted->stage, S_IFREG, 0))
         return fail_errno(error, "cannot share %s", layer->source);
     if (layer->review_folder) {
-        if (!mount_overlay(mounted, source, error))
-            return FALSE;
+        if (!mount_overlay(source, layer->review_folder, mounted->stage))
+            return fail_errno(
+                error,
+                "cannot review %s, which needs a folder with no mounts and none of berth's state in it, "
+                "and a state folder on a local file system",
+                layer->source);
     } else {
         /* Private, or what the host mounts inside later would arrive without these flags. */
         auto_fd tree = tree_clone(source, "", layer->read_only ? MOUNT_READ_ONLY : MOUNT_PLAIN, MS_PRIVATE);
@@ -153,15 +154,6 @@ static char *path_in_view(const Layer *layer)
     return g_strconcat("/" VIEW_EXPORT, layer->path, NULL);
 }
 
-/* A share below /etc needs a mount point there, which the sandbox cannot make in its read-only /etc. */
-static void prepare_etc(const Layers *layers, const Mounted *mounted)
-{
-    const char *below = path_below(mounted->layer->path, EXPORT_SHARES "/etc");
-    g_autofree char *path = below ? path_join("/" VIEW_SYSTEM "/etc", below) : NULL;
-    int point = path ? skeleton_mount_point(layers->view, path, mounted->folder) : -1;
-    close_fd(&point);
-}
-
 static gboolean export_layer(const Layers *layers, Mounted *mounted, GError **error)
 {
     g_autofree char *path = path_in_view(mounted->layer);
@@ -171,7 +163,7 @@ static gboolean export_layer(const Layers *layers, Mounted *mounted, GError **er
                     "cannot put %s inside another share, which has no such %s (%s); make one there, or "
                     "choose another path with SRC:DST",
                     mounted->layer->source, mounted->folder ? "folder" : "file", strerrordesc_np(errno));
-    prepare_etc(layers, mounted);
+
     close_fd(&mounted->exported);
     mounted->exported = tree_clone(mounted->root, "", 0, MS_SLAVE);
     return (mounted->exported >= 0 && tree_attach(mounted->exported, point, "")) ||

@@ -9,6 +9,8 @@ const RecordType layer_type = {
     sizeof(Layer),
     (const Field[]){
         FIELD(Layer, source, FIELD_STRING),
+        FIELD(Layer, device, FIELD_UINT64),
+        FIELD(Layer, inode, FIELD_UINT64),
         FIELD(Layer, path, FIELD_STRING),
         FIELD(Layer, read_only, FIELD_UINT),
         FIELD(Layer, review_folder, FIELD_STRING),
@@ -23,6 +25,9 @@ const RecordType layout_type = {
         FIELD(Layout, layers, FIELD_RECORDS, &layer_type),
         FIELD(Layout, trust_store, FIELD_STRING),
         FIELD(Layout, user, FIELD_STRING),
+        FIELD(Layout, home, FIELD_STRING),
+        FIELD(Layout, image, FIELD_STRING),
+        FIELD(Layout, image_layer, FIELD_STRING),
         FIELD(Layout, git_name, FIELD_STRING),
         FIELD(Layout, git_email, FIELD_STRING),
         {0},

@@ -29,7 +29,8 @@ extern const RecordType mask_type;
 /* A share as it is mounted. */
 typedef struct {
     char *source;
-    char *path; /* below the export */
+    guint64 device, inode; /* that the source must have, unless both are 0 */
+    char *path;            /* below the export */
     gboolean read_only;
     char *review_folder;
     GPtrArray *masks;
@@ -39,8 +40,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Layer, record_free)
 
 typedef struct {
     GPtrArray *layers; /* outer ones first */
-    char *user, *git_name, *git_email;
-    char *trust_store; /* the host's bundle of CA certificates, shown as SANDBOX_TRUST_STORE */
+    char *user, *home, *git_name, *git_email;
+    char *image, *image_layer; /* folders, both NULL for the host's userland */
+    char *trust_store;         /* the host's bundle of CA certificates, shown as SANDBOX_TRUST_STORE */
 } Layout;
 extern const RecordType layout_type;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Layout, record_free)

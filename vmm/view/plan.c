@@ -161,7 +161,7 @@ gboolean plan_check_share(const Spec *spec, const Share *share, GError **error)
             return fail(error, BERTH_ERROR_INVALID,
                         "%s is both shared and hidden; drop the share or the --hide", share->source);
     gboolean covers_home =
-        !share->own && path_below(SANDBOX_HOME, share->target) && !g_str_equal(share->target, "/");
+        !share->own && path_below(spec_home(spec), share->target) && !g_str_equal(share->target, "/");
     if (covers_home || g_str_equal(share->target, "/") || path_below(share->target, "/proc") ||
         path_below(share->target, "/dev"))
         return fail(error, BERTH_ERROR_INVALID,

@@ -3,6 +3,8 @@
 
 #include <fnmatch.h>
 
+#define IMAGE_STAGE HELPER_BASE "/image"
+
 /* What tools need of the host's /etc. None of it holds credentials, as pip.conf, npmrc or gitconfig can. */
 static const char *const wanted_in_etc[] = {
     "alternatives",
@@ -37,10 +39,6 @@ static const char *const wanted_in_etc[] = {
 };
 /* Settings of toolchains whose folders carry a version. */
 static const char *const wanted_patterns[] = {"java-*", "python3.*", "fpc-*.cfg"};
-
-static const char hosts[] = "127.0.0.1 localhost " SANDBOX_HOSTNAME "\n::1 localhost\n";
-static const char resolver[] = "nameserver " SANDBOX_DNS_ADDRESS "\n";
-static const char nsswitch[] = "passwd: files\ngroup: files\nhosts: files dns\n";
 
 static gboolean make_parents(const Skeleton *view, const char *path)
 {
@@ -86,42 +84,6 @@ static gboolean show_etc(const Skeleton *view, GError **error)
     return TRUE;
 }
 
-static gboolean write_etc(const Skeleton *view, const char *name, const char *text, GError **error)
-{
-    g_autofree char *path = path_join(VIEW_SYSTEM "/etc", name);
-    auto_fd fd = openat(view->writable, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-    return (fd >= 0 && write_all(fd, text, strlen(text))) || fail_errno(error, "cannot write /etc/%s", name);
-}
-
-static void append_git_value(GString *text, const char *key, const char *value)
-{
-    g_autoptr(GString) quoted = g_string_new(value);
-    g_string_replace(quoted, "\\", "\\\\", 0);
-    g_string_replace(quoted, "\"", "\\\"", 0);
-    g_string_replace(quoted, "\n", "\\n", 0);
-    if (value)
-        g_string_append_printf(text, "\t%s = \"%s\"\n", key, quoted->str);
-}
-
-static gboolean generate_etc(const Skeleton *view, const Layout *layout, GError **error)
-{
-    g_autofree char *passwd =
-        g_strdup_printf("%s:x:%u:%u::" SANDBOX_HOME ":/bin/sh\nnobody:x:65534:65534::/:/bin/false\n%s",
-                        layout->user, view->uid, view->gid, view->uid ? "root:x:0:0::/:/bin/false\n" : "");
-    g_autofree char *group = g_strdup_printf("%s:x:%u:\nnogroup:x:65534:\n%s", layout->user, view->gid,
-                                             view->gid ? "root:x:0:\n" : "");
-    g_autoptr(GString) git = g_string_new("[user]\n");
-    append_git_value(git, "name", layout->git_name);
-    append_git_value(git, "email", layout->git_email);
-    if (mkdirat(view->writable, VIEW_SYSTEM "/etc", 0755) < 0 ||
-        symlinkat("/proc/self/mounts", view->writable, VIEW_SYSTEM "/etc/mtab") < 0)
-        return fail_errno(error, "cannot make /etc");
-    return write_etc(view, "passwd", passwd, error) && write_etc(view, "group", group, error) &&
-           write_etc(view, "hosts", hosts, error) && write_etc(view, "nsswitch.conf", nsswitch, error) &&
-           write_etc(view, "resolv.conf", resolver, error) &&
-           (!(layout->git_name || layout->git_email) || write_etc(view, "gitconfig", git->str, error));
-}
-
 /* Read-only, which still lets a device be written, but keeps a root caller from changing the host's nodes. */
 static gboolean show_devices(const Skeleton *view, GError **error)
 {
@@ -137,11 +99,34 @@ static gboolean show_devices(const Skeleton *view, GError **error)
     return TRUE;
 }
 
+static gboolean make_etc(int parent, const char *path, const Skeleton *view, const Layout *layout,
+                         GError **error)
+{
+    mkdirat(parent, path, 0755);
+    auto_fd etc = open_no_links(parent, path, O_PATH | O_DIRECTORY);
+    return etc >= 0 ? etc_generate(etc, view, layout, error) : fail_errno(error, "cannot make /etc");
+}
+
+static gboolean show_image(const Skeleton *view, const Layout *layout, GError **error)
+{
+    auto_fd image = open(layout->image, O_PATH | O_CLOEXEC);
+    auto_fd point = skeleton_mount_point(view, "/" VIEW_IMAGE, TRUE);
+    if (image < 0 || point < 0 || mkdir(IMAGE_STAGE, 0700) < 0 ||
+        !mount_overlay(image, layout->image_layer, IMAGE_STAGE))
+        return fail_errno(error, "cannot mount the image, which needs a state folder on a local file system");
+    auto_fd root = open(IMAGE_STAGE, O_PATH | O_CLOEXEC);
+    return make_etc(root, "etc", view, layout, error) &&
+           (tree_bind(root, "", point, "", 0) || fail_errno(error, "cannot mount the image"));
+}
+
 gboolean system_populate(const Skeleton *view, const Layout *layout, GError **error)
 {
+    if (layout->image)
+        return show_image(view, layout, error) && show_devices(view, error);
     for (const char *const *folder = system_folders; *folder; folder++)
         if (!show_host_path(view, *folder, *folder, error))
             return FALSE;
-    return generate_etc(view, layout, error) && show_etc(view, error) && show_devices(view, error) &&
+    return make_etc(view->writable, VIEW_SYSTEM "/etc", view, layout, error) && show_etc(view, error) &&
+           show_devices(view, error) &&
            (!layout->trust_store || show_host_path(view, layout->trust_store, SANDBOX_TRUST_STORE, error));
 }

@@ -5,6 +5,7 @@
 
 #include <dirent.h>
 #include <dlfcn.h>
+#include <fts.h>
 #include <link.h>
 
 #define TOOL_DEADLINE_S 5
@@ -134,6 +135,18 @@ gboolean remove_tree(int dir, const char *name, GError **error)
         if (!remove_tree(handle, entry, error))
             return FALSE;
     return unlinkat(dir, name, AT_REMOVEDIR) == 0 || fail_errno(error, "cannot remove %s", name);
+}
+
+guint64 tree_size(const char *path)
+{
+    guint64 size = 0;
+    FTS *walk = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+    for (const FTSENT *entry; walk && (entry = fts_read(walk));)
+        if (entry->fts_info != FTS_DP && entry->fts_info != FTS_NS && entry->fts_info != FTS_ERR)
+            size += (guint64)entry->fts_statp->st_blocks * 512 /
+                    (entry->fts_info == FTS_F ? entry->fts_statp->st_nlink : 1);
+    g_clear_pointer(&walk, fts_close);
+    return size;
 }
 
 const char *host_trust_store(void)

@@ -27,6 +27,9 @@ char *tool_output(const char *const *argv, gboolean with_stderr);
 /* Removes a tree whatever its permissions, following no link. A missing one is no error. */
 gboolean remove_tree(int dir, const char *name, GError **error);
 
+/* What a tree takes on its disk. No link is followed. */
+guint64 tree_size(const char *path);
+
 /* The bundle of CA certificates that the caller's own programs use, or NULL. */
 const char *host_trust_store(void);
 /* Differs after each start of the host. */

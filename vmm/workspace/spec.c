@@ -28,7 +28,9 @@ const RecordType spec_type = {
         FIELD(Spec, workdir, FIELD_STRING),      FIELD(Spec, git_name, FIELD_STRING),
         FIELD(Spec, git_email, FIELD_STRING),    FIELD(Spec, timeout_ms, FIELD_UINT64),
         FIELD(Spec, memory, FIELD_UINT64),       FIELD(Spec, cpus, FIELD_UINT),
-        FIELD(Spec, pids, FIELD_UINT),           {0},
+        FIELD(Spec, pids, FIELD_UINT),           FIELD(Spec, allow_escalation, FIELD_UINT),
+        FIELD(Spec, home, FIELD_STRING),         FIELD(Spec, root, FIELD_UINT),
+        FIELD(Spec, image, FIELD_STRING),        {0},
     },
 };
 
@@ -40,6 +42,8 @@ const RecordType opening_type = {
         FIELD(Opening, spec, FIELD_RECORDS, &spec_type),
         FIELD(Opening, one_command, FIELD_UINT),
         FIELD(Opening, timings, FIELD_UINT),
+        FIELD(Opening, leased, FIELD_UINT),
+        FIELD(Opening, temporary, FIELD_UINT),
         {0},
     },
 };
@@ -69,27 +73,40 @@ gboolean spec_has_mode(const Spec *spec, ShareMode mode)
     return FALSE;
 }
 
-static char *translate(const Spec *spec, const char *path, gboolean inward)
+const char *spec_home(const Spec *spec)
 {
-    const char *shortest = NULL, *other_side = NULL;
+    return spec->home ? spec->home : SANDBOX_HOME;
+}
+
+static const Share *nearest_share(const Spec *spec, const char *path, gboolean on_host)
+{
+    const Share *nearest = NULL;
+    const char *shortest = NULL;
     FOR_EACH (const Share, share, spec->shares) {
-        const char *below = path_below(path, inward ? share->source : share->target);
+        const char *below = path_below(path, on_host ? share->source : share->target);
         if (below && (!shortest || strlen(below) < strlen(shortest))) {
             shortest = below;
-            other_side = inward ? share->target : share->source;
+            nearest = share;
         }
     }
-    return shortest ? path_join(other_side, shortest) : NULL;
+    return nearest;
+}
+
+const Share *spec_share_of(const Spec *spec, const char *host_path)
+{
+    return nearest_share(spec, host_path, TRUE);
 }
 
 char *spec_path_inside(const Spec *spec, const char *host_path)
 {
-    return translate(spec, host_path, TRUE);
+    const Share *share = nearest_share(spec, host_path, TRUE);
+    return share ? path_join(share->target, path_below(host_path, share->source)) : NULL;
 }
 
 char *spec_path_on_host(const Spec *spec, const char *inside_path)
 {
-    return translate(spec, inside_path, FALSE);
+    const Share *share = nearest_share(spec, inside_path, FALSE);
+    return share ? path_join(share->source, path_below(inside_path, share->target)) : NULL;
 }
 
 char *spec_default_directory(const Spec *spec, const char *host_directory)
@@ -98,5 +115,5 @@ char *spec_default_directory(const Spec *spec, const char *host_directory)
     FOR_EACH (const Share, share, spec->shares)
         if (!inside && !share->own && g_file_test(share->source, G_FILE_TEST_IS_DIR))
             inside = g_strdup(share->target);
-    return inside ? inside : g_strdup(SANDBOX_HOME);
+    return inside ? inside : g_strdup(spec_home(spec));
 }

@@ -24,6 +24,11 @@ typedef enum {
     SHARE_REVIEW,
 } ShareMode;
 
+static inline gboolean is_plainly_writable(ShareMode mode)
+{
+    return mode == SHARE_RW || mode == SHARE_NODELETE;
+}
+
 /* Indexed by the enums above, and NULL-terminated. An unset value is "". */
 extern const char *const backend_names[], *const accel_names[], *const share_mode_names[];
 
@@ -46,7 +51,9 @@ typedef struct {
     BackendKind backend;
     Accel accel;
     BackendKind last_backend; /* what it last ran on */
-    gboolean read_only;
+    gboolean read_only, allow_escalation, root;
+    char *image;
+    char *home; /* inside, where it is not SANDBOX_HOME */
     GPtrArray *shares;
     GPtrArray *hidden, *protected, *unprotected;
     GPtrArray *hosts;     /* the allowlist, as net/allowlist.h writes rules */
@@ -62,10 +69,13 @@ extern const RecordType spec_type;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Spec, record_free)
 
 Share *spec_find_share(const Spec *spec, const char *target);
+const char *spec_home(const Spec *spec);
 gboolean spec_has_mode(const Spec *spec, ShareMode mode);
 /* Where a path of the host appears inside, or NULL. The nearest share decides. */
 char *spec_path_inside(const Spec *spec, const char *host_path);
-/* The reverse. */
+/* The share that shows it there. */
+const Share *spec_share_of(const Spec *spec, const char *host_path);
+/* The reverse of spec_path_inside(). */
 char *spec_path_on_host(const Spec *spec, const char *inside_path);
 /* The caller's directory if that is shared, else the first shared folder, else HOME. */
 char *spec_default_directory(const Spec *spec, const char *host_directory);
@@ -84,6 +94,8 @@ typedef struct {
     GPtrArray *spec;      /* one Spec; for OPEN_START only its backend and accel count */
     gboolean one_command; /* it follows at once, in place of an answer, and its end is the workspace's */
     gboolean timings;
+    gboolean leased;    /* the workspace stops when this client goes */
+    gboolean temporary; /* and is then removed, unless it has a review share */
 } Opening;
 extern const RecordType opening_type;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Opening, record_free)

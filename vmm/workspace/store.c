@@ -28,13 +28,15 @@ const RecordType status_type = {
     },
 };
 
-static char *workspace_path(const char *name)
+char *store_path(const char *name)
 {
     return g_build_filename(state_folder(), "workspaces", name, NULL);
 }
 
 gboolean store_check_name(const char *name, GError **error)
 {
+    if (!name)
+        return fail(error, BERTH_ERROR_INVALID, "the workspace has no name");
     gsize length = strspn(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "._-");
     if (!g_ascii_isalnum(*name) || name[length] || length > MAX_NAME_LENGTH)
         return fail(error, BERTH_ERROR_INVALID,
@@ -46,8 +48,13 @@ gboolean store_check_name(const char *name, GError **error)
 
 GPtrArray *store_list(void)
 {
+    g_autofree char *folder = store_path(NULL);
+    return names_in_folder(folder);
+}
+
+GPtrArray *names_in_folder(const char *folder)
+{
     GPtrArray *names = strings_new();
-    g_autofree char *folder = workspace_path(NULL);
     g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
     for (const char *name; entries && (name = g_dir_read_name(entries));)
         if (store_check_name(name, NULL))
@@ -70,7 +77,7 @@ Store *store_open(const char *name, GError **error)
 {
     if (!store_check_name(name, error))
         return NULL;
-    g_autofree char *path = workspace_path(name);
+    g_autofree char *path = store_path(name);
     Store *store = open_folder(name, path);
     if (!store && errno == ENOENT)
         g_set_error(error, BERTH_ERROR, BERTH_ERROR_NOT_FOUND,
@@ -105,8 +112,8 @@ static void sweep_scratch(const char *folder)
 
 static char *make_scratch(GError **error)
 {
-    g_autofree char *folder = workspace_path(NULL);
-    g_autofree char *path = workspace_path(SCRATCH_PREFIX "XXXXXX");
+    g_autofree char *folder = store_path(NULL);
+    g_autofree char *path = store_path(SCRATCH_PREFIX "XXXXXX");
     sweep_scratch(folder);
     if (g_mkdir_with_parents(folder, 0700) == 0 && g_mkdtemp(path))
         return g_steal_pointer(&path);
@@ -116,7 +123,7 @@ static char *make_scratch(GError **error)
 
 static gboolean fill_and_publish(Store *store, const Spec *spec, GError **error)
 {
-    g_autofree char *path = workspace_path(store->name);
+    g_autofree char *path = store_path(store->name);
     if (!store_lock(store, error) || !store_write_spec(store, spec, error))
         return FALSE;
     if (mkdirat(store->dir, STORE_HOME, 0700) < 0)
@@ -147,7 +154,7 @@ Store *store_create(const char *name, const Spec *spec, GError **error)
 
 gboolean store_remove(Store *store, GError **error)
 {
-    g_autofree char *scratch = workspace_path(SCRATCH_PREFIX "removed");
+    g_autofree char *scratch = store_path(SCRATCH_PREFIX "removed");
     g_autofree char *unique = g_strdup_printf("%s-%08x", scratch, g_random_int());
     if (rename(store->path, unique) < 0)
         return fail_errno(error, "cannot remove %s", store->path);
@@ -187,21 +194,14 @@ char *store_review_folder(const Store *store, const Share *share)
 static gpointer read_record(const Store *store, const char *name, const RecordType *type, GError **error)
 {
     g_autofree char *path = store_file(store, name);
-    g_autofree char *text = NULL;
-    if (!g_file_get_contents(path, &text, NULL, error))
-        return NULL;
-    g_autoptr(GVariant) packed = g_variant_parse(G_VARIANT_TYPE_VARDICT, text, NULL, NULL, error);
-    g_prefix_error(error, "%s is damaged: ", path);
-    return packed ? record_unpack(type, packed) : NULL;
+    return record_load(path, type, error);
 }
 
 static gboolean write_record(const Store *store, const char *name, gconstpointer record,
                              GFileSetContentsFlags flags, GError **error)
 {
     g_autofree char *path = store_file(store, name);
-    g_autoptr(GVariant) packed = g_variant_ref_sink(record_pack(record));
-    g_autoptr(GString) text = g_string_append_c(g_variant_print_string(packed, NULL, TRUE), '\n');
-    return g_file_set_contents_full(path, text->str, (gssize)text->len, flags, 0600, error);
+    return record_save(path, record, flags, error);
 }
 
 static gboolean is_whole(const Spec *spec)
@@ -280,7 +280,12 @@ int store_listen(const Store *store)
 
 int store_connect(const Store *store)
 {
-    struct sockaddr_un address = address_in_folder(store->dir, SOCKET);
+    return connect_in_folder(store->dir, SOCKET);
+}
+
+int connect_in_folder(int dir, const char *name)
+{
+    struct sockaddr_un address = address_in_folder(dir, name);
     auto_fd fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     return fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof address) == 0 ? g_steal_fd(&fd) : -1;
 }

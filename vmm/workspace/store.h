@@ -5,8 +5,16 @@
 
 #define STORE_HOME "home"
 #define STORE_REVIEWS "review"
+#define STORE_LAYER "layer" /* what commands have changed in the image, with REVIEW_UPPER and REVIEW_WORK */
 #define STORE_AUDIT_LOG "audit.log"
 #define STORE_CREATED_NAMES "created-names"
+/* These two hold something only while the keeper runs. */
+#define STORE_STAGED "staged"     /* granted files that do not exist yet */
+#define STORE_REQUESTS "requests" /* an a{sv} for each that waits, named by its id */
+
+#define NO_SUCH_REQUEST_MESSAGE                                                                              \
+    "no request '%.40s' waits; it was decided, withdrawn or has expired. 'berth grants' lists those that "   \
+    "wait"
 
 /* Inside STORE_REVIEWS/<Share.changes>. */
 #define REVIEW_UPPER "upper"
@@ -33,8 +41,12 @@ extern const RecordType status_type;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Status, record_free)
 
 gboolean store_check_name(const char *name, GError **error);
+/* For NULL, the folder that holds them all. */
+char *store_path(const char *name);
 /* Sorted. */
 GPtrArray *store_list(void);
+/* Those entries that are valid names, sorted. */
+GPtrArray *names_in_folder(const char *folder);
 
 Store *store_open(const char *name, GError **error);
 /* Appears whole and locked, or not at all. */
@@ -64,3 +76,4 @@ void store_stop_listening(const Store *store);
 
 /* A socket named `name` in the folder `dir`. */
 int listen_in_folder(int dir, const char *name);
+int connect_in_folder(int dir, const char *name);

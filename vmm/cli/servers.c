@@ -1,0 +1,31 @@
+/* mcp and serve. */
+#include "cli/cli.h"
+
+#include "desktop/desktop.h"
+#include "mcp/mcp.h"
+
+#include <signal.h>
+
+int do_mcp(Invocation *call, GError **error)
+{
+    gboolean named = berth_workspace_get_name(call->workspace) != NULL;
+    g_autoptr(GVariant) existing = named ? berth_workspace_inspect(call->workspace, NULL, error) : NULL;
+    if (named && existing && call->has_options)
+        return !fail(error, BERTH_ERROR_INVALID,
+                     "a workspace that exists keeps its own options; give a name or options");
+    if (named && !existing)
+        return EXIT_FAILURE;
+    g_autoptr(GHashTable) reported = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    Place place = {call->workspace, named ? NULL : call->options, .reported = reported};
+    berth_options_set(call->options, "temporary", NULL, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    mcp_serve(&place);
+    if (!named && place.ready)
+        remove_unless_changed(call->workspace);
+    return EXIT_SUCCESS;
+}
+
+int do_serve(Invocation *call, GError **error)
+{
+    return !desktop_serve(call->socket, call->options, call->with_parent, error);
+}
