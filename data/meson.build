@@ -13,7 +13,7 @@ install_data('completion.fish', rename: 'berth.fish', install_dir: datadir / 'fi
 
 install_man('../docs/man/berth.conf.5', '../docs/man/berth-cowork-helper.1')
 if meson.can_run_host_binaries()
-  custom_target(
+  manual_page = custom_target(
     output: 'berth.1',
     command: [berth, '--manual-page'],
     capture: true,

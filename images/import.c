@@ -166,10 +166,15 @@ static JsonObject *choose_saved(const Import *import, JsonNode *manifests, GErro
     g_autoptr(GString) all_tags = g_string_new(NULL);
     for (const GList *item = images; item; item = item->next) {
         g_autoptr(GPtrArray) tags = member_texts(object_of(item->data), "RepoTags", NULL);
-        if (import->tag ? tags && strings_contain(tags, import->tag) : !images->next)
+        if (!import->tag && !images->next)
             return object_of(item->data);
-        for (guint i = 0; tags && i < tags->len; i++)
-            g_string_append_printf(all_tags, " :%s", (char *)tags->pdata[i]);
+        for (guint i = 0; tags && i < tags->len; i++) {
+            const char *tag = tags->pdata[i];
+            if (g_strcmp0(tag, import->tag) == 0 ||
+                g_strcmp0(path_below(tag, "docker.io/library"), import->tag ? import->tag : "") == 0)
+                return object_of(item->data);
+            g_string_append_printf(all_tags, " :%s", tag);
+        }
     }
     refuse_choice(import, all_tags, error);
     return NULL;

@@ -11,9 +11,15 @@ probe = executable(
 programs = [berth, helpers, probe]
 
 shell_suites = [['host', 'usage', 'namespace'], ['host', 'readiness', 'namespace'], ['host', 'vm', 'vm']]
-foreach name : ['run', 'isolation', 'shares', 'mounts', 'review', 'workspaces', 'terminal', 'network']
+shell_suites += [['host', 'import', 'namespace']]
+foreach name : ['run', 'isolation', 'shares', 'mounts', 'review', 'workspaces', 'terminal', 'network', 'files', 'grants', 'images']
   shell_suites += [['conformance', name, 'namespace'], ['conformance', name, 'vm']]
 endforeach
+
+foreach name : ['mcp', 'desktop']
+  shell_suites += [['interfaces', name, 'namespace'], ['interfaces', name, 'vm']]
+endforeach
+sdk = {'EXTRA_SUPPORT': meson.project_build_root() / 'sdk'}
 
 foreach entry : shell_suites
   test(
@@ -21,13 +27,29 @@ foreach entry : shell_suites
     runner,
     args: [entry[2], meson.project_build_root(), files(entry[0] / entry[1] + '.sh')],
     depends: programs,
-    env: test_environment,
+    env: test_environment + (entry[1] == 'mcp' ? sdk : {}),
     suite: [entry[0], entry[2]],
     priority: entry[2] == 'vm' ? 1 : 0,
     protocol: 'tap',
     timeout: 1200,
   )
 endforeach
+
+foreach backend : is_variable('typelib') ? ['namespace', 'vm'] : []
+  test(
+    'installed on ' + backend,
+    find_program('support/with-installed'),
+    args: [meson.project_build_root(), runner, backend, meson.project_build_root(), files('interfaces/installed.sh')],
+    depends: [programs, typelib, manual_page],
+    env: test_environment,
+    suite: ['interfaces', backend],
+    protocol: 'tap',
+    timeout: 600,
+  )
+endforeach
+
+# So that the linters know how it is compiled.
+executable('example', '../docs/examples/run.c', dependencies: [libberth, gio])
 
 test(
   'lab',

@@ -38,7 +38,7 @@ test_holders_are_named_and_force_ends_them() {
         refuses "$2" berth mount w "$CASE/data:/data:ro"
         inside 'touch /data/still-writable'
         berth mount w "$CASE/data:/data:ro" --force
-        is "" inside 'pgrep -x "tail|probe" || true'
+        eventually inside '! pgrep -x "tail|probe"'
         exits 1 inside 'touch /data/x'
     }
     hold 'cd /data && exec tail -c1 -f /etc/hosts' 'tail \(pid [0-9]+, working directory\)'

@@ -213,6 +213,8 @@ test_policy_refusals_name_file_and_key() {
     there berth create w --backend namespace -v allowed
     refuses 'forbidden-folders in' berth mount w keys
     refuses 'forbidden-folders in' berth exec w --allow-read keys -- true
+    policy 'allow-unsandboxed = false'
+    refuses 'outside the sandbox \(allow-unsandboxed in' berth exec w --escalate --ask why -- true
 }
 
 test_a_policy_that_cannot_be_read_refuses() {

@@ -4,7 +4,7 @@
  * Runs each test_ function of the shell files SUITE as a GTest case: as an unprivileged user, in fresh
  * folders, against a copy of the programs in the folder PROGRAMS. A case also fails when it leaves a process
  * behind or a sanitizer speaks. BACKEND is "namespace", "vm" (emulated) or "auto"; "root" is "auto" without
- * leaving root.
+ * leaving root. The folder EXTRA_SUPPORT, if that is set, is copied too.
  */
 #include "workspace/places.h"
 
@@ -152,6 +152,7 @@ int main(int argc, char **argv)
     g_assert_true(run_script(
         "chmod 755 \"$2\"; mkdir \"$2/bin\"; cp -r \"${SUPPORT_SOURCE:?}\" \"$SUPPORT\"; cp "
         "\"$1/tests/probe\" \"$SUPPORT\";"
+        "test -z \"${EXTRA_SUPPORT:-}\" || cp -a \"$EXTRA_SUPPORT\" \"$SUPPORT/extra\";"
         "find \"$1\" -maxdepth 1 -type f -name 'berth*' -exec cp -t \"$2/bin\" {} +; chmod -R a+rX \"$2\"",
         argv[2], base));
     for (int i = 3; i < argc; i++)

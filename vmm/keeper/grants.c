@@ -81,9 +81,12 @@ static gboolean add_pin(Grants *grants, const char *typed, gboolean writable, GE
         return fail(error, BERTH_ERROR_PROTOCOL, "a grant is not an absolute path");
     if (!open_pin(pin, typed, error) || !check_pin(grants->keeper, pin, error))
         return FALSE;
-    FOR_EACH (const Pin, other, grants->pins)
-        if (g_str_equal(other->path, pin->path))
+    FOR_EACH (Pin, other, grants->pins) {
+        if (g_str_equal(other->path, pin->path)) {
+            other->writable |= writable;
             return TRUE;
+        }
+    }
     g_ptr_array_add(grants->pins, g_steal_pointer(&pin));
     return TRUE;
 }
@@ -183,7 +186,7 @@ static gboolean attach_pin(Grants *grants, Pin *pin, Command *command, Spec *wid
         return FALSE;
     strings_add(grants->slots, layer->path, NULL);
     strings_add(command->scope_mounts, share->target, NULL);
-    shares_audit(keeper, "grant", share);
+
     return TRUE;
 }
 
@@ -194,6 +197,8 @@ gboolean grants_attach(Grants *grants, Command *command, Spec *widened, GError *
     g_ptr_array_sort(grants->pins, by_path);
     const char *covering = NULL;
     FOR_EACH (Pin, pin, grants->pins) {
+        g_autoptr(Share) share = share_of(pin, grants->keeper->spec);
+        shares_audit(grants->keeper, "grant", share);
         gboolean covered = pin->writable && covering && path_below(pin->path, covering);
         if (!covered && adds_nothing(grants, pin, widened))
             continue;

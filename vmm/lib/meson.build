@@ -39,7 +39,7 @@ if dependency('gobject-introspection-1.0', required: introspection).found()
     install: true,
     install_dir: get_option('datadir') / 'gir-1.0',
   )
-  custom_target(
+  typelib = custom_target(
     input: gir,
     output: 'Berth-1.typelib',
     command: [find_program('g-ir-compiler'), '@INPUT@', '--output', '@OUTPUT@'],

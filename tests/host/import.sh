@@ -1,0 +1,105 @@
+# shellcheck shell=bash disable=SC2016
+# Importing images.
+
+# shellcheck source=/dev/null
+source "$SUPPORT/images.sh"
+
+root_of() { snapshot "$STATE/images/$1/root"; }
+nothing_is_left() { is "" ls -A "$STATE/images"; }
+# tar_of FILE ENTRY...: each is NAME, NAME/, NAME@LINK or NAME=OTHER.
+tar_of() {
+    python3 - "$@" <<'END'
+import io, re, sys, tarfile
+with tarfile.open(sys.argv[1], "w") as tar:
+    for entry in sys.argv[2:]:
+        name, sign, other = re.match("([^@=]*)([@=]?)(.*)", entry).groups()
+        info = tarfile.TarInfo(name)
+        info.type = {"@": tarfile.SYMTYPE, "=": tarfile.LNKTYPE}.get(sign, tarfile.DIRTYPE if name.endswith("/") else tarfile.REGTYPE)
+        info.linkname, info.mode, info.size = other, 0o4555, 5 * info.isfile()
+        tar.addfile(info, io.BytesIO(b"text\n"))
+END
+}
+
+test_every_format_gives_the_same_root() {
+    make_oci
+    berth image import "$CASE/oci" layout
+    tar -C "$CASE/oci" -cf "$CASE/oci archive.tar" .
+    skopeo --insecure-policy copy -q "oci:$CASE/oci:one" "docker-archive:$CASE/saved.tar:box:1"
+    gzip -k "$CASE/saved.tar"
+    tar -C "$STATE/images/layout/root" --zstd -cf ../root.tar.zst .
+    berth image import "../oci archive.tar" archive
+    berth image import ../saved.tar saved
+    berth image import ../saved.tar.gz:box:1 tagged
+    berth image import /dev/stdin piped < <(cat ../saved.tar)
+    berth image import ../root.tar.zst plain
+    berth image import "oci:$CASE/oci:one" fetched
+    for name in archive saved tagged piped plain fetched; do is "$(root_of layout)" root_of $name; done
+    is 'a b' berth run --image saved -- sh -c 'echo $FROM_IMAGE'
+    is true jq 'length == 7 and all(.size > 1000000)' <(berth image ls --json)
+    exits 0 berth image ls
+    printed "^plain +[0-9.]+M +$CASE/root.tar.zst"
+    refuses "named 'plain' exists" berth image import ../saved.tar plain
+    umoci config --image "$CASE/oci:one" --tag two --config.env FROM_IMAGE=two
+    refuses 'several images.* :one :two' berth image import ../oci either
+    berth image import ../oci:two two
+    is two berth run --image two -- sh -c 'echo $FROM_IMAGE'
+    exits 0 script -qec 'berth image import ../saved.tar shown' /dev/null
+    printed 'unpacking layer 2 of 2'
+}
+
+test_a_damaged_image_leaves_nothing() {
+    make_oci
+    skopeo --insecure-policy copy -q "oci:$CASE/oci:one" "docker-archive:$CASE/saved.tar"
+    for blob in "$CASE"/oci/blobs/sha256/*; do
+        echo >>"$blob"
+        refuses 'does not match that digest' berth image import ../oci box
+        truncate -s -1 "$blob"
+    done
+    sed 's/second/SECOND/' ../saved.tar >../changed.tar
+    refuses 'does not match that digest' berth image import ../changed.tar box
+    head -c 500000 ../saved.tar >../short.tar
+    refuses 'cannot unpack the archive' berth image import ../short.tar box
+    echo text >notes
+    refuses 'no tar file' berth image import notes box
+    tar -cf ../notes.tar notes
+    refuses 'no OCI or Docker image' berth image import ../notes.tar box
+    refuses 'No such file.*docker://' berth image import absent.tar box
+    refuses 'from a tarball' berth image import ../bundle/rootfs box
+    umoci config --image "$CASE/oci:one" --architecture s390x
+    refuses 'not for linux/' berth image import ../oci box
+    nothing_is_left
+
+    mkfifo ../pipe
+    berth image import ../pipe box &
+    exec 8>../pipe
+    head -c 500000 ../saved.tar >&8
+    local builder
+    builder=$(pgrep -P $!)
+    kill -9 $!
+    eventually all_dead "$builder"
+    is '[]' berth image ls --json
+    berth image import ../saved.tar box
+    is box ls -A "$STATE/images"
+}
+
+test_layers_stay_inside_and_whiteouts_count() {
+    mkdir "$CASE/outside"
+    echo marker >"$CASE/outside/file"
+    local image=(--image "$CASE/oci:one") before
+    before=$(snapshot "$CASE/outside")
+    tar_of ../1.tar bin/ "$CASE/outside/" ../../../up "out@$CASE/outside" out/file out/new "last@$CASE/outside/file" last \
+        usr/lib/ lib@usr/lib lib/through opaque/old opaque/inner/old swapped/old
+    tar_of ../2.tar out/.wh.file opaque/inner/new opaque/.wh..wh..opq opaque/new swapped hard=opaque/new same .wh.same
+    tar_of ../3.tar "stolen=../../../../../../../../$CASE/outside/file"
+    umoci init --layout "$CASE/oci"
+    umoci new "${image[@]}"
+    umoci raw add-layer "${image[@]}" ../1.tar
+    umoci raw add-layer "${image[@]}" ../2.tar
+    berth image import ../oci box
+    cd "$STATE/images/box/root"
+    is "./hard ./last ./opaque/inner/new ./opaque/new ./same ./swapped .$CASE/outside/new ./up ./usr/lib/through" xargs < <(find . -type f | sort)
+    is "" find . -perm -4000
+    umoci raw add-layer "${image[@]}" "$CASE/3.tar"
+    refuses 'cannot make stolen' berth image import "$CASE/oci" thief
+    is "$before" snapshot "$CASE/outside"
+}
