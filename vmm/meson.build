@@ -19,6 +19,7 @@ common_sources = files(
   'keeper/ripgrep.c',
   'keeper/sandbox.c',
   'keeper/shares.c',
+  'keeper/spare.c',
   'net/address.c',
   'net/allowlist.c',
   'policy/audit.c',
@@ -45,6 +46,7 @@ common_sources = files(
   'view/watcher.c',
   'workspace/images.c',
   'workspace/places.c',
+  'workspace/spares.c',
   'workspace/spec.c',
   'workspace/store.c',
 )

@@ -27,7 +27,8 @@ typedef enum {
     MSG_FORGET, /* the client has gone: end the command if it still runs, and its scope */
 
     /* Between client and keeper. */
-    MSG_OPEN,   /* an Opening: the first request to a new keeper */
+    MSG_OPEN,  /* an Opening: the first request to a new keeper */
+    MSG_CLAIM, /* to a spare, in place of that: an Opening and the caller's surroundings. Answered at once. */
     MSG_NOTICE, /* BerthNotice and text */
     MSG_RESULT,
     MSG_DIAGNOSE,

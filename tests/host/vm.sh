@@ -123,3 +123,50 @@ test_doctor_boots_it() {
     exits 0 berth doctor --boot --json --backend vm --accel tcg
     is 'vm pass true' jq -r '.boots[] | "\(.backend) \(.status) \(.stages | map(.stage) | contains(["booting the kernel", "running a command"]))"' "$CASE/out"
 }
+
+has_spare() { [[ $(berth ls --json | jq -r '.[] | select(.state == "spare") | .pid') ]]; }
+has_no_spare() { [[ -z $(ls -A "$STATE/workspaces") ]]; }
+boot_id() { berth run "$@" -- sh -c 'ls -A /tmp/used 2>/dev/null; touch /tmp/used; cat /proc/sys/kernel/random/boot_id'; }
+
+test_a_spare_is_taken_once_and_only_where_it_suits() {
+    sed -i 's/^spares.*/spares = 1/' "$SETTINGS"
+    CI=true berth run -- true
+    unset CI
+    berth doctor --boot --backend vm >/dev/null
+    has_no_spare
+    mkdir .git
+    touch victim
+    # Which would wait for a spare that held the pipe.
+    local first spare
+    first=$(boot_id)
+    eventually has_spare
+    spare=$(field .pid berth-spare-1)
+    refuses 'is a spare' berth exec berth-spare-1 -- true
+    berth run --backend namespace -- true
+    berth run --pids 50 -- true
+    is "$spare" field .pid berth-spare-1
+
+    exits 0 berth run --timings -v .:nodelete -- sh -c '! rm victim && ! touch .git/hook && touch made && ! test -e /tmp/used'
+    says 'taking over a spare'
+    test -e made -a -e victim
+    eventually all_dead "$spare"
+    eventually has_spare
+    spare=$(field .pid berth-spare-1)
+    berth create w -v .:review
+    is "$spare running" field '"\(.pid) \(.state)"'
+    inside 'echo kept >~/note; rm victim'
+    test -e victim
+    eventually has_spare
+    berth stop w
+    is kept inside 'test ! -e victim && cat ~/note'
+    eventually has_spare
+    berth rm --force w
+
+    # One that has read other settings is not used, and the next ends by itself.
+    echo 'spare-timeout = 3s' >>"$SETTINGS"
+    exits 0 boot_id --timings
+    says 'booting the kernel'
+    not grep -q "$first" "$CASE/out"
+    eventually test -d "$STATE/workspaces/berth-spare-1"
+    eventually has_no_spare
+}

@@ -84,6 +84,14 @@ static void signal_waiting_command(Client *client, int number)
     client_send(client, MSG_EXITED, g_variant_new("(yu)", 128 + number, 0));
 }
 
+static void answer_claim(Client *client, const Message *message)
+{
+    client->of_spare = !spare_claim(client, message);
+    g_autoptr(GError) error =
+        client->of_spare ? g_error_new(BERTH_ERROR, BERTH_ERROR_INVALID, SPARE_MESSAGE) : NULL;
+    client_answer(client, error);
+}
+
 static void on_message(Link *link, Message *message, gpointer data)
 {
     Client *client = data;
@@ -91,6 +99,8 @@ static void on_message(Link *link, Message *message, gpointer data)
     if (!client->greeted) {
         if (!greet(client, message))
             on_closed(link, NULL, client);
+    } else if (client->of_spare) {
+        answer_claim(client, message);
     } else if (message->type == MSG_SIGNAL || message->type == MSG_RESIZE) {
         if (client->job)
             command_control(client->job, message);
@@ -125,23 +135,23 @@ static void on_connection(gpointer data)
     struct ucred peer;
     socklen_t size = sizeof peer;
     if (fd >= 0 && getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid())
-        client_new(keeper, g_steal_fd(&fd));
+        client_new(keeper, g_steal_fd(&fd))->of_spare = !keeper->store;
 }
 
-gboolean clients_listen(Keeper *keeper, GError **error)
+gboolean clients_listen(Keeper *keeper, const Store *store, GError **error)
 {
-    keeper->listener = store_listen(keeper->store);
+    keeper->listener = store_listen(store);
     if (keeper->listener < 0)
-        return fail_errno(error, "cannot listen in %s", keeper->store->path);
+        return fail_errno(error, "cannot listen in %s", store->path);
     set_nonblocking(keeper->listener);
     keeper->listener_watch = watch_new(keeper->listener, G_IO_IN, on_connection, keeper);
     return TRUE;
 }
 
-void clients_stop_listening(Keeper *keeper)
+void clients_stop_listening(Keeper *keeper, const Store *store)
 {
     if (keeper->listener >= 0)
-        store_stop_listening(keeper->store);
+        store_stop_listening(store);
     watch_clear(&keeper->listener_watch);
     close_fd(&keeper->listener);
 }

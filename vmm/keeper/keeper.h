@@ -12,19 +12,23 @@
 #include "workspace/images.h"
 #include "workspace/store.h"
 
+#define SPARE_MESSAGE "that is a spare, which the next VM takes by itself; 'berth stop' ends it"
+
 typedef struct Keeper Keeper;
 typedef struct Job Job;
 typedef struct Egress Egress;
 typedef struct Ingress Ingress;
 typedef struct Grants Grants;
 typedef struct Child Child;
+typedef struct Spare Spare;
 
 /* A connection, which makes one request at a time. Counted with g_rc_box_acquire() and client_release(). */
 typedef struct {
     Keeper *keeper;
     Link *link; /* NULL once it has gone */
     gboolean greeted, waiting;
-    Message request; /* while `waiting` */
+    gboolean of_spare; /* it can do nothing but claim */
+    Message request;   /* while `waiting` */
     Job *job;
 } Client;
 
@@ -43,7 +47,9 @@ struct Keeper {
 
     Gate *gate;
     Verdict verdict;
-    View *spare_view; /* started early, for the first sandbox to take */
+    Spare *spare; /* if it began as one */
+    guint refill_timer;
+    View *early_view; /* started early, for the first sandbox to take */
     Sandbox *sandbox;
 
     GPtrArray *rules;
@@ -72,8 +78,8 @@ struct Keeper {
 Client *client_new(Keeper *keeper, int fd);
 void client_release(Client *client);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Client, client_release)
-gboolean clients_listen(Keeper *keeper, GError **error);
-void clients_stop_listening(Keeper *keeper);
+gboolean clients_listen(Keeper *keeper, const Store *store, GError **error);
+void clients_stop_listening(Keeper *keeper, const Store *store);
 /* Moves the waiting request into `request`. */
 void client_take_request(Client *client, Message *request);
 /* These do nothing for a client that is NULL or has gone. */
@@ -89,10 +95,24 @@ gboolean keeper_open(Keeper *keeper, GError **error);
 /* Ends the sandbox and gives up the workspace. May improve on `*failure`, which is NULL for an orderly stop.
  */
 void keeper_close(Keeper *keeper, GError **failure);
+/* The steps of an opening which a spare takes early. */
+gboolean keeper_decide(Keeper *keeper, GError **error);
+gboolean keeper_boot_empty(Keeper *keeper, GError **error);
+gboolean keeper_write_status(Keeper *keeper, const Store *store, const char *failure, GError **error);
 Sandbox *keeper_new_sandbox(Keeper *keeper, const Backend *given, GError **error);
 /* Begins a line of the audit log with the workspace and its backend. */
 GString *keeper_audit(const Keeper *keeper, const char *event);
 void keeper_write_audit(Keeper *keeper, GString *line, Client *to_warn);
+
+/* spare.c */
+
+gboolean spare_open(Keeper *keeper, const char *name, const char *size, GError **error);
+/* Makes the client the owner, and its opening the keeper's, unless the VM does not suit that. */
+gboolean spare_claim(Client *client, const Message *message);
+void spare_free(Keeper *keeper);
+/* After a VM has been used, spares are started soon, or at once by the second call. */
+void spares_plan_refill(Keeper *keeper);
+void spares_refill(Keeper *keeper);
 
 /* shares.c: the shares as they are. */
 

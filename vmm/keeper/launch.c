@@ -42,7 +42,7 @@ Sandbox *keeper_new_sandbox(Keeper *keeper, const Backend *given, GError **error
     backend.gate = keeper->gate;
     backend.notify = notify_owner;
     backend.data = keeper;
-    backend.view = keeper->spare_view ? g_steal_pointer(&keeper->spare_view) : view_start(error);
+    backend.view = keeper->early_view ? g_steal_pointer(&keeper->early_view) : view_start(error);
     return backend.view ? sandbox_new(&backend, &keeper->stopping) : NULL;
 }
 
@@ -56,7 +56,7 @@ static void end_sandbox(Keeper *keeper)
     g_clear_pointer(&keeper->watcher, watcher_free);
 }
 
-static gboolean boot(Keeper *keeper, GError **error)
+static gboolean start_sandbox(Keeper *keeper, GError **error)
 {
     const Spec *spec = keeper->spec;
     const Policy *policy = keeper->gate->policy;
@@ -65,37 +65,57 @@ static gboolean boot(Keeper *keeper, GError **error)
         .limits = {spec->memory, spec->cpus, spec->pids},
         .caps = {.memory = policy->max_memory, .cpus = policy->max_cpus},
         /* A filter cannot be added later, when a lasting workspace may be given a nodelete share. */
-        .guarded = keeper->store || spec_has_mode(spec, SHARE_NODELETE),
+        .guarded = keeper->store || keeper->spare || spec_has_mode(spec, SHARE_NODELETE),
     };
     keeper->sandbox = keeper_new_sandbox(keeper, &wanted, error);
     if (!keeper->sandbox || !sandbox_start(keeper->sandbox, error))
         return FALSE;
     sandbox_backend(keeper->sandbox)->setup->has_image = spec->image != NULL;
     sandbox_backend(keeper->sandbox)->setup->root = spec->root;
-    if (wanted.guarded) {
-        g_autofree char *memory = keeper->store ? store_file(keeper->store, STORE_CREATED_NAMES) : NULL;
-        keeper->guard = guard_new(g_steal_fd(&sandbox_backend(keeper->sandbox)->guard_listener), memory);
-    }
+    if (wanted.guarded)
+        keeper->guard = guard_new(g_steal_fd(&sandbox_backend(keeper->sandbox)->guard_listener));
     g_autoptr(GPtrArray) mounts = strings_new();
-    if (!shares_populate(keeper, mounts, error) || !(keeper->ingress = ingress_new(keeper, error)))
+    if (!shares_populate(keeper, mounts, error))
         return FALSE;
     notify_owner(BERTH_NOTICE_STAGE, "assembling the view", keeper);
+    return sandbox_connect(keeper->sandbox, mounts, error);
+}
+
+gboolean keeper_boot_empty(Keeper *keeper, GError **error)
+{
+    return shares_prepare(keeper, error) && start_sandbox(keeper, error) &&
+           sandbox_wait_ready(keeper->sandbox, error);
+}
+
+static gboolean boot(Keeper *keeper, GError **error)
+{
+    if (!(keeper->ingress = ingress_new(keeper, error)) ||
+        !(keeper->spare ? shares_refresh(keeper, error) && shares_attach(keeper, "/", error)
+                        : start_sandbox(keeper, error)))
+        return FALSE;
+    g_autofree char *memory = keeper->store ? store_file(keeper->store, STORE_CREATED_NAMES) : NULL;
+    if (memory)
+        guard_remember_in(keeper->guard, memory);
     /* A throwaway workspace's command is sent right behind the setup, and shares its fate. */
     gboolean wait = keeper->store || keeper->opening->timings;
-    if (!sandbox_connect(keeper->sandbox, mounts, error) || !(keeper->egress = egress_new(keeper, error)) ||
+    if (!(keeper->egress = egress_new(keeper, error)) ||
         (wait && !sandbox_wait_ready(keeper->sandbox, error)))
         return FALSE;
     ingress_open(keeper->ingress);
-    notify_owner(BERTH_NOTICE_STAGE, "setting up the sandbox", keeper);
+    notify_owner(BERTH_NOTICE_STAGE, keeper->spare ? "taking over a spare" : "setting up the sandbox",
+                 keeper);
     return TRUE;
 }
 
-static gboolean decide(Keeper *keeper, GError **error)
+gboolean keeper_decide(Keeper *keeper, GError **error)
 {
+    Accel accel_before = keeper->verdict.accel;
     g_clear_pointer(&keeper->verdict.reason, g_free);
     if (!gate_decide(keeper->gate, keeper->definition->backend, keeper->definition->accel, &keeper->verdict,
                      error))
         return FALSE;
+    if (keeper->sandbox && (keeper->verdict.backend != BACKEND_VM || keeper->verdict.accel != accel_before))
+        return fail(error, BERTH_ERROR_BUSY, "the host or the workspace changed during the start; try again");
     notify_owner(BERTH_NOTICE_STAGE, "choosing a backend", keeper);
     return TRUE;
 }
@@ -126,7 +146,8 @@ static gboolean announce_fallback(Keeper *keeper, GError **error)
 
 static gboolean launch(Keeper *keeper, GError **error)
 {
-    if (!decide(keeper, error) || !policy_check_limits(keeper->gate->policy, keeper->definition, error) ||
+    if (!keeper_decide(keeper, error) ||
+        !policy_check_limits(keeper->gate->policy, keeper->definition, error) ||
         !shares_prepare(keeper, error))
         return FALSE;
     if (boot(keeper, error) && announce_fallback(keeper, error)) {
@@ -141,7 +162,7 @@ static gboolean launch(Keeper *keeper, GError **error)
     return launch(keeper, error);
 }
 
-static gboolean write_status(Keeper *keeper, const char *failure, GError **error)
+gboolean keeper_write_status(Keeper *keeper, const Store *store, const char *failure, GError **error)
 {
     g_autoptr(Status) status = record_new(&status_type);
     *status = (Status){
@@ -153,7 +174,7 @@ static gboolean write_status(Keeper *keeper, const char *failure, GError **error
         .boot_id = host_boot_id(),
         .failure = g_strdup(failure),
     };
-    return store_write_status(keeper->store, status, error);
+    return store_write_status(store, status, error);
 }
 
 static void audit_start(Keeper *keeper)
@@ -177,7 +198,7 @@ static gboolean record_start(Keeper *keeper, gboolean definition_changed, GError
     definition->accel = verdict->accel;
     audit_start(keeper);
     return (!definition_changed || store_write_spec(keeper->store, definition, error)) &&
-           write_status(keeper, NULL, error);
+           keeper_write_status(keeper, keeper->store, NULL, error);
 }
 
 static gboolean load_definition(Keeper *keeper, const Spec *asked, GError **error)
@@ -194,11 +215,10 @@ static gboolean load_definition(Keeper *keeper, const Spec *asked, GError **erro
     g_autoptr(Store) store = store_open(opening->name, error);
     if (!store || !store_lock(store, error) || !(keeper->definition = store_read_spec(store, error)))
         return FALSE;
+    if (keeper->definition->spare)
+        return fail(error, BERTH_ERROR_INVALID, SPARE_MESSAGE);
     keeper->store = g_steal_pointer(&store);
-    if (asked->backend && asked->backend != keeper->definition->backend)
-        keeper->definition->accel = ACCEL_UNSET;
-    keeper->definition->backend = asked->backend ? asked->backend : keeper->definition->backend;
-    keeper->definition->accel = asked->accel ? asked->accel : keeper->definition->accel;
+    spec_take_backend(keeper->definition, asked);
     return TRUE;
 }
 
@@ -214,7 +234,8 @@ gboolean keeper_open(Keeper *keeper, GError **error)
     if (opening->spec->len != 1 || (opening->mode != OPEN_THROWAWAY && !opening->name))
         return fail(error, BERTH_ERROR_PROTOCOL, "the request is incomplete");
     const Spec *asked = opening->spec->pdata[0];
-    if (!(keeper->gate = gate_new(FALSE, error)) || !load_definition(keeper, asked, error))
+    g_clear_pointer(&keeper->definition, record_free);
+    if ((!keeper->gate && !(keeper->gate = gate_new(FALSE, error))) || !load_definition(keeper, asked, error))
         return FALSE;
     requests_drop_all(keeper);
     /* A run's lines would go with the workspace that was made for it. */
@@ -225,7 +246,7 @@ gboolean keeper_open(Keeper *keeper, GError **error)
         return TRUE;
     if (!keeper->store)
         return launch(keeper, error);
-    return clients_listen(keeper, error) && launch(keeper, error) &&
+    return clients_listen(keeper, keeper->store, error) && launch(keeper, error) &&
            record_start(keeper, asked->backend != BACKEND_UNSET, error);
 }
 
@@ -241,7 +262,7 @@ static void close_store(Keeper *keeper, const GError *failure)
             audit_text(line, "cause", failure->message);
         keeper_write_audit(keeper, line, NULL);
         if (failure)
-            write_status(keeper, failure->message, NULL);
+            keeper_write_status(keeper, keeper->store, failure->message, NULL);
         else
             store_write_status(keeper->store, NULL, NULL);
     }
@@ -249,8 +270,13 @@ static void close_store(Keeper *keeper, const GError *failure)
 
 void keeper_close(Keeper *keeper, GError **failure)
 {
+    if (keeper->spare)
+        spare_free(keeper);
     if (keeper->store)
-        clients_stop_listening(keeper);
+        clients_stop_listening(keeper, keeper->store);
+    if (!*failure)
+        spares_refill(keeper);
+    g_clear_handle_id(&keeper->refill_timer, g_source_remove);
     if (keeper->store && keeper->opened && keeper->sandbox && !*failure)
         sandbox_shut_down(keeper->sandbox);
     /* The view helper and bubblewrap only see that they were refused. */
@@ -262,7 +288,7 @@ void keeper_close(Keeper *keeper, GError **failure)
     if (keeper->store)
         close_store(keeper, *failure);
     g_clear_pointer(&keeper->store, store_free);
-    g_clear_pointer(&keeper->spare_view, view_free);
+    g_clear_pointer(&keeper->early_view, view_free);
     g_clear_pointer(&keeper->gate, gate_free);
     g_clear_pointer(&keeper->opening, record_free);
     g_clear_pointer(&keeper->definition, record_free);

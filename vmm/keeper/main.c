@@ -1,6 +1,8 @@
 /* berth-keeper: started by libberth with its first client on INHERITED_FD. */
 #include "keeper/keeper.h"
 
+#include "workspace/spares.h"
+
 #include <signal.h>
 
 typedef struct {
@@ -41,6 +43,8 @@ static void open_workspace(Keeper *keeper)
 {
     const Opening *opening = keeper->opening;
     keeper->opened = keeper_open(keeper, &keeper->failure);
+    if (keeper->opened)
+        spares_plan_refill(keeper);
     if (!keeper->opened || opening->one_command)
         return;
     client_answer(keeper->owner, NULL);
@@ -97,23 +101,26 @@ static void step(Keeper *keeper)
         keeper->failure = g_error_copy(sandbox_failure(keeper->sandbox));
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     Keeper keeper = {.stage_began = g_get_monotonic_time(), .listener = -1};
+    gboolean is_spare = argc == 4 && g_str_equal(argv[1], SPARE_OPTION);
     close_other_fds(INHERITED_FD);
     fcntl(INHERITED_FD, F_SETFD, FD_CLOEXEC);
     signal(SIGPIPE, SIG_IGN);
     /* It sets itself up while the request is read and judged. A refusal is met again by whoever needs a view.
      */
-    keeper.spare_view = view_start(NULL);
+    keeper.early_view = view_start(NULL);
     raise_file_limit();
     keeper.clients = g_ptr_array_new_with_free_func((GDestroyNotify)client_release);
     keeper.jobs = g_ptr_array_new_with_free_func((GDestroyNotify)command_free);
     requests_drop_all(&keeper);
-    keeper.owner = client_new(&keeper, INHERITED_FD);
+    keeper.owner = is_spare ? NULL : client_new(&keeper, INHERITED_FD);
     StopSignals signals = {&keeper, signals_open((int[]){SIGTERM, SIGINT, SIGHUP, 0})};
     Watch *signal_watch = watch_new(signals.fd, G_IO_IN, on_stop_signal, &signals);
 
+    if (is_spare)
+        spare_open(&keeper, argv[2], argv[3], &keeper.failure);
     while (!keeper.stopping && !keeper.failure)
         step(&keeper);
 

@@ -2,12 +2,15 @@
 #include "lib/private.h"
 
 #include "workspace/places.h"
+#include "workspace/spares.h"
 
 #include <spawn.h>
+#include <sys/timerfd.h>
 #include <sys/wait.h>
 
 #define BUSY_DEADLINE_US ((gint64)30 * G_USEC_PER_SEC)
 #define BUSY_PAUSE_US 10000
+#define CLAIM_DEADLINE_S 1
 
 Channel *keeper_greet(int fd)
 {
@@ -48,6 +51,30 @@ static int spawn_detached(const char *program, int fd, pid_t *pid)
     return failure;
 }
 
+static Channel *claim_spare(const Opening *opening, GVariant *packed)
+{
+    if (opening->cold || opening->mode == OPEN_STOPPED ||
+        ((Spec *)opening->spec->pdata[0])->backend == BACKEND_NAMESPACE)
+        return NULL;
+    for (guint number = 1; number <= MAX_SPARES; number++) {
+        g_autofree char *name = g_strdup_printf(SPARE_NAME_FORMAT, number);
+        g_autoptr(Store) store = store_open(name, NULL);
+        int fd = store ? store_connect(store) : -1;
+        if (fd < 0)
+            continue;
+        g_autoptr(Channel) channel = keeper_greet(fd);
+        g_autofree char *surroundings = surroundings_digest();
+        g_auto(Message) answer = {0};
+        auto_fd deadline = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+        timerfd_settime(deadline, 0, &(struct itimerspec){.it_value.tv_sec = CLAIM_DEADLINE_S}, NULL);
+        if (channel_send(channel, MSG_CLAIM, g_variant_new("(@a{sv}s)", packed, surroundings), NULL, 0,
+                         NULL) &&
+            channel_receive(channel, &answer, deadline, NULL) && answer.type == MSG_DONE)
+            return g_steal_pointer(&channel);
+    }
+    return NULL;
+}
+
 Channel *keeper_spawn(const Opening *opening, GError **error)
 {
     g_autoptr(GVariant) packed = opening ? g_variant_ref_sink(record_pack(opening)) : NULL;
@@ -56,8 +83,9 @@ Channel *keeper_spawn(const Opening *opening, GError **error)
         g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID, TOO_LARGE_MESSAGE);
         return NULL;
     }
-    if (!make_socket_pair(ends, error))
-        return NULL;
+    Channel *spare = opening ? claim_spare(opening, packed) : NULL;
+    if (spare || !make_socket_pair(ends, error))
+        return spare;
     g_autoptr(Channel) channel = keeper_greet(ends[0]);
     auto_fd keeper_end = ends[1];
     g_autofree char *program = helper_path("berth-keeper");

@@ -57,6 +57,7 @@ BerthProcess *berth_workspace_run(BerthWorkspace *workspace, BerthOptions *optio
         opening_new(workspace->name ? OPEN_CREATE : OPEN_THROWAWAY, workspace->name, spec);
     opening->one_command = TRUE;
     opening->timings = held->timings;
+    opening->cold = held->cold;
     Channel *channel = keeper_spawn(opening, error);
     return channel ? process_start(workspace, channel, command, error) : NULL;
 }

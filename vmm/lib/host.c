@@ -74,7 +74,7 @@ static gboolean write_through_share(Trial *trial, const char *backend, Accel acc
     g_signal_connect(workspace, "notice", G_CALLBACK(on_trial_notice), trial);
     workspace->notifies_at_once = TRUE;
     options->spec->accel = accel;
-    options->timings = TRUE;
+    options->timings = options->cold = TRUE;
     if (!berth_options_set(options, "backend", backend, error) ||
         !berth_options_set(options, "volume", folder, error) ||
         !berth_options_set(options, "timeout", "60s", error))

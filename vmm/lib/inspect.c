@@ -53,7 +53,11 @@ static GVariant *describe(const Store *store)
 
     GVariantBuilder object = G_VARIANT_BUILDER_INIT(G_VARIANT_TYPE_VARDICT);
     put_text(&object, "name", store->name);
-    put_text(&object, "state", running ? "running" : failure ? "broken" : "stopped");
+    put_text(&object, "state",
+             spec && spec->spare ? "spare"
+             : running           ? "running"
+             : failure           ? "broken"
+                                 : "stopped");
     put_text(&object, "backend", backend ? backend_names[backend] : "none");
     g_variant_builder_add(
         &object, "{sv}", "pid",
@@ -81,8 +85,13 @@ GVariant *berth_host_list_workspaces(BerthHost *host, GCancellable *cancellable,
     g_autoptr(GPtrArray) names = store_list();
     FOR_EACH (const char, name, names) {
         g_autoptr(Store) store = store_open(name, NULL);
-        if (store)
-            g_variant_builder_add_value(&list, describe(store));
+        g_autoptr(GVariant) report = store ? g_variant_ref_sink(describe(store)) : NULL;
+        const char *state;
+        /* A spare that still boots, or was killed, is of no interest. */
+        g_autoptr(GVariant) pid = NULL;
+        if (report && g_variant_lookup(report, "state", "&s", &state) &&
+            g_variant_lookup(report, "pid", "m@x", &pid) && (pid || !g_str_equal(state, "spare")))
+            g_variant_builder_add_value(&list, report);
     }
     return g_variant_ref_sink(g_variant_builder_end(&list));
 }

@@ -14,6 +14,7 @@ struct _BerthOptions {
     GPtrArray *presets; /* those applied so far */
     gboolean in_preset;
     gboolean timings, leased, temporary, no_default_share;
+    gboolean cold; /* for the doctor, who must see a real boot */
 };
 
 /* A new reference to `options`, or for NULL to empty ones. */
@@ -61,7 +62,7 @@ void notify_in_context(GMainContext *context);
 
 /* connection.c */
 
-/* Starts a keeper, and queues `opening` for it unless that is NULL. */
+/* Starts a keeper or takes over a spare, and sends it `opening` unless that is NULL. */
 Channel *keeper_spawn(const Opening *opening, GError **error);
 /* Whether `message` was a notice, which is then emitted. */
 gboolean keeper_relay_notice(BerthWorkspace *workspace, const Message *message);

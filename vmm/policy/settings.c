@@ -2,6 +2,9 @@
 
 #include "policy/values.h"
 #include "workspace/places.h"
+#include "workspace/spares.h"
+
+#define DEFAULT_SPARE_TIMEOUT_MS ((guint64)5 * 60 * 1000)
 
 typedef gboolean (*Parser)(const char *text, gpointer member, GError **error);
 
@@ -71,6 +74,15 @@ static gboolean as_folders(const char *text, gpointer member, GError **error)
     return TRUE;
 }
 
+static gboolean as_spares(const char *text, gpointer value, GError **error)
+{
+    guint64 count;
+    if (!g_ascii_string_to_unsigned(text, 10, 0, MAX_SPARES, &count, NULL))
+        return fail(error, BERTH_ERROR_INVALID, "'%s' is not a whole number from 0 to %d", text, MAX_SPARES);
+    *(guint *)value = (guint)count;
+    return TRUE;
+}
+
 static const Key settings_keys[] = {
     {"defaults", "backend", offsetof(Settings, backend), as_backend},
     {"defaults", "accel", offsetof(Settings, accel), as_accel},
@@ -78,6 +90,8 @@ static const Key settings_keys[] = {
     {"vm", "memory", offsetof(Settings, vm_memory), as_size},
     {"vm", "cpus", offsetof(Settings, vm_cpus), as_count},
     {"vm", "boot-timeout", offsetof(Settings, boot_timeout_ms), as_duration},
+    {"vm", "spares", offsetof(Settings, spares), as_spares},
+    {"vm", "spare-timeout", offsetof(Settings, spare_timeout_ms), as_duration},
     {"tools", "bwrap", offsetof(Settings, bwrap), as_path},
     {"tools", "qemu", offsetof(Settings, qemu), as_path},
     {"tools", "virtiofsd", offsetof(Settings, virtiofsd), as_path},
@@ -204,6 +218,8 @@ Settings *settings_load(GError **error)
 {
     g_autoptr(Settings) settings = record_new(&settings_type);
     g_autoptr(GPtrArray) files = settings_files();
+    settings->spares = 1;
+    settings->spare_timeout_ms = DEFAULT_SPARE_TIMEOUT_MS;
     FOR_EACH (const char, path, files)
         if (!apply_file(path, settings_keys, settings, error))
             return NULL;

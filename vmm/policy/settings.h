@@ -9,8 +9,8 @@
 typedef struct {
     BackendKind backend;
     Accel accel;
-    guint64 vm_memory, boot_timeout_ms, approval_timeout_ms;
-    guint vm_cpus;
+    guint64 vm_memory, boot_timeout_ms, approval_timeout_ms, spare_timeout_ms;
+    guint vm_cpus, spares;
     char *bwrap, *qemu, *virtiofsd;
 } Settings;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Settings, record_free)

@@ -193,13 +193,19 @@ static void on_call(gpointer data)
     ioctl(guard->listener, SECCOMP_IOCTL_NOTIF_SEND, &verdict);
 }
 
-Guard *guard_new(int listener, const char *memory_path)
+Guard *guard_new(int listener)
 {
     Guard *guard = g_new(Guard, 1);
     *guard = (Guard){listener, watch_new(listener, G_IO_IN, on_call, guard),
-                     g_array_new(FALSE, FALSE, sizeof(ShareRoot)), made_names_new(memory_path)};
+                     g_array_new(FALSE, FALSE, sizeof(ShareRoot)), made_names_new(NULL)};
     ioctl(listener, NOTIFY_SET_FLAGS, NOTIFY_SYNC_WAKE_UP);
     return guard;
+}
+
+void guard_remember_in(Guard *guard, const char *path)
+{
+    made_names_free(guard->made);
+    guard->made = made_names_new(path);
 }
 
 void guard_free(Guard *guard)

@@ -8,7 +8,9 @@
 
 typedef struct Guard Guard;
 
-/* Takes the filter's listener. What the workspace made is kept in `memory_path`, unless that is NULL. */
-Guard *guard_new(int listener, const char *memory_path);
+/* Takes the filter's listener. */
+Guard *guard_new(int listener);
+/* The names that the workspace has made are read from there, and written there in the end. */
+void guard_remember_in(Guard *guard, const char *path);
 void guard_free(Guard *guard);
 gboolean guard_set_shares(Guard *guard, const Spec *spec, GError **error);

@@ -19,18 +19,31 @@ const RecordType share_type = {
 const RecordType spec_type = {
     sizeof(Spec),
     (const Field[]){
-        FIELD(Spec, format, FIELD_UINT),         FIELD(Spec, backend, FIELD_UINT),
-        FIELD(Spec, accel, FIELD_UINT),          FIELD(Spec, last_backend, FIELD_UINT),
-        FIELD(Spec, read_only, FIELD_UINT),      FIELD(Spec, shares, FIELD_RECORDS, &share_type),
-        FIELD(Spec, hidden, FIELD_STRINGS),      FIELD(Spec, protected, FIELD_STRINGS),
-        FIELD(Spec, unprotected, FIELD_STRINGS), FIELD(Spec, hosts, FIELD_STRINGS),
-        FIELD(Spec, published, FIELD_STRINGS),   FIELD(Spec, env, FIELD_STRINGS),
-        FIELD(Spec, workdir, FIELD_STRING),      FIELD(Spec, git_name, FIELD_STRING),
-        FIELD(Spec, git_email, FIELD_STRING),    FIELD(Spec, timeout_ms, FIELD_UINT64),
-        FIELD(Spec, memory, FIELD_UINT64),       FIELD(Spec, cpus, FIELD_UINT),
-        FIELD(Spec, pids, FIELD_UINT),           FIELD(Spec, allow_escalation, FIELD_UINT),
-        FIELD(Spec, home, FIELD_STRING),         FIELD(Spec, root, FIELD_UINT),
-        FIELD(Spec, image, FIELD_STRING),        {0},
+        FIELD(Spec, format, FIELD_UINT),
+        FIELD(Spec, backend, FIELD_UINT),
+        FIELD(Spec, accel, FIELD_UINT),
+        FIELD(Spec, last_backend, FIELD_UINT),
+        FIELD(Spec, read_only, FIELD_UINT),
+        FIELD(Spec, shares, FIELD_RECORDS, &share_type),
+        FIELD(Spec, hidden, FIELD_STRINGS),
+        FIELD(Spec, protected, FIELD_STRINGS),
+        FIELD(Spec, unprotected, FIELD_STRINGS),
+        FIELD(Spec, hosts, FIELD_STRINGS),
+        FIELD(Spec, published, FIELD_STRINGS),
+        FIELD(Spec, env, FIELD_STRINGS),
+        FIELD(Spec, workdir, FIELD_STRING),
+        FIELD(Spec, git_name, FIELD_STRING),
+        FIELD(Spec, git_email, FIELD_STRING),
+        FIELD(Spec, timeout_ms, FIELD_UINT64),
+        FIELD(Spec, memory, FIELD_UINT64),
+        FIELD(Spec, cpus, FIELD_UINT),
+        FIELD(Spec, pids, FIELD_UINT),
+        FIELD(Spec, allow_escalation, FIELD_UINT),
+        FIELD(Spec, home, FIELD_STRING),
+        FIELD(Spec, root, FIELD_UINT),
+        FIELD(Spec, spare, FIELD_UINT),
+        FIELD(Spec, image, FIELD_STRING),
+        {0},
     },
 };
 
@@ -42,6 +55,7 @@ const RecordType opening_type = {
         FIELD(Opening, spec, FIELD_RECORDS, &spec_type),
         FIELD(Opening, one_command, FIELD_UINT),
         FIELD(Opening, timings, FIELD_UINT),
+        FIELD(Opening, cold, FIELD_UINT),
         FIELD(Opening, leased, FIELD_UINT),
         FIELD(Opening, temporary, FIELD_UINT),
         {0},
@@ -71,6 +85,14 @@ gboolean spec_has_mode(const Spec *spec, ShareMode mode)
         if (share->mode == mode)
             return TRUE;
     return FALSE;
+}
+
+void spec_take_backend(Spec *spec, const Spec *asked)
+{
+    if (asked->backend && asked->backend != spec->backend)
+        spec->accel = ACCEL_UNSET;
+    spec->backend = asked->backend ? asked->backend : spec->backend;
+    spec->accel = asked->accel ? asked->accel : spec->accel;
 }
 
 const char *spec_home(const Spec *spec)

@@ -52,6 +52,7 @@ typedef struct {
     Accel accel;
     BackendKind last_backend; /* what it last ran on */
     gboolean read_only, allow_escalation, root;
+    gboolean spare;
     char *image;
     char *home; /* inside, where it is not SANDBOX_HOME */
     GPtrArray *shares;
@@ -69,6 +70,8 @@ extern const RecordType spec_type;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Spec, record_free)
 
 Share *spec_find_share(const Spec *spec, const char *target);
+/* The backend and accelerator that `asked` names, if any. */
+void spec_take_backend(Spec *spec, const Spec *asked);
 const char *spec_home(const Spec *spec);
 gboolean spec_has_mode(const Spec *spec, ShareMode mode);
 /* Where a path of the host appears inside, or NULL. The nearest share decides. */
@@ -94,6 +97,7 @@ typedef struct {
     GPtrArray *spec;      /* one Spec; for OPEN_START only its backend and accel count */
     gboolean one_command; /* it follows at once, in place of an answer, and its end is the workspace's */
     gboolean timings;
+    gboolean cold;      /* it neither takes a spare nor leaves one */
     gboolean leased;    /* the workspace stops when this client goes */
     gboolean temporary; /* and is then removed, unless it has a review share */
 } Opening;
