@@ -11,6 +11,9 @@ install_data('completion.bash', rename: 'berth', install_dir: datadir / 'bash-co
 install_data('completion.zsh', rename: '_berth', install_dir: datadir / 'zsh/site-functions')
 install_data('completion.fish', rename: 'berth.fish', install_dir: datadir / 'fish/vendor_completions.d')
 
+install_data('../images/build-debian', '../images/build-kernel', install_dir: helper_folder, install_mode: 'rwxr-xr-x')
+install_data('../images/kernel.config', install_dir: helper_folder)
+
 install_man('../docs/man/berth.conf.5', '../docs/man/berth-cowork-helper.1')
 if meson.can_run_host_binaries()
   manual_page = custom_target(

@@ -12,14 +12,17 @@
 static char *kernel_command_line(const Machine *machine)
 {
     GString *line = g_string_new(machine->architecture->parameters);
-    /* A panic ends QEMU at once. The rest skips self-tests and waits. */
+    /* A panic ends QEMU at once. The rest skips self-tests and waits, and tables that grow with the memory.
+     */
     g_string_append(line, " quiet panic=-1 cryptomgr.notests audit=0 nowatchdog rcupdate.rcu_expedited=1 "
-                          "page_reporting.page_reporting_order=4");
+                          "page_reporting.page_reporting_order=4 "
+                          "swiotlb=noforce dhash_entries=65536 ihash_entries=32768 thash_entries=2048");
     /* An emulated processor has nothing to mitigate, and calibration against an emulated timer can hang. */
     if (machine->accel == ACCEL_TCG)
         g_string_append(line, " mitigations=off");
     if (machine->accel == ACCEL_TCG && machine->architecture->has_tsc)
-        g_string_append_printf(line, " tsc_early_khz=%u tsc=reliable", machine->tsc_khz);
+        g_string_append_printf(line, " tsc_early_khz=%u tsc=reliable lpj=%u", machine->tsc_khz,
+                               machine->tsc_khz * 4);
     if (machine->vsock_port)
         g_string_append_printf(line, " berth_vsock_port=%u", machine->vsock_port);
     return g_string_free(line, FALSE);
@@ -92,7 +95,9 @@ char *machine_domain_xml(const Machine *machine)
     g_string_append(xml, "  </devices>\n"
                          "  <qemu:commandline>\n"
                          "    <qemu:arg value='-global'/>\n"
-                         "    <qemu:arg value='virtio-mmio.force-legacy=false'/>\n");
+                         "    <qemu:arg value='virtio-mmio.force-legacy=false'/>\n"
+                         "    <qemu:arg value='-qmp'/>\n"
+                         "    <qemu:arg value='unix:" VM_FOLDER "/" VM_MONITOR_SOCKET "'/>\n");
     if (machine->architecture->firmware)
         g_string_append_printf(xml,
                                "    <qemu:arg value='-bios'/>\n"

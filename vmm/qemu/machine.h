@@ -10,6 +10,7 @@
 #define VM_LIBVIRT_ROOT "libvirt"
 #define VM_CONSOLE_SOCKET "console"
 #define VM_AGENT_SOCKET "agent"
+#define VM_MONITOR_SOCKET "monitor"
 
 /* What berth-vmm prints when the guest runs, followed by its vsock address or 0. */
 #define VM_STARTED_PREFIX "berth-vmm: started "

@@ -1,11 +1,14 @@
 /* berth-vmm: the only program that loads libvirt. It runs one domain, confined with it, and ends when that
  * does. */
 #include "qemu/machine.h"
+#include "workspace/store.h"
 
 #include <libvirt/libvirt.h>
 #include <libvirt/virterror.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/pidfd.h>
+#include <sys/socket.h>
 
 #define LIBVIRT_ROOT VM_FOLDER "/" VM_LIBVIRT_ROOT
 
@@ -26,12 +29,38 @@ static gpointer run_event_loop(gpointer unused)
     return NULL;
 }
 
-static guint64 vsock_address(virDomainPtr domain)
+static guint64 vsock_address(int monitor)
 {
-    g_autofree char *xml = virDomainGetXMLDesc(domain, 0);
-    const char *cid = xml ? strstr(xml, "<cid ") : NULL;
-    const char *address = cid ? strstr(cid, "address='") : NULL;
-    return address ? g_ascii_strtoull(address + strlen("address='"), NULL, 10) : 0;
+    struct ucred qemu = {0};
+    socklen_t size = sizeof qemu;
+    getsockopt(monitor, SOL_SOCKET, SO_PEERCRED, &qemu, &size);
+    g_autofree char *path = g_strdup_printf("/proc/%d/cmdline", qemu.pid);
+    g_autofree char *arguments = NULL;
+    gsize length = 0;
+    const char *option = g_file_get_contents(path, &arguments, &length, NULL)
+                             ? memmem(arguments, length, "guest-cid", strlen("guest-cid"))
+                             : NULL;
+    return option ? g_ascii_strtoull(option + strcspn(option, G_CSET_DIGITS), NULL, 10) : 0;
+}
+
+/*
+ * Before libvirt lets a guest run it asks QEMU some 400 questions about the processor, which takes longer
+ * than a boot under KVM. So the guest is started through a monitor of its own, and boots meanwhile.
+ */
+static gpointer start_guest(gpointer listener)
+{
+    static const char commands[] =
+        "{\"execute\":\"qmp_capabilities\"}{\"execute\":\"cont\",\"id\":\"running\"}";
+    FILE *monitor = fdopen(accept4(GPOINTER_TO_INT(listener), NULL, NULL, SOCK_CLOEXEC), "r");
+    char line[1024] = "";
+    if (!monitor || !write_all(fileno(monitor), commands, strlen(commands)))
+        return NULL;
+    while (!strstr(line, "\"running\"") && fgets(line, sizeof line, monitor))
+        continue;
+    if (strstr(line, "\"running\""))
+        fprintf(stderr, VM_STARTED_PREFIX "%" G_GUINT64_FORMAT "\n", vsock_address(fileno(monitor)));
+    fclose(monitor);
+    return NULL;
 }
 
 /* libvirt's own event for this can come more than a second late. */
@@ -80,13 +109,17 @@ int main(int argc, char **argv)
     virSetErrorFunc(NULL, ignore_error);
     virEventRegisterDefaultImpl();
     g_thread_unref(g_thread_new("libvirt events", run_event_loop, NULL));
+    auto_fd folder = open(VM_FOLDER, O_PATH | O_CLOEXEC);
+    signal(SIGPIPE, SIG_IGN);
+    g_thread_unref(g_thread_new("early start", start_guest,
+                                GINT_TO_POINTER(listen_in_folder(folder, VM_MONITOR_SOCKET))));
     virConnectPtr connection = virConnectOpen("qemu:///embed?root=" LIBVIRT_ROOT);
     virDomainPtr domain = connection ? virDomainCreateXML(connection, xml, VIR_DOMAIN_NONE) : NULL;
     if (!domain) {
         fprintf(stderr, "%s\n", virGetLastErrorMessage());
         _exit(EXIT_FAILURE);
     }
-    fprintf(stderr, VM_STARTED_PREFIX "%" G_GUINT64_FORMAT "\n", vsock_address(domain));
+
     wait_for_qemu();
     print_end_of_log();
     _exit(EXIT_SUCCESS);
