@@ -53,8 +53,7 @@ static char *own_location(void)
 
 char *helper_path(const char *name)
 {
-    /* Beside us, as in a build folder; by the installed layout, wherever that was unpacked; or above the
-     * library in a build. */
+    /* Beside us, as in a build folder; or by the installed layout, wherever that was unpacked. */
     static const char *const steps[] = {".", BIN_TO_HELPERS, LIB_TO_HELPERS};
     g_autofree char *location = own_location();
     for (gsize i = 0; i < G_N_ELEMENTS(steps); i++) {
