@@ -1,6 +1,9 @@
 /* Turns a bare kernel into what bubblewrap hands over on the other backend: a view, /proc and a channel. */
 #include "agent.h"
 
+#include "wire/streams.h"
+
+#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -114,6 +117,9 @@ int guest_boot(GError **error)
 {
     umask(0);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){GUEST_FILE_LIMIT, GUEST_FILE_LIMIT});
+    /* Frames of bulk data come and go all the time, and fresh pages are dear in a guest. */
+    mallopt(M_MMAP_THRESHOLD, (int)STREAM_WINDOW * 2);
+    mallopt(M_TRIM_THRESHOLD, (int)STREAM_WINDOW * 4);
     enter_stage("loading drivers");
     modules_folder = open("/modules", O_PATH | O_CLOEXEC);
     if (!mount_at("proc", "/proc", "proc", 0, error) || !mount_at("sysfs", "/sys", "sysfs", 0, error) ||

@@ -14,6 +14,7 @@ base_sources = files(
 
 agent_sources = files(
   'confine.c',
+  'dns-packet.c',
   'dns.c',
   'files.c',
   'guest.c',

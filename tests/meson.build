@@ -8,10 +8,19 @@ probe = executable(
   c_args: '-fno-sanitize=all',
   link_args: '-fno-sanitize=all',
 )
-programs = [berth, helpers, probe]
+stand_in_agent = executable(
+  'stand-in-agent',
+  'support/stand-in-agent.c', base_sources,
+  include_directories: includes,
+  dependencies: [static_glib, gio_headers],
+  c_args: '-fno-sanitize=all',
+  link_args: ['-static', '-fno-sanitize=all', static_link_args],
+)
+programs = [berth, helpers, probe, stand_in_agent]
 
 shell_suites = [['host', 'usage', 'namespace'], ['host', 'readiness', 'namespace'], ['host', 'vm', 'vm']]
-shell_suites += [['host', 'import', 'namespace']]
+shell_suites += [['host', 'import', 'namespace'], ['host', 'faults', 'namespace']]
+shell_suites += [['host', 'soak', 'namespace'], ['host', 'soak', 'vm']]
 foreach name : ['run', 'isolation', 'shares', 'mounts', 'review', 'workspaces', 'terminal', 'network', 'files', 'grants', 'images']
   shell_suites += [['conformance', name, 'namespace'], ['conformance', name, 'vm']]
 endforeach
@@ -31,7 +40,7 @@ foreach entry : shell_suites
     suite: [entry[0], entry[2]],
     priority: entry[2] == 'vm' ? 1 : 0,
     protocol: 'tap',
-    timeout: 1200,
+    timeout: entry[1] == 'soak' ? 7200 : 1200,
   )
 endforeach
 
@@ -72,3 +81,5 @@ foreach name : ['allowlist', 'audit', 'builders', 'text', 'wire']
     timeout: 120,
   )
 endforeach
+
+subdir('fuzz')

@@ -97,6 +97,11 @@ gsize channel_backlog(const Channel *channel)
     return channel->backlog;
 }
 
+guint channel_queued_frames(const Channel *channel)
+{
+    return channel->outgoing.length;
+}
+
 static void push_frame(Channel *channel, Outgoing *frame, Header header)
 {
     frame->header = header;

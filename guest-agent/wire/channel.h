@@ -41,6 +41,7 @@ void channel_queue(Channel *channel, MessageType type, guint32 id, GVariant *bod
 /* Reads up to `most` bytes from `fd` straight into a MSG_STREAM_DATA frame. Returns as read() does. */
 ssize_t channel_queue_from(Channel *channel, guint32 stream, int fd, gsize most);
 gsize channel_backlog(const Channel *channel);
+guint channel_queued_frames(const Channel *channel);
 /* Writes as much as the peer takes now. */
 gboolean channel_flush(Channel *channel, GError **error);
 

@@ -7,6 +7,7 @@
 
 /* A peer that lets this much pile up has stopped reading. */
 #define MAX_BACKLOG ((gsize)64 * 1024 * 1024)
+#define MAX_QUEUED_FRAMES 50000
 
 struct Link {
     Channel *channel;
@@ -57,7 +58,8 @@ static gboolean deliver(Link *link, GError **error)
             return fail(error, BERTH_ERROR_PROTOCOL, "the peer sent a stream where none is used");
         else if (!streams_handle(link->streams, &message, error))
             return FALSE;
-        if (channel_backlog(link->channel) > MAX_BACKLOG)
+        if (channel_backlog(link->channel) > MAX_BACKLOG ||
+            channel_queued_frames(link->channel) > MAX_QUEUED_FRAMES)
             return fail(error, BERTH_ERROR_PROTOCOL, "the peer has stopped reading");
     }
     return TRUE;

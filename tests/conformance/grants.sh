@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2016
+# shellcheck shell=bash disable=SC2016,SC2164,SC2317
 # One-shot permissions, approvals and escalation.
 
 waiting() { berth grants --json | jq -er '.[0].id // empty'; }

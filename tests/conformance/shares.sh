@@ -148,3 +148,23 @@ test_presets() {
     is "" berth run -v "$CASE/another" --preset python -- ls /home/berth/.cache/pip
     field '.shares[] | select(.target | startswith("/home/berth")).source' | xargs -d '\n' rm -r
 }
+
+test_random_rules_give_what_they_say() {
+    local seed rounds=25
+    if on_vm; then rounds=2; fi
+    for seed in $(seq $rounds); do python3 "$SUPPORT/policy.py" "$seed"; done
+}
+
+test_a_share_that_is_renamed_or_deleted_while_in_use() {
+    mkdir "$CASE/renamed" "$CASE/deleted"
+    berth create w -v . -v "$CASE/renamed:/renamed" -v "$CASE/deleted:/deleted"
+    mv "$CASE/renamed" "$CASE/elsewhere"
+    rmdir "$CASE/deleted"
+    inside 'echo kept >/renamed/file && ! touch /deleted/file 2>/dev/null && touch own'
+    is kept cat "$CASE/elsewhere/file"
+    berth stop w
+    refuses 'cannot share .*/deleted: No such file.*berth umount' berth start w
+    berth umount w /deleted
+    berth mount w "$CASE/elsewhere:/renamed"
+    is kept inside 'cat /renamed/file'
+}

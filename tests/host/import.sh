@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2016
+# shellcheck shell=bash disable=SC2016,SC2164,SC2317
 # Importing images.
 
 # shellcheck source=/dev/null

@@ -138,7 +138,7 @@ test_a_spare_is_taken_once_and_only_where_it_suits() {
     touch victim
     # Which would wait for a spare that held the pipe.
     local first spare
-    first=$(boot_id)
+    first=$(boot_id --timeout 1m)
     eventually has_spare
     spare=$(field .pid berth-spare-1)
     refuses 'is a spare' berth exec berth-spare-1 -- true

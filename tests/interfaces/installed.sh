@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2016
+# shellcheck shell=bash disable=SC2016,SC2164,SC2317
 # An installed berth: the library, its examples, completions and manual pages. with-installed puts it in place.
 
 PREFIX=$(dirname "$(dirname "$(find "$SUPPORT/extra" -path '*/bin/berth')")")

@@ -7,6 +7,8 @@
 #include <poll.h>
 #include <signal.h>
 
+#define LAST_OUTPUT_US ((gint64)2 * G_USEC_PER_SEC)
+
 static const int forwarded_signals[] = {SIGINT,  SIGTERM,  SIGHUP,  SIGQUIT, SIGUSR1, SIGUSR2,
                                         SIGALRM, SIGWINCH, SIGTSTP, SIGCONT, 0};
 
@@ -30,8 +32,8 @@ static struct {
 static void on_relay_done(Pump *pump, int sink, int failure, gpointer data)
 {
     Relay *relay = data;
-    relay->done = TRUE;
     relay->failure = failure;
+    g_atomic_int_set(&relay->done, TRUE);
 }
 
 static gpointer run_relay(gpointer data)
@@ -124,6 +126,19 @@ static void prepare_options(Invocation *call)
     g_signal_connect(call->workspace, "notice", G_CALLBACK(on_notice), NULL);
 }
 
+/* A sandbox that hangs never closes its ends of the pipes. */
+static void give_up_on_output(void)
+{
+    gint64 deadline = g_get_monotonic_time() + LAST_OUTPUT_US;
+    for (int number = STDOUT_FILENO; number <= STDERR_FILENO; number++) {
+        Relay *relay = &session.relays[number];
+        while (relay->thread && !g_atomic_int_get(&relay->done) && g_get_monotonic_time() < deadline)
+            g_usleep(1000);
+        if (!g_atomic_int_get(&relay->done))
+            g_clear_pointer(&relay->thread, g_thread_unref);
+    }
+}
+
 static gboolean finish_output(GError **error)
 {
     for (int number = STDOUT_FILENO; number <= STDERR_FILENO; number++)
@@ -156,6 +171,8 @@ static int attach(Invocation *call, BerthProcess *process, GError **error)
         start_relay(number);
     gboolean ran = berth_process_wait(process, &status, NULL, error);
     g_atomic_int_set(&session.exited, TRUE);
+    if (!ran)
+        give_up_on_output();
     finish_output(ran ? error : NULL);
     return status;
 }

@@ -1,26 +1,43 @@
 /* berth fs: the file tools. Signals are not passed on: they end this process, and with it the tool. */
 #include "cli/cli.h"
 
+#include <poll.h>
 #include <signal.h>
 
 #define DEFAULT_RESULTS "10000"
+#define HEALTH_CHECK_MS 500
+
+/* Whether the tool has failed, which it can do without ever closing its pipes. */
+static gboolean has_failed(BerthProcess *process)
+{
+    g_autoptr(GCancellable) at_once = g_cancellable_new();
+    g_autoptr(GError) error = NULL;
+    g_cancellable_cancel(at_once);
+    return !berth_process_wait(process, NULL, at_once, &error) && error->domain == BERTH_ERROR;
+}
 
 /* A sink whose reader has gone is no failure here. */
-static gboolean copy_stream(int from, int to, const char *what, GError **error)
+static gboolean copy_stream(BerthProcess *process, int from, int to, const char *what, GError **error)
 {
     static char chunk[128 * 1024];
-    ssize_t count = 1;
-    while (count > 0 && (count = TEMP_FAILURE_RETRY(read(from, chunk, sizeof chunk))) > 0)
-        count = write_all(to, chunk, (gsize)count) ? count : -1;
-    return count == 0 || errno == EPIPE || fail_errno(error, "cannot pass on %s", what);
+    for (ssize_t count = 1; count > 0;) {
+        if (poll(&(struct pollfd){from, POLLIN, 0}, 1, HEALTH_CHECK_MS) <= 0) {
+            count = !has_failed(process);
+            continue;
+        }
+        count = read(from, chunk, sizeof chunk);
+        if (count < 0 || !write_all(to, chunk, (gsize)count))
+            return errno == EPIPE || fail_errno(error, "cannot pass on %s", what);
+    }
+    return TRUE;
 }
 
 static gboolean transfer(BerthProcess *process, gboolean writes, GError **error)
 {
-    auto_fd input = berth_process_take_fd(process, STDIN_FILENO);
+    auto_fd input = writes ? berth_process_take_fd(process, STDIN_FILENO) : -1;
     auto_fd output = berth_process_take_fd(process, STDOUT_FILENO);
-    return writes ? copy_stream(STDIN_FILENO, input, "the input", error)
-                  : copy_stream(output, STDOUT_FILENO, "the output", error);
+    return writes ? copy_stream(process, STDIN_FILENO, input, "the input", error)
+                  : copy_stream(process, output, STDOUT_FILENO, "the output", error);
 }
 
 int do_fs(Invocation *call, GError **error)

@@ -6,6 +6,7 @@
 #define READ_SIZE ((gsize)128 * 1024)
 #define MAX_WAITING_INPUT ((gsize)64 * 1024 * 1024)
 #define MAX_REMEMBERED 4096
+#define MAX_LAST_READS 8
 
 static void close_stream(Process *process, int number)
 {
@@ -200,6 +201,12 @@ static void on_exited(GObject *handle, GAsyncResult *result, gpointer data)
     Process *process = data;
     if (!berth_process_wait_finish(process->handle, result, &process->status, &process->failure))
         process->status = exit_status_of(process->failure);
+    /* A sandbox that hangs never closes its ends of the pipes, so only what is there is read. */
+    for (int number = STDOUT_FILENO; process->failure && number <= STDERR_FILENO; number++) {
+        for (int reads = 0; reads < MAX_LAST_READS && process->fds[number] >= 0; reads++)
+            read_output(process, number);
+        close_stream(process, number);
+    }
     process->exited = TRUE;
     finish_if_drained(process);
 }

@@ -9,6 +9,7 @@
 #include <signal.h>
 
 #define PROXY_PLACE "127.0.0.1:" G_STRINGIFY(SANDBOX_PROXY_PORT)
+#define MAX_AGENT_REQUEST_SIZE 512
 
 struct Egress {
     Keeper *keeper;
@@ -99,6 +100,9 @@ static void answer_lookup(Egress *egress, const Message *message)
 static void serve_agent(Message *message, gpointer data)
 {
     Egress *egress = data;
+    /* What an honest agent never sends would pile up in front of the proxy. */
+    if (message->size > MAX_AGENT_REQUEST_SIZE || message->n_fds != (message->type == MSG_CONNECT))
+        return;
     if (message->type == MSG_LOOK_UP)
         answer_lookup(egress, message);
     else if (egress->proxy || start_proxy(egress))

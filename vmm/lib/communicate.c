@@ -103,8 +103,8 @@ gboolean berth_process_communicate(BerthProcess *process, GBytes *input, gsize m
     int cancel_fd = g_cancellable_get_fd(cancellable);
     gsize sent = 0;
     set_nonblocking(fds[STDIN_FILENO]);
-    for (gboolean over = FALSE;
-         (!over || fds[1] >= 0 || fds[2] >= 0) && !g_cancellable_is_cancelled(cancellable);) {
+    for (gboolean over = FALSE; (!over || (!process->failure && (fds[1] >= 0 || fds[2] >= 0))) &&
+                                !g_cancellable_is_cancelled(cancellable);) {
         struct pollfd polled[N_POLLED] = {
             {fds[0], POLLOUT, 0},   {fds[1], POLLIN, 0},
             {fds[2], POLLIN, 0},    {over ? -1 : channel_fd(process->channel), POLLIN, 0},

@@ -247,11 +247,12 @@ gboolean berth_process_wait(BerthProcess *process, int *status, GCancellable *ca
 {
     struct pollfd fds[] = {{channel_fd(process->channel), POLLIN, 0},
                            {g_cancellable_get_fd(cancellable), POLLIN, 0}};
-    while (!process_advance(process) && !g_cancellable_set_error_if_cancelled(cancellable, error))
+    gboolean over;
+    while (!(over = process_advance(process)) && !g_cancellable_set_error_if_cancelled(cancellable, error))
         poll(fds, G_N_ELEMENTS(fds), -1);
     if (fds[1].fd >= 0)
         g_cancellable_release_fd(cancellable);
-    return !(error && *error) && g_atomic_int_get(&process->over) && give_outcome(process, status, error);
+    return over && give_outcome(process, status, error);
 }
 
 static gboolean on_awaited(int fd, GIOCondition condition, gpointer task)

@@ -1,0 +1,20 @@
+/* A DNS query with one question (RFC 1035), which is turned into its answer in place. */
+#pragma once
+
+#include "base/base.h"
+
+#include <arpa/nameser.h>
+
+#define ANSWER_SIZE 16
+
+typedef struct {
+    guint8 packet[NS_PACKETSZ + ANSWER_SIZE];
+    gsize size; /* up to the end of the question */
+    char name[NS_MAXCDNAME + 1];
+    guint type;
+} Question;
+
+/* `size` bytes of the packet are filled, at most NS_PACKETSZ, and the rest of the struct is zero. */
+gboolean question_read(Question *question, gsize size);
+/* With `address` unless that is 0. Returns the answer's size. */
+gsize question_answer(Question *question, ns_rcode code, guint32 address);

@@ -1,0 +1,45 @@
+"""policy.py SEED: shares a random tree under random rules, and compares what a command can do with what they say."""
+import os
+import random
+import subprocess
+import sys
+
+random.seed(sys.argv[1])
+top = os.path.abspath(f"tree{sys.argv[1]}")
+folders = [top]
+for _ in range(10):
+    folders.append(os.path.join(random.choice(folders), random.choice(["a", "ab", "a b", "é", ".git"])))
+folders = sorted(set(folders))
+files = [f"{folder}/file" for folder in folders]
+for file in files:
+    os.makedirs(os.path.dirname(file), exist_ok=True)
+    with open(file, "w") as content:
+        content.write("text")
+
+
+def within(path, outer):
+    return (path + "/").startswith(outer + "/")
+
+
+hidden, protected = (random.sample(folders[1:] + files, 2) for _ in range(2))
+visible = [folder for folder in folders if not any(within(folder, path) for path in hidden)]
+shares = {top: "rw", **{folder: random.choice(["ro", "rw"]) for folder in random.sample(visible, min(2, len(visible))) if not folder.endswith(".git")}}
+
+
+def expected(file):
+    if any(within(file, path) for path in hidden):
+        return ""
+    share = max((folder for folder in shares if within(file, folder)), key=len)
+    return "r" if shares[share] == "ro" or any(within(file, path) for path in protected + [f"{share}/.git"]) else "rw"
+
+
+options = [f"-v{folder}:{mode}" for folder, mode in shares.items()] + [f"--hide={path}" for path in hidden] + [f"--protect={path}" for path in protected]
+# Afterwards every folder is moved aside where it can be, which must free none of the guarded files.
+script = """exec 2>/dev/null
+for file; do cat "$file" >/dev/null && printf r; true >>"$file" && printf w; echo; done
+find "$0" -depth -mindepth 1 -type d -exec python3 -c 'import os, sys, contextlib
+for path in sys.argv[1:]:
+    with contextlib.suppress(OSError): os.rename(path, path + ".moved")' {} +; true"""
+seen = subprocess.run(["berth", "run", *options, "--", "sh", "-c", script, top, *files], check=True, stdout=subprocess.PIPE, text=True, timeout=600).stdout
+assert dict(zip(files, seen.split("\n"))) == {file: expected(file) for file in files}, (options, dict(zip(files, seen.split("\n"))))
+assert all(os.path.exists(file) for file in files if expected(file) != "rw"), options

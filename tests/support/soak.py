@@ -1,0 +1,161 @@
+"""soak.py kills|commands|crowd COUNT: faults and load, in the project's folder. SEED chooses the faults."""
+import concurrent.futures
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+
+ON_VM = os.environ["BACKEND"] == "vm"
+STATE = os.path.expanduser("~/.local/state/berth/workspaces")
+CASE = os.environ["CASE"]
+DEADLINE = 60
+WRITER = 'n=0; while [ $n -lt 20 ]; do n=$((n+1)); echo $0-$n | dd of=written/$n conv=fsync status=none && echo $n; done'
+
+
+def berth(*arguments, check=True):
+    done = subprocess.run(["berth", *arguments], stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=DEADLINE)
+    assert done.returncode == 0 or not check, (arguments, done.stderr)
+    return done
+
+
+def read(path):
+    try:
+        with open(path) as file:
+            return file.read()
+    except OSError:
+        return ""
+
+
+def descendants(pid):
+    found = [pid]
+    for child in read(f"/proc/{pid}/task/{pid}/children").split():
+        found += descendants(int(child))
+    return found
+
+
+def is_alive(pid):
+    return read(f"/proc/{pid}/stat").rpartition(") ")[2][:1] not in ("", "Z", "X")
+
+
+def keeper_of(name):
+    return json.loads(berth("inspect", name, "--json").stdout)["pid"]
+
+
+def wait_until(condition, what):
+    deadline = time.monotonic() + DEADLINE
+    while not condition():
+        assert time.monotonic() < deadline, what
+        time.sleep(0.01)
+
+
+def create():
+    return ["create", "w", "-v", ".", "-v", f"{CASE}/reviewed:/reviewed:review"]
+
+
+def prepare(operation, mark):
+    """Returns the arguments of the operation."""
+    exists = os.path.exists(f"{STATE}/w")
+    if operation == "create":
+        if exists:
+            berth("rm", "--force", "w")
+        return create()
+    berth(*(["start", "w"] if exists else create()))
+    if operation == "apply":
+        berth("exec", "w", "--", "sh", "-c", f"for n in $(seq 30); do echo {mark} >/reviewed/$n; done")
+    return {"exec": ["exec", "w", "--", "sh", "-c", WRITER, mark], "mount": ["mount", "w", f"{CASE}/extra:/extra:{random.choice(['ro', 'rw'])}"],
+            "apply": ["apply", "w"], "rm": ["rm", "--force", "w"]}[operation]
+
+
+def verify(operation, mark, output):
+    if operation == "exec":
+        for number in output.split():
+            assert read(f"written/{number}") == f"{mark}-{number}\n", f"write {number} is lost"
+    if operation == "apply":
+        berth("apply", "w")
+        assert {name: read(f"{CASE}/reviewed/{name}") for name in os.listdir(f"{CASE}/reviewed")} == {str(n): f"{mark}\n" for n in range(1, 31)}
+    # A create or rm whose client was killed may still be finishing.
+    def usable():
+        return not os.path.exists(f"{STATE}/w") or berth("exec", "w", "--", "true", check=False).returncode == 0
+    wait_until(usable, "the workspace does not start again")
+
+
+def kill_at_random(rounds):
+    for folder in ("written", f"{CASE}/reviewed", f"{CASE}/extra"):
+        os.mkdir(folder)
+    mounts, hits, usual = read("/proc/self/mountinfo"), 0, {}
+    for number in range(rounds):
+        operation, mark = random.choice(["create", "exec", "mount", "apply", "rm"]), f"round{number}"
+        victim = random.choice(["client", "berth-keeper"] + (["qemu-system", "virtiofsd"] if ON_VM else ["berth-agent"]))
+        print(number, operation, victim, file=open(f"{CASE}/round", "w"))
+        if operation not in usual:
+            arguments, start = prepare(operation, mark), time.monotonic()
+            berth(*arguments)
+            usual[operation] = time.monotonic() - start
+        arguments = prepare(operation, mark)
+        keeper = None if operation == "create" else keeper_of("w")
+        client = subprocess.Popen(["berth", *arguments], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        time.sleep(random.uniform(0, usual[operation]))
+        family = descendants(keeper or client.pid)
+        targets = [client.pid] if victim == "client" else [pid for pid in family if read(f"/proc/{pid}/comm").startswith(victim)]
+        if targets:
+            try:
+                os.kill(random.choice(targets), signal.SIGKILL)
+                hits += 1
+            except ProcessLookupError:
+                pass
+        output, complaint = client.communicate(timeout=DEADLINE)
+        assert client.returncode in (0, 125, -signal.SIGKILL) and (client.returncode != 125 or complaint), (client.returncode, complaint)
+        if targets and victim != "client":
+            wait_until(lambda: not any(map(is_alive, family)), "a process of the workspace has stayed")
+        verify(operation, mark, output)
+    berth("rm", "--force", "w", check=False)
+    assert [name for name in os.listdir(STATE) if not name.startswith(".")] == [] and mounts == read("/proc/self/mountinfo")
+    assert hits > rounds / 2
+
+
+def footprint(keeper):
+    own = [pid for pid in descendants(keeper) if read(f"/proc/{pid}/comm").startswith("berth")]
+    memory = sum(int(read(f"/proc/{pid}/status").split("RssAnon:")[1].split()[0]) for pid in own)
+    # The agent shows only the size of its table.
+    tables = sum(int(read(f"/proc/{pid}/status").split("FDSize:")[1].split()[0]) for pid in own)
+    return memory, tables + len(os.listdir(f"/proc/{keeper}/fd"))
+
+
+def run_many_commands(count):
+    with open(f"{CASE}/granted", "w"):
+        berth("create", "w")
+    kinds = [["exec", "w", "--", "true"]] * 7 + [["exec", "w", "--", "nonesuch"], ["fs", "read", "w", "/etc/hosts"], ["exec", "w", "--allow-read", f"{CASE}/granted", "true"]]
+
+    def run(total):
+        for number in range(total):
+            assert berth(*kinds[number % len(kinds)], check=False).returncode == (127 if number % len(kinds) == 7 else 0)
+        time.sleep(0.5)
+        return footprint(keeper_of("w"))
+
+    (memory, descriptors), (later_memory, later_descriptors) = run(max(count // 10, 20)), run(count)
+    print(f"{memory} KiB and {descriptors} descriptors, then {later_memory} KiB and {later_descriptors}")
+    assert later_descriptors == descriptors and (later_memory - memory < 256 or os.environ.get("SANITIZED"))
+
+
+def run_a_crowd(count):
+    def live(name):
+        berth("create", name, "-e", f"NAME={name}")
+        berth("exec", name, "--", "sh", "-c", "echo $NAME >/tmp/name")
+
+    names = [f"w{number}" for number in range(count)]
+    with concurrent.futures.ThreadPoolExecutor(count) as pool:
+        list(pool.map(live, names))
+        assert [workspace["state"] for workspace in json.loads(berth("ls", "--json").stdout)] == ["running"] * count
+        assert list(pool.map(lambda name: berth("fs", "read", name, "/tmp/name").stdout.strip(), names)) == names
+        list(pool.map(lambda name: berth("rm", name), names))
+
+
+random.seed(os.environ.get("SEED", "1"))
+try:
+    {"kills": kill_at_random, "commands": run_many_commands, "crowd": run_a_crowd}[sys.argv[1]](int(sys.argv[2]))
+except BaseException:
+    print("in round", read(f"{CASE}/round"), file=sys.stderr)
+    raise
