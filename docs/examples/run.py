@@ -5,7 +5,7 @@ import sys
 import gi
 
 gi.require_version("Berth", "1")
-from gi.repository import Berth, Gio, GLib  # noqa: E402
+from gi.repository import Berth, Gio, GLib
 
 
 def on_created(workspace: Berth.Workspace, result: Gio.AsyncResult) -> None:

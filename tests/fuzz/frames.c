@@ -9,7 +9,7 @@
 
 static void read_message(Link *link, Message *message, gpointer closed)
 {
-    g_autofree char *shown = message->body ? g_variant_print(message->body, FALSE) : NULL;
+    G_GNUC_UNUSED g_autofree char *shown = message->body ? g_variant_print(message->body, FALSE) : NULL;
     g_autoptr(GError) error = message->type == MSG_ERROR ? error_from_body(message->body) : NULL;
     const char *name = error ? error->message : "";
     if (message->type == MSG_LOOK_UP)
@@ -33,7 +33,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     signal(SIGPIPE, SIG_IGN);
     g_assert_true(make_socket_pair(ends, NULL) && make_pipe(output, NULL));
     auto_fd peer = ends[1];
-    auto_fd reader = output[0];
+    G_GNUC_UNUSED auto_fd reader = output[0];
     Link *link = link_new(channel_new(ends[0], FALSE), &handlers, &closed);
     link_send_fds(link, MSG_DONE, 1, NULL, &output[1], 1);
     g_assert_true(write_all(peer, data, MIN(size, 65536)));

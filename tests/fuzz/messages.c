@@ -6,7 +6,7 @@
 static void check_strings(JsonObject *object, const char *key, JsonNode *node, gpointer unused)
 {
     g_autoptr(GBytes) bytes = node_bytes(node);
-    g_autoptr(GPtrArray) texts = member_texts(object, key, NULL);
+    G_GNUC_UNUSED g_autoptr(GPtrArray) texts = member_texts(object, key, NULL);
     g_autofree char *id = id_to_json(node);
     member_number(object, key, 0);
     if (JSON_NODE_HOLDS_OBJECT(node))

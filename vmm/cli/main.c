@@ -192,7 +192,7 @@ const Subcommand *find_subcommand(char **words, guint *used, GError **error)
         const char *second =
             g_str_has_prefix(subcommand->name, group) ? subcommand->name + strlen(group) : NULL;
         *used = second ? 2 : 1;
-        if (second ? g_strcmp0(second, words[1]) == 0 : g_str_equal(subcommand->name, words[0]))
+        if (second ? g_strcmp0(second, words[1]) == 0 : g_strcmp0(subcommand->name, words[0]) == 0)
             return subcommand;
         g_ptr_array_add(first_words, g_strndup(subcommand->name, strcspn(subcommand->name, " ")));
         strings_add(second_words, second, NULL);

@@ -46,7 +46,7 @@ static gboolean is_live(Session *session)
 
 static gboolean delete_session(Session *session, GError **error)
 {
-    g_autoptr(GMutexLocker) busy = g_mutex_locker_new(&session->busy);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) busy = g_mutex_locker_new(&session->busy);
     if (is_live(session))
         return fail(error, BERTH_ERROR_BUSY, "the session has a running process");
     return berth_workspace_get_state(session->workspace) == BERTH_STATE_ABSENT ||

@@ -111,7 +111,7 @@ static void start_trial(Request *request)
 
 static void replace_text(Server *server, char **member, char *text)
 {
-    g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&server->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&server->lock);
     g_free(*member);
     *member = text;
 }
@@ -128,7 +128,7 @@ static gboolean start_vm(Request *request, GError **error)
 static gpointer stop_session(gpointer data)
 {
     Session *session = data;
-    g_autoptr(GMutexLocker) busy = g_mutex_locker_new(&session->busy);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) busy = g_mutex_locker_new(&session->busy);
     /* Not one that a later call has started again meanwhile. */
     if (!session->started_under || g_cancellable_is_cancelled(session->started_under))
         berth_workspace_stop(session->workspace, NULL, NULL);
@@ -222,7 +222,7 @@ static gboolean is_process_running(Request *request, GError **error)
 static BerthProcess *start_reading(Request *request, Session *session, const char *path, GError **error)
 {
     g_autoptr(BerthOptions) options = berth_options_new();
-    g_autoptr(GMutexLocker) busy = g_mutex_locker_new(&session->busy);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) busy = g_mutex_locker_new(&session->busy);
     if (!berth_options_set(options, "max-bytes", MAX_READ, error) ||
         !berth_options_set(options, "workdir", session->home, error) ||
         !session_open(session, FALSE, request->cancellable, error))

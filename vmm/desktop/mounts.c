@@ -126,9 +126,8 @@ static void unmount(Session *session, const char *target, gboolean force, GCance
     if (!berth_workspace_unmount(session->workspace, target, force, cancellable, NULL))
         return;
     g_hash_table_remove(session->mounted, target);
-    auto_fd home = find_outer(session, target, &below) == session->home_on_host
-                       ? open(session->home_on_host, O_PATH | O_CLOEXEC)
-                       : -1;
+    const char *outer = find_outer(session, target, &below);
+    auto_fd home = outer && outer == session->home_on_host ? open(outer, O_PATH | O_CLOEXEC) : -1;
     if (home >= 0)
         skeleton_remove_mount_point(&(Skeleton){home, home}, below);
 }

@@ -38,7 +38,7 @@ Session *session_get(Server *server, const char *name, GError **error)
                     MAX_SESSION_NAME);
         return NULL;
     }
-    g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&server->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&server->lock);
     Session *session = g_hash_table_lookup(server->sessions, name);
     if (!session) {
         session = session_new(server, name);
@@ -69,7 +69,7 @@ GPtrArray *sessions_stored(Server *server)
 GPtrArray *session_processes(Session *session, const Process *other_than)
 {
     GPtrArray *processes = g_ptr_array_new_with_free_func(process_release);
-    g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&session->server->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&session->server->lock);
     FOR_EACH (Process, process, session->live)
         if (process != other_than)
             g_ptr_array_add(processes, g_atomic_rc_box_acquire(process));

@@ -127,7 +127,7 @@ static void read_mounts(Request *request, JsonObject *mounts, const GList *names
         else
             server_log(name->data, error->message);
     }
-    g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&request->server->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&request->server->lock);
     Mount *cli = request->server->cli ? mount_parse(request->server->cli, "ro", NULL) : NULL;
     if (cli)
         g_hash_table_insert(process->wanted, g_strdup(CLI_INSIDE), cli);
@@ -165,7 +165,7 @@ static gboolean spawn_work(Request *request, GError **error)
         return FALSE;
     g_ptr_array_insert(argv, 0, g_steal_pointer(&command));
 
-    g_autoptr(GMutexLocker) busy = g_mutex_locker_new(&session->busy);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) busy = g_mutex_locker_new(&session->busy);
     read_mounts(request, mounts, names);
     if (!session_open(session, TRUE, request->cancellable, error) ||
         !session_arrange(session, process, options, request->cancellable, error) ||
@@ -174,7 +174,7 @@ static gboolean spawn_work(Request *request, GError **error)
     report_failed_mounts(request, names);
     process->handle = berth_workspace_exec(
         session->workspace, options, (const char *const *)strings_get(argv), request->cancellable, error);
-    g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&request->server->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&request->server->lock);
     g_ptr_array_add(session->live, g_atomic_rc_box_acquire(process));
     return process->handle != NULL;
 }
@@ -205,7 +205,7 @@ static gboolean mount_path_work(Request *request, GError **error)
 {
     Process *process = request->process;
     Session *session = process->session;
-    g_autoptr(GMutexLocker) busy = g_mutex_locker_new(&session->busy);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) busy = g_mutex_locker_new(&session->busy);
     g_autofree char *name = member_text(request->params, "mountName", error);
     g_autofree char *target = name ? mount_target(session, name, error) : NULL;
     g_autoptr(Mount) mount = target && session_open(session, FALSE, request->cancellable, error)

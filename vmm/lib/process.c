@@ -167,7 +167,7 @@ static gboolean take_outcome(BerthProcess *process, const Message *message)
 /* FALSE when there is nothing more for now. Sets `last` for the one thread that gets the outcome. */
 static gboolean next_message(BerthProcess *process, Message *message, gboolean *last)
 {
-    g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&process->receiving);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&process->receiving);
     g_autoptr(GError) lost = NULL;
     if (process->over)
         return FALSE;

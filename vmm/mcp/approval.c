@@ -43,7 +43,7 @@ static gboolean ask_through_client(ToolCall *call)
 /* The first call returns at once, so that the model can tell the user. A repeated one waits for the user. */
 static gboolean is_repeated(const ToolCall *call)
 {
-    g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&call->place->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&call->place->lock);
     return !g_hash_table_add(call->place->reported, g_strdup(call->request));
 }
 

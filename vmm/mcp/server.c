@@ -50,7 +50,7 @@ typedef struct {
 
 static void send_line(Peer *peer, GString *json)
 {
-    g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&peer->writing);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&peer->writing);
     g_string_append_c(json, '\n');
     write_all(STDOUT_FILENO, json->str, json->len);
 }
@@ -73,7 +73,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Responses, responses_release)
 
 static void respond(Responses *responses, const char *id, const char *member, const GString *value)
 {
-    g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&responses->peer->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&responses->peer->lock);
     json_append(responses->text, "%j{'jsonrpc':'2.0','id':%j,%s:%j}", responses->text->len ? "," : "",
                 id ? id : "null", member, value->str);
 }
@@ -119,7 +119,7 @@ Answer peer_elicit(Peer *peer, const char *question, GCancellable *cancellable)
 
 static void take_answer(Peer *peer, const char *id, JsonObject *result)
 {
-    g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&peer->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&peer->lock);
     g_autofree char *action = member_text(result, "action", NULL);
     int *answer = id ? g_hash_table_lookup(peer->questions, id) : NULL;
     gboolean agreed =
@@ -178,7 +178,7 @@ static void initialize(Peer *peer, JsonObject *params, GString *result)
 {
     g_autofree char *version = member_text(params, "protocolVersion", NULL);
     JsonObject *elicitation = member_object(member_object(params, "capabilities"), "elicitation");
-    g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&peer->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&peer->lock);
     /* An empty object stands for forms. */
     peer->can_elicit =
         elicitation && (json_object_get_size(elicitation) == 0 || member_object(elicitation, "form"));
@@ -213,7 +213,7 @@ static void serve_request(Responses *responses, const char *id, const char *meth
 static void cancel_call(Peer *peer, JsonObject *params)
 {
     g_autofree char *id = id_to_json(member_node(params, "requestId"));
-    g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&peer->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&peer->lock);
     g_cancellable_cancel(id ? g_hash_table_lookup(peer->calls, id) : NULL);
 }
 

@@ -40,7 +40,7 @@ static gboolean has_bash(BerthWorkspace *workspace, GCancellable *cancellable)
 
 gboolean place_prepare(Place *place, GCancellable *cancellable, GError **error)
 {
-    g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&place->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&place->lock);
     /* A temporary workspace goes when it breaks, or someone stops it. */
     gboolean absent = place->options && berth_workspace_get_state(place->handle) == BERTH_STATE_ABSENT;
     if (place->ready && !absent)
