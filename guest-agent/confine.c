@@ -10,24 +10,30 @@
 /* Newer than many kernels' headers. */
 #define ACCESS_RESOLVE_UNIX (1ULL << 16)
 
-static gboolean empty_bounding_set(void)
+/* dpkg writes to files that it has made read-only. It reaches only the user's own, which a chmod would open
+ * too. */
+#define ROOT_CAPABILITIES (1U << CAP_DAC_OVERRIDE)
+
+static gboolean limit_bounding_set(guint32 kept)
 {
-    for (int capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0;)
-        capability++;
+    for (int capability = 0; prctl(PR_CAPBSET_READ, capability) >= 0; capability++)
+        if (!(capability < 32 && kept & 1U << capability) && prctl(PR_CAPBSET_DROP, capability) < 0)
+            return FALSE;
     return errno == EINVAL;
 }
 
-/* Root in name only: the same user, who has no capability in this namespace either. */
+/* Root in name only: the same user, in a namespace that has no other. */
 static gboolean become_root(const Setup *setup)
 {
     /* Only now, before there is any command, so that the maps can be written. */
     return prctl(PR_SET_DUMPABLE, 1) == 0 && unshare(CLONE_NEWUSER) == 0 &&
-           map_single_user(0, 0, setup->uid, setup->gid, NULL) && empty_bounding_set();
+           map_single_user(0, 0, setup->uid, setup->gid, NULL) && limit_bounding_set(ROOT_CAPABILITIES);
 }
 
 static gboolean drop_privileges(const Setup *setup, gboolean as_root)
 {
-    if (!empty_bounding_set())
+    guint32 kept = as_root ? ROOT_CAPABILITIES : 0;
+    if (!limit_bounding_set(kept))
         return FALSE;
     /* Only a guest's agent is another user than its commands. */
     if ((getuid() != setup->uid || getgid() != setup->gid) &&
@@ -37,8 +43,8 @@ static gboolean drop_privileges(const Setup *setup, gboolean as_root)
     if (as_root && setup->uid != 0 && !become_root(setup))
         return FALSE;
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-    return syscall(SYS_capset, &header, none) == 0 && prctl(PR_SET_DUMPABLE, 0) == 0;
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {{.effective = kept, .permitted = kept}};
+    return syscall(SYS_capset, &header, sets) == 0 && prctl(PR_SET_DUMPABLE, 0) == 0;
 }
 
 /* Commands may then connect only to Unix sockets that their own scope made, not to the host's in a share. */

@@ -15,6 +15,7 @@ test_an_image_has_its_environment_and_a_layer_for_each_workspace() {
     is '[]' berth ls --json
     berth create w --image box -v . -v .:/opt/deep/work:ro
     inside 'test ! -e /from-run -a -e /opt/deep/work/file && mkdir /app && echo changed >/etc/kept && rm /etc/añadido'
+    inside 'cd /bin; busybox ln busybox old && rm old'
     is "$(id -u) $(inside 'echo $USER')" inside 'echo $(id -u) $(id -un)'
     is file:1:needle berth fs grep w needle
     echo granted >"$CASE/granted"
@@ -43,9 +44,10 @@ test_root_can_install_and_gains_nothing() {
     berth image import "$CASE/root.tgz" box
     berth create w --image box
     is '0 0 root' berth exec w --root -- sh -ec 'tar -C / -xpf package.tar; chown 5:5 /usr/bin/tool; touch made; chmod u+s made
+        chmod 440 /etc/kept; echo more >>/etc/kept
         ! touch .git/hook 2>/dev/null; test ! -u made; echo $(id -u) $(stat -c %u made) $USER'
     is installed inside 'cat /usr/bin/tool'
     is "$(id -u) 644" stat -c '%u %a' made
-    is $'root\n0000000000000000' berth run --root -v .:ro -- sh -c 'whoami; ! touch x /usr/x 2>/dev/null && ! unshare -m true 2>/dev/null &&
-        grep ^Cap /proc/self/status | cut -f2 | uniq'
+    is $'root\n0000000000000000\n0000000000000002' berth run --root -v .:ro --hide package.tar -- sh -c 'whoami; cat package.tar /proc/1/environ /proc/1/mem 2>/dev/null; ! touch x /usr/x 2>/dev/null && ! unshare -m true 2>/dev/null &&
+        grep ^Cap /proc/self/status | cut -f2 | sort -u'
 }

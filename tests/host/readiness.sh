@@ -224,6 +224,10 @@ test_a_policy_that_cannot_be_read_refuses() {
     doctor 1
     matches '^fail: .*alow-vm' check policy
     matches '^pass' check bubblewrap
+    policy 'forbidden-folders = /srv  # payroll'
+    refuses 'line 2 has a comment after its value' there berth run -- touch ran
+    policy $'forbidden-folders = /srv\u00a0'
+    refuses 'line 2 has a no-break space' there berth run -- touch ran
     policy 'allow-vm = false'
     chmod 0 "$CASE/etc/berth/policy.conf"
     refuses 'policy.conf: Permission denied' there berth run -- touch ran

@@ -23,8 +23,9 @@ struct Backend {
     Gate *gate;
     const Verdict *verdict;
     View *view;
-    Limits limits;    /* 0 where none was asked for */
-    Limits caps;      /* the policy's, which apply where none was */
+    Limits limits; /* 0 where none was asked for */
+    Limits caps;   /* the policy's, which apply where none was */
+    gboolean has_image;
     gboolean guarded; /* whether nodelete must be enforceable */
     void (*notify)(BerthNotice kind, const char *text, gpointer data);
     gpointer data;

@@ -62,6 +62,7 @@ static gboolean start_sandbox(Keeper *keeper, GError **error)
     const Policy *policy = keeper->gate->policy;
     Backend wanted = {
         .verdict = &keeper->verdict,
+        .has_image = spec->image != NULL,
         .limits = {spec->memory, spec->cpus, spec->pids},
         .caps = {.memory = policy->max_memory, .cpus = policy->max_cpus},
         /* A filter cannot be added later, when a lasting workspace may be given a nodelete share. */
@@ -70,7 +71,7 @@ static gboolean start_sandbox(Keeper *keeper, GError **error)
     keeper->sandbox = keeper_new_sandbox(keeper, &wanted, error);
     if (!keeper->sandbox || !sandbox_start(keeper->sandbox, error))
         return FALSE;
-    sandbox_backend(keeper->sandbox)->setup->has_image = spec->image != NULL;
+
     sandbox_backend(keeper->sandbox)->setup->root = spec->root;
     if (wanted.guarded)
         keeper->guard = guard_new(g_steal_fd(&sandbox_backend(keeper->sandbox)->guard_listener));

@@ -230,6 +230,7 @@ gboolean sandbox_connect(Sandbox *sandbox, GPtrArray *mounts, GError **error)
         sandbox->clock_watch = watch_new(sandbox->clock_fd, G_IO_IN, send_clock, sandbox);
         send_clock(sandbox);
     }
+    backend->setup->has_image = backend->has_image;
     backend->setup->uid = geteuid();
     backend->setup->gid = getegid();
     FOR_EACH (const char, path, mounts)

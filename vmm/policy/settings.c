@@ -151,6 +151,21 @@ static gboolean check_repeats(const char *text, GError **error)
     return TRUE;
 }
 
+/* GKeyFile would take either for part of the value, and so forbid or hide another folder than was meant. */
+static gboolean check_hidden_text(const char *text, GError **error)
+{
+    g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+    for (guint i = 0; lines[i]; i++) {
+        const char *line = g_strchug(lines[i]);
+        if (*line != '#' && (strstr(line, " #") || strstr(line, "\t#")))
+            return fail(error, BERTH_ERROR_INVALID,
+                        "line %u has a comment after its value; give that a line of its own", i + 1);
+        if (*line != '#' && strstr(line, "\u00a0"))
+            return fail(error, BERTH_ERROR_INVALID, "line %u has a no-break space; type a plain one", i + 1);
+    }
+    return TRUE;
+}
+
 GKeyFile *key_file_load(const char *path, GError **error)
 {
     g_autoptr(GKeyFile) file = g_key_file_new();
@@ -164,7 +179,7 @@ GKeyFile *key_file_load(const char *path, GError **error)
         return NULL;
     }
     if (g_key_file_load_from_data(file, text, (gsize)-1, G_KEY_FILE_KEEP_TRANSLATIONS, error) &&
-        check_repeats(text, error))
+        check_hidden_text(text, error) && check_repeats(text, error))
         return g_steal_pointer(&file);
     g_prefix_error(error, "%s: ", path);
     return NULL;

@@ -309,7 +309,9 @@ static gboolean start(Backend *backend, GError **error)
         .first_tsc = read_tsc(),
     };
     guint64 files = raise_file_limit();
-    gboolean cache_system = files >= MIN_FILES_FOR_CACHING;
+    /* A file of an image gets another inode when it is first changed, and the C virtiofsd must then look it
+     * up again. */
+    gboolean cache_system = files >= MIN_FILES_FOR_CACHING && (!backend->has_image || gate->rust_virtiofsd);
     backend->limits_memory = TRUE;
     backend->transport = backend->verdict->vsock ? "vsock" : "virtio-serial";
     backend->setup->max_processes = backend->limits.pids;

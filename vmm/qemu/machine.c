@@ -132,12 +132,16 @@ void machine_file_server_args(const Machine *machine, const char *tag, gboolean 
     g_autofree char *folder = path_join(HELPER_VIEW, tag);
     bwrap_args_for_tool(argv, machine->bwrap, machine->virtiofsd);
     strings_add(argv, "--bind", folder, SERVED_FOLDER, NULL);
-    /* Reading a folder would otherwise open every file in it, faster than the guest forgets them. */
+    /*
+     * The guest checks permissions, and lets --root past them. Without readdirplus, because reading a folder
+     * would open every file in it, faster than the guest forgets them.
+     */
     if (machine->rust_virtiofsd)
-        strings_add(argv, "--cap-drop", "ALL", machine->virtiofsd, "--shared-dir=" SERVED_FOLDER,
-                    "--sandbox=none", "--announce-submounts", "--no-readdirplus",
-                    "--inode-file-handles=never", "--rlimit-nofile=0", "--log-level=error",
-                    cached ? "--cache=always" : "--cache=never", cached ? NULL : "--allow-mmap", NULL);
+        strings_add(argv, "--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE", machine->virtiofsd,
+                    "--shared-dir=" SERVED_FOLDER, "--sandbox=none", "--announce-submounts",
+                    "--no-readdirplus", "--inode-file-handles=never", "--rlimit-nofile=0",
+                    "--log-level=error", cached ? "--cache=always" : "--cache=never",
+                    cached ? NULL : "--allow-mmap", NULL);
     else /* It insists on the capabilities that it then keeps, which reach no further than the user's own
             files. */
         strings_add(argv, "--cap-add", "ALL", machine->virtiofsd, "--rlimit-nofile=0", "-o",
