@@ -123,8 +123,10 @@ const scenes = {
     await repeated;
     assert.equal(fs.readFileSync(writing.path, 'utf8'), 'text');
     const [, second] = /berth approve (\w+)/.exec(await fails('write', writing, /^pending: /));
-    berth('reject', second);
-    await fails('write', writing, /^rejected: /);
+    berth('approve', second);
+    const other = { ...writing, content: 'other' };
+    berth('reject', /berth approve (\w+)/.exec(await fails('write', other, /^pending: /))[1]);
+    await fails('write', other, /^rejected: /);
     await fails('bash', { command: 'true', escalate: true, justification: 'why' }, /without --allow-escalation/);
     await client.close();
     assert.equal(JSON.parse(berth('inspect', 'w', '--json')).state, 'running');

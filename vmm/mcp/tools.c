@@ -142,6 +142,12 @@ static gboolean describe_file_tool(Operation *operation, GError **error)
                                                         G_REGEX_CASELESS | G_REGEX_RAW, 0);
     operation->most = is_image ? MAX_IMAGE_SIZE : MAX_TEXT_SIZE;
     operation->input = node_bytes(member_node(operation->call->arguments, "content"));
+    /* So that an approval is for this content, as it is for any other argument. */
+    if (operation->input && has_items(operation->call->arguments, "allow_write")) {
+        g_autofree char *digest = g_compute_checksum_for_bytes(G_CHECKSUM_SHA256, operation->input);
+        g_autofree char *variable = g_strconcat("CONTENT_SHA256=", digest, NULL);
+        berth_options_set(operation->options, "env", variable, NULL);
+    }
     set_flag(operation, "all", "all");
     set_flag(operation, "ignore_case", "ignore-case");
     return berth_options_set(operation->options, "max-bytes", is_image ? MAX_IMAGE : MAX_TEXT, error) &&
