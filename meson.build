@@ -88,6 +88,11 @@ library_archive = static_library('berth-library', library_sources, dependencies:
 libberth = declare_dependency(link_with: library_archive, dependencies: common)
 subdir('vmm/lib')
 
+rpc = declare_dependency(
+  link_with: static_library('berth-rpc', rpc_sources, dependencies: [common, json]),
+  dependencies: json,
+)
+
 # The two programs on the way to every command carry their GLib: loading it would be a third of a start.
 berth = executable(
   'berth',
@@ -113,9 +118,9 @@ helpers = [
 foreach name, parts : {
   'berth-keeper': [keeper_sources, static_glib],
   'berth-proxy': [proxy_sources, [gio, libsoup]],
-  'berth-json': [[cli_sources, json_sources, rpc_sources], [libberth, gio, json]],
+  'berth-json': [[cli_sources, json_sources], [libberth, gio, rpc]],
   'berth-vmm': [vmm_sources, [glib, libvirt]],
-  'berth-image': [[image_builder_sources, rpc_sources], [json, libarchive]],
+  'berth-image': [image_builder_sources, [rpc, libarchive]],
   'berth-diff': [diff_sources, [libberth, libgit2, json]],
 }
   helpers += executable(

@@ -50,7 +50,10 @@ int builder_start(const char *const *arguments, pid_t *pid, GError **error)
     for (; *arguments; arguments++)
         strings_add(argv, *arguments, NULL);
     int output = -1;
-    g_spawn_async_with_pipes(NULL, strings_get(argv), NULL, G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES,
+    /* The file to import can be /dev/stdin, or another descriptor of the caller's. */
+    g_spawn_async_with_pipes(NULL, strings_get(argv), NULL,
+                             G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES |
+                                 G_SPAWN_CHILD_INHERITS_STDIN | G_SPAWN_LEAVE_DESCRIPTORS_OPEN,
                              NULL, NULL, pid, NULL, &output, NULL, error);
     return output;
 }

@@ -80,6 +80,7 @@ test_a_terminal_can_be_forced_or_forbidden() {
     open_terminal
     enter 'berth exec w -T -- sh -c "test -t 0 -o -t 1 || echo pi""pes; exec sleep 1000"'
     expect '^pipes'
+    eventually running_inside sleep
     tm send-keys C-z
     eventually inside 'ps -o stat= -C sleep | grep -q T'
     enter 'fg'

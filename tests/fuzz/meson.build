@@ -1,7 +1,7 @@
 fuzz_targets = {
   'dns': [files('../../guest-agent/dns-packet.c'), glib],
   'frames': [[], glib],
-  'messages': [[files('../../vmm/mcp/catalogue.c'), rpc_sources], json],
+  'messages': [files('../../vmm/mcp/catalogue.c'), rpc],
   'options': [[], [libberth, gio]],
   'proxy': [files('../../vmm/net/handshake.c', '../../vmm/net/http.c'), [gio, libsoup]],
 }

@@ -32,10 +32,11 @@ test_every_format_gives_the_same_root() {
     berth image import ../saved.tar.gz:box:1 tagged
     berth image import /dev/stdin piped < <(cat ../saved.tar)
     berth image import ../root.tar.zst plain
+    berth image import <(cat ../root.tar.zst) substituted
     berth image import "oci:$CASE/oci:one" fetched
-    for name in archive saved tagged piped plain fetched; do is "$(root_of layout)" root_of $name; done
+    for name in archive saved tagged piped plain substituted fetched; do is "$(root_of layout)" root_of $name; done
     is 'a b' berth run --image saved -- sh -c 'echo $FROM_IMAGE'
-    is true jq 'length == 7 and all(.size > 1000000)' <(berth image ls --json)
+    is true jq 'length == 8 and all(.size > 1000000)' <(berth image ls --json)
     exits 0 berth image ls
     printed "^plain +[0-9.]+M +$CASE/root.tar.zst"
     refuses "named 'plain' exists" berth image import ../saved.tar plain
