@@ -69,7 +69,7 @@ void append_json_string(GString *json, const char *text, gsize size)
         gunichar c = (guchar)*text < 0x80 ? (gunichar)*text : g_utf8_get_char_validated(text, end - text);
         gboolean valid = g_unichar_validate(c);
         if (c == '"' || c == '\\' || c == '\n')
-            g_string_append_len(json, (char[]){'\\', (char)(c == '\n' ? 'n' : c)}, 2);
+            g_string_append(json, c == '\n' ? "\\n" : c == '"' ? "\\\"" : "\\\\");
         else if (c <= 0xffff && !g_unichar_isprint(c))
             g_string_append_printf(json, "\\u%04x", c);
         else

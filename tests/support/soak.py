@@ -36,8 +36,12 @@ def descendants(pid):
     return found
 
 
+def state_of(pid):
+    return read(f"/proc/{pid}/stat").rpartition(") ")[2][:1]
+
+
 def is_alive(pid):
-    return read(f"/proc/{pid}/stat").rpartition(") ")[2][:1] not in ("", "Z", "X")
+    return state_of(pid) not in "ZX"
 
 
 def keeper_of(name):
@@ -76,7 +80,8 @@ def verify(operation, mark, output):
     if operation == "apply":
         berth("apply", "w")
         assert {name: read(f"{CASE}/reviewed/{name}") for name in os.listdir(f"{CASE}/reviewed")} == {str(n): f"{mark}\n" for n in range(1, 31)}
-    # A create or rm whose client was killed may still be finishing.
+
+    # What the killed client of an rm has begun may still be finishing.
     def usable():
         return not os.path.exists(f"{STATE}/w") or berth("exec", "w", "--", "true", check=False).returncode == 0
     wait_until(usable, "the workspace does not start again")
@@ -98,6 +103,10 @@ def kill_at_random(rounds):
         keeper = None if operation == "create" else keeper_of("w")
         client = subprocess.Popen(["berth", *arguments], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
         time.sleep(random.uniform(0, usual[operation]))
+        if victim == "client":
+            # So that it starts no keeper after its family is known.
+            os.kill(client.pid, signal.SIGSTOP)
+            wait_until(lambda: state_of(client.pid) in "TZ", "the client does not stop")
         family = descendants(keeper or client.pid)
         targets = [client.pid] if victim == "client" else [pid for pid in family if read(f"/proc/{pid}/comm").startswith(victim)]
         if targets:
@@ -110,6 +119,8 @@ def kill_at_random(rounds):
         assert client.returncode in (0, 125, -signal.SIGKILL) and (client.returncode != 125 or complaint), (client.returncode, complaint)
         if targets and victim != "client":
             wait_until(lambda: not any(map(is_alive, family)), "a process of the workspace has stayed")
+        elif operation == "create":
+            wait_until(lambda: not any(map(is_alive, family)) or '"running"' in berth("ls", "--json").stdout, "a keeper neither starts nor ends")
         verify(operation, mark, output)
     berth("rm", "--force", "w", check=False)
     assert [name for name in os.listdir(STATE) if not name.startswith(".")] == [] and mounts == read("/proc/self/mountinfo")

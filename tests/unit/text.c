@@ -68,7 +68,7 @@ static void test_policy_that_could_be_misread(void)
         {"[Policy]\nallow-vm=false\n", "[Policy] allow-vm: unknown key"},
         {"[policy]\nallow_vm=false\n", "allow_vm: unknown key"},
         {"[policy]\nallow-vm[de]=false\n", "unknown key"},
-        {"[policy]\nallow-vm=false # why\n", "neither true nor false"},
+        {"[policy]\nallow-vm=false # why\n", "comment after its value"},
         {"[policy]\nallow-vm=\n", "neither true nor false"},
         {"[policy]\nmax-memory=2048\n", "not a size"},
         {"[policy]\nforbidden-folders=/no/a\nforbidden-folders=/no/b\n", "set twice"},
