@@ -137,3 +137,15 @@ test_a_diff_cannot_drive_the_terminal() {
         not grep -q $'\033' "$CASE/out"
     done
 }
+
+test_what_a_killed_apply_wrote_is_no_conflict_later() {
+    berth create w -v .:review
+    inside 'echo first >file'
+    berth apply w
+    # As if it had been killed before its last step.
+    rm "$STATE"/workspaces/w/review/*/applied
+    berth apply w
+    inside 'echo second >file'
+    berth apply w
+    is second cat file
+}

@@ -110,8 +110,12 @@ static void consider(Review *review, const Level *level, const char *name, Chang
         return;
     if (change.old.mode == change.new.mode &&
         (!change.new.mode || S_ISDIR(change.new.mode) ||
-         (change.old.size == change.new.size &&same_content(level, name, &change))))
+         (change.old.size == change.new.size &&same_content(level, name, &change)))) {
+        /* An apply that was killed has put it there, and not noted that. */
+        if (host_changed && !S_ISDIR(change.new.mode))
+            journal_put(review, change.path, (JournalEntry){side_stamp(&change.new), change.old.changed_at});
         return;
+    }
     /* A folder changes with everything that is put in it, and its contents are judged one by one. */
     change.conflict =
         host_changed && !S_ISDIR(change.old.mode) && (change.old.mode || !S_ISDIR(change.new.mode));
