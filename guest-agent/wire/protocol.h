@@ -20,7 +20,7 @@ typedef enum {
     /* Commands: from client to keeper to agent to runner, and back. */
     MSG_SPAWN,       /* a Command, with stdin, stdout and, unless merged, stderr; none when detached */
     MSG_STARTED,     /* only for a command that is detached or has a terminal */
-    MSG_INPUT_ENDED, /* a file tool has read all of its input, and writes once it is sent SIGNAL_GO_AHEAD */
+    MSG_INPUT_ENDED, /* a file is ready to be written, once the client answers with SIGNAL_GO_AHEAD */
     MSG_SIGNAL,
     MSG_RESIZE,
     MSG_EXITED, /* exit status as a shell gives it, and ExitFlags */

@@ -16,7 +16,7 @@ struct Job {
     guint32 id;
     guint number, scope;
     gboolean last, detached, started, over;
-    gboolean abandoned; /* its input may have ended only because its client was killed */
+    gboolean awaits_go_ahead; /* to commit its new files */
     gboolean input_ended, secret_arguments;
     Grants *grants;
     Child *outside; /* the runner of an escalation */
@@ -79,7 +79,7 @@ static void part_from_client(Job *job)
 void command_lose_client(Job *job)
 {
     part_from_client(job);
-    job->abandoned = TRUE;
+
     if (job->over)
         forget(job);
     else
@@ -88,7 +88,17 @@ void command_lose_client(Job *job)
 
 void command_control(Job *job, const Message *message)
 {
-    send_to_runner(job, message->type, message->body);
+    g_autoptr(GError) error = NULL;
+    if (!job->awaits_go_ahead || message->type != MSG_SIGNAL ||
+        g_variant_get_int32(message->body) != SIGNAL_GO_AHEAD) {
+        send_to_runner(job, message->type, message->body);
+        return;
+    }
+    job->awaits_go_ahead = FALSE;
+    if (grants_commit(job->grants, &error))
+        client_send(job->client, MSG_EXITED, g_variant_new("(yu)", 0, 0));
+    else
+        client_answer(job->client, error);
 }
 
 static void report_exit(Job *job, GString *line, GVariant *body)
@@ -105,11 +115,15 @@ static void report_exit(Job *job, GString *line, GVariant *body)
     FOR_EACH (const char, refusal, job->refusals)
         if (status != 0)
             client_notify(job->client, BERTH_NOTICE_REFUSED, "%s", refusal);
-    g_autoptr(GError) error = NULL;
-    if (status == 0 && !job->abandoned && !grants_commit(job->grants, &error))
-        client_answer(job->client, error);
+    /* Its input may have ended only because the client was being killed, so that must first show that it
+     * lives. */
+    job->awaits_go_ahead = status == 0 && job->client && grants_have_new_files(job->grants);
+    if (job->awaits_go_ahead)
+        client_send(job->client, MSG_INPUT_ENDED, NULL);
     else
         client_send(job->client, MSG_EXITED, g_variant_new("(yu)", status, flags));
+    if (status == 0 && job->detached)
+        grants_commit(job->grants, NULL);
 }
 
 static void report_start(Job *job)

@@ -242,6 +242,14 @@ static gboolean publish(int staged, mode_t mode, int folder, const char *name)
     return FALSE;
 }
 
+gboolean grants_have_new_files(const Grants *grants)
+{
+    FOR_EACH (const Pin, pin, grants->pins)
+        if (pin->staged)
+            return TRUE;
+    return FALSE;
+}
+
 gboolean grants_commit(Grants *grants, GError **error)
 {
     gboolean all = TRUE;

@@ -161,6 +161,7 @@ GPtrArray *grants_list(const Grants *grants, gboolean writable);
 /* Puts them in the view, in the command's `scope_mounts`, and among the shares of `widened`. */
 gboolean grants_attach(Grants *grants, Command *command, Spec *widened, GError **error);
 void grants_withdraw(Grants *grants);
+gboolean grants_have_new_files(const Grants *grants);
 /* Gives the host the new files that the command has written. */
 gboolean grants_commit(Grants *grants, GError **error);
 /* Makes lasting shares of them. */
