@@ -56,6 +56,20 @@ static gboolean is_plain_ascii(char c)
     return c >= ' ' && c <= '~' && c != '"' && c != '\\';
 }
 
+/* Returns where the next one starts. */
+static const char *append_json_character(GString *json, const char *text, const char *end)
+{
+    gunichar c = (guchar)*text < 0x80 ? (gunichar)*text : g_utf8_get_char_validated(text, end - text);
+    gboolean valid = g_unichar_validate(c);
+    if (c == '"' || c == '\\' || c == '\n')
+        g_string_append(json, c == '\n' ? "\\n" : c == '"' ? "\\\"" : "\\\\");
+    else if (c <= 0xffff && !g_unichar_isprint(c))
+        g_string_append_printf(json, "\\u%04x", c);
+    else
+        g_string_append_unichar(json, valid ? c : 0xfffd);
+    return valid ? g_utf8_next_char(text) : text + 1;
+}
+
 void append_json_string(GString *json, const char *text, gsize size)
 {
     g_string_append_c(json, '"');
@@ -64,17 +78,8 @@ void append_json_string(GString *json, const char *text, gsize size)
         while (text < end && is_plain_ascii(*text))
             text++;
         g_string_append_len(json, run, text - run);
-        if (text == end)
-            break;
-        gunichar c = (guchar)*text < 0x80 ? (gunichar)*text : g_utf8_get_char_validated(text, end - text);
-        gboolean valid = g_unichar_validate(c);
-        if (c == '"' || c == '\\' || c == '\n')
-            g_string_append(json, c == '\n' ? "\\n" : c == '"' ? "\\\"" : "\\\\");
-        else if (c <= 0xffff && !g_unichar_isprint(c))
-            g_string_append_printf(json, "\\u%04x", c);
-        else
-            g_string_append_unichar(json, valid ? c : 0xfffd);
-        text = valid ? g_utf8_next_char(text) : text + 1;
+        if (text < end)
+            text = append_json_character(json, text, end);
     }
     g_string_append_c(json, '"');
 }
