@@ -43,16 +43,41 @@ static void add_entry(struct archive *writer, const char *path, mode_t mode, GBy
     archive_entry_free(entry);
 }
 
-/* From the module's own .modinfo, since a package has no modules.dep before it is installed. */
-static GStrv dependencies(GBytes *module)
+/* The names in every KEY= entry of the module's own .modinfo: a package has no modules.dep before it is
+ * installed. */
+static GStrv names_in(GBytes *module, const char *key)
 {
-    static const char key[] = "\0depends=";
+    g_autoptr(GString) wanted = g_string_append(g_string_new_len("", 1), key);
+    g_autoptr(GString) names = g_string_new(NULL);
     gsize size;
-    const char *data = g_bytes_get_data(module, &size);
-    const char *found = size ? memmem(data, size, key, sizeof key - 1) : NULL;
-    const char *value = found ? found + sizeof key - 1 : NULL;
-    g_autofree char *list = value ? g_strndup(value, size - (gsize)(value - data)) : g_strdup("");
-    return g_strsplit(g_strdelimit(list, "-", '_'), ",", -1);
+    const char *at = g_bytes_get_data(module, &size);
+    for (const char *end = at + size;
+         size && (at = memmem(at, (gsize)(end - at), wanted->str, wanted->len));) {
+        at += wanted->len;
+        g_autofree char *value = g_strndup(at, strnlen(at, (gsize)(end - at)));
+        const char *later = strstr(value, "post:");
+        g_string_append_len(g_string_append_c(names, ' '), value, later ? later - value : -1);
+    }
+    return g_strsplit_set(g_strdelimit(names->str, "-", '_'), ", ", -1);
+}
+
+/* A soft dependency can name an algorithm, which the kernel would ask modprobe for. A guest has no modprobe.
+ */
+static GPtrArray *dependencies(const Kernel *kernel, GBytes *module)
+{
+    GPtrArray *needed = strings_new();
+    g_auto(GStrv) hard = names_in(module, "depends=");
+    g_auto(GStrv) soft = names_in(module, "softdep=pre:");
+    for (char **name = hard; *name; name++)
+        if (**name)
+            strings_add(needed, *name, NULL);
+    for (char **name = soft; *name; name++) {
+        g_autofree char *generic = g_strconcat(*name, "_generic", NULL);
+        const char *provider = g_hash_table_contains(kernel->modules, *name) ? *name : generic;
+        if (g_hash_table_contains(kernel->modules, provider))
+            strings_add(needed, provider, NULL);
+    }
+    return needed;
 }
 
 static gboolean add_module(struct archive *writer, const Kernel *kernel, const char *name, GPtrArray *written,
@@ -67,9 +92,9 @@ static gboolean add_module(struct archive *writer, const Kernel *kernel, const c
     if (!packaged || strstr(list->str, line))
         return TRUE;
     g_autoptr(GBytes) module = decompress(packaged);
-    g_auto(GStrv) needed = dependencies(module);
-    for (char **other = needed; *other; other++)
-        if (!add_module(writer, kernel, *other, written, list, error))
+    g_autoptr(GPtrArray) needed = dependencies(kernel, module);
+    FOR_EACH (const char, other, needed)
+        if (!add_module(writer, kernel, other, written, list, error))
             return FALSE;
     g_string_append(list, line);
     if (!strings_contain(written, name))

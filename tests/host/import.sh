@@ -104,3 +104,23 @@ test_layers_stay_inside_and_whiteouts_count() {
     refuses 'cannot make stolen' berth image import "$CASE/oci" thief
     is "$before" snapshot "$CASE/outside"
 }
+
+test_a_registrys_image_comes_through_skopeo() {
+    make_oci
+    python3 "$SUPPORT/registry.py" ../oci >../address &
+    eventually test -s ../address
+    local registry
+    registry=$(cat ../address)
+    exits 125 berth image import "$registry/team/box:one" box
+    says 'skopeo: .*HTTP response to HTTPS client'
+    mkdir -p ~/.config/containers
+    printf '[[registry]]\nlocation = "%s"\ninsecure = true\n' "$registry" >~/.config/containers/registries.conf
+    exits 125 berth image import "$registry/team/box:two" box
+    says 'skopeo: .*reading manifest two'
+    nothing_is_left
+    berth image import "$registry/team/box:one" short
+    berth image import "docker://$registry/team/box:one" long
+    berth image import ../oci layout
+    for name in short long; do is "$(root_of layout)" root_of $name; done
+    is 'a b' berth run --image short -- sh -c 'echo $FROM_IMAGE'
+}

@@ -19,6 +19,24 @@ test_the_first_run_builds_the_guest_and_says_so() {
     not grep -q downloading "$CASE/out"
 }
 
+test_a_kernels_modules_come_after_all_that_they_need() {
+    local release modules name
+    release=$(berth run -- uname -r)
+    modules=$CASE/lib/modules/$release
+    mkdir -p "$CASE/boot" "$modules"
+    cp "$XDG_CACHE_HOME/berth/guest/current/vmlinux" "$CASE/boot"
+    export XDG_CACHE_HOME=$CASE/cache
+    printf 'kernel/%s.ko\n' virtio_mmio virtiofs virtio_balloon virtio_console nft_redir >"$modules/modules.builtin"
+    printf '\0depends=nf-nat,nft_redir\0' | xz >"$modules/nft_chain_nat.ko.xz"
+    printf '\0softdep=pre: crc32c absent post: later\0softdep=pre: plain\0depends=\0' >"$modules/nf_nat.ko"
+    for name in crc32c-generic plain later; do echo text >"$modules/$name.ko"; done
+    refuses 'no module vmw_vsock_virtio_transport' berth image build --kernel ../boot/vmlinux
+    echo text >"$modules/vmw_vsock_virtio_transport.ko"
+    berth image build --kernel ../boot/vmlinux
+    busybox cpio -id <"$XDG_CACHE_HOME/berth/guest/current/modules-1.cpio" 'modules/*'
+    is './crc32c_generic.ko ./plain.ko ./nf_nat.ko ./nft_chain_nat.ko' xargs <modules/network.list
+}
+
 test_a_changed_agent_rebuilds_the_initramfs() {
     own_cache
     cp -r "$BIN" "$CASE/bin"

@@ -19,15 +19,17 @@ test_the_c_example() {
     (($(wc -l <"$EXAMPLES/run.c") < 40))
 }
 
-test_the_python_example() {
-    exits 3 python3 "$EXAMPLES/run.py" sh -c 'hostname; exit 3'
+check_script() {
+    exits 3 "$@" sh -c 'hostname; exit 3'
     is berth cat "$CASE/out"
-    exits 1 python3 "$EXAMPLES/run.py" nonesuch
+    exits 1 "$@" nonesuch
     says 'command not found'
     is_empty() { [[ $(berth ls --json) == '[]' ]]; }
     eventually is_empty
-    (($(wc -l <"$EXAMPLES/run.py") < 40))
+    (($(wc -l <"${*: -1}") < 40))
 }
+test_the_python_example() { check_script python3 "$EXAMPLES/run.py"; }
+test_the_javascript_example() { check_script gjs -m "$EXAMPLES/run.js"; }
 
 test_calls_signals_and_streams() { python3 "$SUPPORT/library.py"; }
 

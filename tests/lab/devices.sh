@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2016
-# The gate against real devices. Runs as root, in the lab only, and berth as its ordinary user.
+# The gate against real devices, and a host's kernel and systemd. Runs as root, in the lab only, and berth as its ordinary user.
 
 prepare() {
     chown -R tester "$CASE"
@@ -14,7 +14,8 @@ restore() {
     rm -rf /etc/berth
     sed -i 's/^kvm:.*/kvm:x:900:tester/' /etc/group
 }
-berth() { setpriv --reuid tester --regid tester "${GROUPS_OF_TESTER[@]}" "$BIN/berth" "$@"; }
+as_tester() { setpriv --reuid tester --regid tester "${GROUPS_OF_TESTER[@]}" "$@"; }
+berth() { as_tester "$BIN/berth" "$@"; }
 policy() { mkdir -p /etc/berth && printf '[policy]\n%s\n' "$@" >/etc/berth/policy.conf; }
 doctor() { exits 0 berth doctor --json; }
 chosen() { field '"\(.backend) \(.accel) \(.transport)"' "${1:-w}"; }
@@ -122,4 +123,37 @@ test_a_policys_caps_bind_the_fallback() {
     policy 'allow-vm = false' 'max-memory = 100M'
     exits 137 berth run -v "$SUPPORT:/support:ro" -- /support/probe fill 200
     eventually sh -c '! ls /sys/fs/cgroup/user | grep berth'
+}
+
+test_a_host_without_apt_boots_its_running_kernel() {
+    prepare
+    export XDG_CACHE_HOME=$CASE/cache
+    mount -t overlay -o lowerdir=/lab/kernel/lib:/usr/lib overlay /usr/lib
+    mount --bind /dev/null /usr/bin/apt-get
+    trap 'umount -l /usr/lib /usr/bin/apt-get; rm -r /boot' EXIT
+    cp -r /lab/kernel/boot /boot
+    chmod 600 /boot/vmlinuz-*
+    doctor
+    matches "^namespace: .*the running kernel's file cannot be read" verdict
+    chmod 644 /boot/vmlinuz-*
+    doctor
+    matches '^warn: .*the first VM makes it from /boot/vmlinuz-' check image
+    exits 0 berth run --timings --allow-host example.com -- uname -r
+    says 'booting the kernel'
+    is "$(uname -r)" cat "$CASE/out"
+}
+
+test_serve_as_a_systemd_user_service() {
+    prepare
+    local manager=/sys/fs/cgroup/user/manager
+    export XDG_RUNTIME_DIR=$CASE/run
+    install -d -o tester -m 700 "$XDG_RUNTIME_DIR"
+    mkdir -p /run/systemd/system "$HOME/.config/systemd/user" $manager
+    printf '[defaults]\nbackend = namespace\n' >"$SETTINGS"
+    sed "s|^ExecStart=[^ ]*\(.*\)|ExecStart=$BIN/berth\1 --memory 100M|" "$BIN/berth-cowork.service" >"$HOME/.config/systemd/user/berth-cowork.service"
+    chown -R tester "$CASE" $manager
+    (echo $BASHPID >$manager/cgroup.procs && exec setpriv --reuid tester --regid tester --init-groups /usr/lib/systemd/systemd --user) &
+    trap 'as_tester systemctl --user exit; wait; rm -r /run/systemd' EXIT
+    eventually as_tester systemctl --user enable --now berth-cowork
+    as_tester node "$SUPPORT/cowork-client.js" service
 }

@@ -53,6 +53,9 @@ async function launch(...before) {
   helper = start('berth-cowork-helper', [...before, '-socket', socket], { env: { ...process.env, COWORK_VM_BACKEND: 'bwrap', DAEMON_ONLY: '1' } });
   helper.stdin.end();
   helper.stderr.on('data', (text) => (logged += text));
+  await join();
+}
+async function join() {
   events = [];
   await until(async () => (pipe = await connect((reply) => waiting.get(reply.id)(reply)).catch(() => null)));
   await call('configure', { userDataName: 'Claude', userDataRoot: base, sessionOnly: true });
@@ -225,6 +228,25 @@ const scenes = {
     const intruder = `import socket; s = socket.socket(socket.AF_UNIX); s.connect('mnt/run/claude-cowork-vm.sock'); s.send(b'\\0\\0\\0\\2{}'); print(s.recv(99))`;
     assert.doesNotMatch(await run('python3 -c "$CODE" || true', { env: { CODE: intruder }, additionalMounts: { run: folder('run', 'rw') } }), /success/);
     await quit();
+  },
+
+  // The server is systemd's, and limits its sessions to 100M.
+  async service() {
+    const systemctl = (...words) => execFileSync('systemctl', ['--user', ...words, 'berth-cowork'], { encoding: 'utf8' });
+    const additionalMounts = { support: { path: process.env.SUPPORT.slice(1), mode: 'ro' } };
+    await join();
+    await boot();
+    assert.equal(await run('echo kept >note; mnt/support/probe fill 200 || echo $?', { additionalMounts }), '137\n');
+    process.kill(Number(systemctl('show', '--value', '-p', 'MainPID')), 'SIGKILL');
+    await once(pipe, 'close');
+    await join();
+    await boot();
+    assert.equal(await run('cat note'), 'kept\n');
+    await spawn('last', 'sleep 1000');
+    systemctl('stop');
+    assert.equal(systemctl('show', '--value', '-p', 'Result'), 'success\n');
+    await until(() => workspaces()[0].state === 'stopped');
+    assert.ok(!fs.existsSync(socket));
   },
 
   async failure() {
