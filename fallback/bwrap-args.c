@@ -3,12 +3,15 @@
 #include "view/layout.h"
 #include "workspace/places.h"
 
-/* Each namespace is named, because --unshare-all goes on without some. Every option is in bubblewrap 0.6. */
+/*
+ * Each namespace is named, because --unshare-all goes on without some. Every option is in bubblewrap 0.4.
+ * There is no --die-with-parent: all ends with the view helper's PID namespace, and QEMU must outlive
+ * berth-vmm.
+ */
 static void add_isolation(GPtrArray *argv, const char *bwrap)
 {
     strings_add(argv, bwrap, "--unshare-user", "--unshare-ipc", "--unshare-pid", "--unshare-net",
-                "--unshare-uts", "--unshare-cgroup", "--die-with-parent", "--new-session", "--proc", "/proc",
-                NULL);
+                "--unshare-uts", "--unshare-cgroup", "--new-session", "--proc", "/proc", NULL);
 }
 
 void bwrap_args_for_agent(GPtrArray *argv, const char *bwrap, const char *agent)

@@ -15,6 +15,14 @@ int guest_boot(GError **error);
 /* Loads a group of the image's drivers. Outside a guest the kernel loads its own. */
 gboolean guest_load_modules(const char *group, GError **error);
 gboolean guest_configure(const Setup *setup, GError **error);
+void guest_set_clock(gint64 host_time);
+
+/* inodes.c */
+
+/* Call while the kernel's own /proc is mounted. */
+void inodes_limit(guint descriptors);
+/* Keeps to that limit, if there is one, until `is_idle` says that nothing runs. */
+void inodes_watch(gboolean (*is_idle)(gpointer), gpointer data);
 
 /* root.c: the file system that commands see. */
 

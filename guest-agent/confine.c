@@ -14,6 +14,12 @@
  * too. */
 #define ROOT_CAPABILITIES (1U << CAP_DAC_OVERRIDE)
 
+/*
+ * A guest checks modes before the host does, and sees every group but the user's own as this one. As its
+ * member a command is left to the host, which knows the user's further groups and ACLs.
+ */
+static const gid_t unmapped_group = 65534;
+
 static gboolean limit_bounding_set(guint32 kept)
 {
     for (int capability = 0; prctl(PR_CAPBSET_READ, capability) >= 0; capability++)
@@ -37,7 +43,7 @@ static gboolean drop_privileges(const Setup *setup, gboolean as_root)
         return FALSE;
     /* Only a guest's agent is another user than its commands. */
     if ((getuid() != setup->uid || getgid() != setup->gid) &&
-        (setgroups(0, NULL) < 0 || setresgid(setup->gid, setup->gid, setup->gid) < 0 ||
+        (setgroups(1, &unmapped_group) < 0 || setresgid(setup->gid, setup->gid, setup->gid) < 0 ||
          setresuid(setup->uid, setup->uid, setup->uid) < 0))
         return FALSE;
     if (as_root && setup->uid != 0 && !become_root(setup))

@@ -7,13 +7,12 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <time.h>
 
 #include <linux/vm_sockets.h>
 
 #define ANSWER_DEADLINE_MS 60000
 #define GUEST_FILE_LIMIT 1048576
-/* More than a guest looks up in a millisecond. */
-#define INODES_PER_MS 100
 /* The agent and its runner. */
 #define OWN_PROCESSES 2
 
@@ -134,23 +133,6 @@ int guest_boot(GError **error)
     return connect_to_host(error);
 }
 
-typedef struct {
-    guint most;
-    int count, drop;
-} InodeBudget;
-
-/* The guest keeps what it has seen of the system folders, and virtiofsd a descriptor for each. */
-static gboolean trim_inodes(gpointer data)
-{
-    const InodeBudget *budget = data;
-    char text[64] = "";
-    /* The second number is that of the unused entries. */
-    const char *unused = pread(budget->count, text, sizeof text - 1, 0) > 0 ? strchr(text, '\t') : NULL;
-    if (unused && g_ascii_strtoull(unused, NULL, 10) > budget->most)
-        g_warn_if_fail(pwrite(budget->drop, "2", 1, 0) == 1);
-    return G_SOURCE_CONTINUE;
-}
-
 static gboolean limit_processes(guint most, GError **error)
 {
     g_autofree char *limit = g_strdup_printf("%u", most + OWN_PROCESSES);
@@ -163,14 +145,19 @@ static gboolean limit_processes(guint most, GError **error)
 
 gboolean guest_configure(const Setup *setup, GError **error)
 {
-    if (setup->max_cached_inodes) {
-        InodeBudget *budget = g_new(InodeBudget, 1);
-        *budget = (InodeBudget){setup->max_cached_inodes / 2,
-                                open("/proc/sys/fs/dentry-state", O_RDONLY | O_CLOEXEC),
-                                open("/proc/sys/vm/drop_caches", O_WRONLY | O_CLOEXEC)};
-        g_timeout_add_full(G_PRIORITY_DEFAULT, budget->most / INODES_PER_MS, trim_inodes, budget, g_free);
-    }
+    if (setup->max_cached_inodes)
+        inodes_limit(setup->max_cached_inodes);
     if (sethostname(SANDBOX_HOSTNAME, strlen(SANDBOX_HOSTNAME)) < 0)
         return fail_errno(error, "cannot set the host name");
     return !setup->max_processes || limit_processes(setup->max_processes, error);
+}
+
+/* The host's time is old by as long as its message took, so a guest that is a little ahead of it may be
+ * right. */
+void guest_set_clock(gint64 host_time)
+{
+    gint64 lead = g_get_real_time() - host_time;
+    struct timespec now = {host_time / G_USEC_PER_SEC, host_time % G_USEC_PER_SEC * 1000};
+    if (lead < 0 || lead > G_USEC_PER_SEC)
+        clock_settime(CLOCK_REALTIME, &now);
 }

@@ -7,7 +7,6 @@
 #include <sys/reboot.h>
 #include <sys/wait.h>
 #include <termios.h>
-#include <time.h>
 
 typedef struct Agent Agent;
 
@@ -25,6 +24,7 @@ struct Agent {
     Root *root;
     Scope *own_scope;
     GHashTable *private_scopes; /* by command */
+    guint unanswered;           /* spawns in its own scope */
 };
 
 static gboolean in_guest;
@@ -54,6 +54,8 @@ static void scope_free(gpointer data)
 static void on_runner_message(Link *link, Message *message, gpointer data)
 {
     const Scope *scope = data;
+    if (scope == scope->agent->own_scope && (message->type == MSG_EXITED || message->type == MSG_ERROR))
+        scope->agent->unanswered--;
     link_forward(scope->agent->host, message->id, message);
 }
 
@@ -114,6 +116,20 @@ static void set_up(Agent *agent, Message *message)
         link_forward(agent->own_scope->link, message->id, message);
 }
 
+static void note_process(int pid, int proc_dir, gpointer found)
+{
+    *(gboolean *)found = TRUE;
+}
+
+static gboolean is_idle(gpointer data)
+{
+    const Agent *agent = data;
+    gboolean busy = agent->unanswered > 0 || g_hash_table_size(agent->private_scopes) > 0;
+    if (!busy)
+        processes_foreach(note_process, &busy);
+    return !busy;
+}
+
 static void spawn(Agent *agent, Message *message)
 {
     g_autoptr(GError) error = NULL;
@@ -129,6 +145,8 @@ static void spawn(Agent *agent, Message *message)
     } else if (flags & COMMAND_MAKE_WORKDIR && g_variant_lookup(message->body, "workdir", "^&ay", &workdir)) {
         root_make_folder(agent->root, workdir);
     }
+    agent->unanswered += scope == agent->own_scope;
+    inodes_watch(is_idle, agent);
     if (scope)
         link_forward(scope->link, message->id, message);
     else
@@ -149,12 +167,6 @@ static gboolean release(Agent *agent, GVariant *body, GError **error)
     return release_share(agent->root, path, force, error);
 }
 
-static void set_clock(gint64 microseconds)
-{
-    struct timespec now = {microseconds / G_USEC_PER_SEC, microseconds % G_USEC_PER_SEC * 1000};
-    clock_settime(CLOCK_REALTIME, &now);
-}
-
 static void on_host_message(Link *link, Message *message, gpointer data)
 {
     Agent *agent = data;
@@ -162,7 +174,7 @@ static void on_host_message(Link *link, Message *message, gpointer data)
     Scope *scope = g_hash_table_lookup(agent->private_scopes, GUINT_TO_POINTER(message->id));
     if (message->type == MSG_SET_CLOCK) {
         if (in_guest)
-            set_clock(g_variant_get_int64(message->body));
+            guest_set_clock(g_variant_get_int64(message->body));
     } else if (!agent->own_scope) {
         /* After a failed setup the host ends the sandbox, and nothing is run meanwhile. */
         if (!agent->setup)

@@ -19,6 +19,7 @@ agent_sources = files(
   'files.c',
   'guest.c',
   'holders.c',
+  'inodes.c',
   'main.c',
   'network.c',
   'processes.c',

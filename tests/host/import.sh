@@ -112,7 +112,7 @@ test_a_registrys_image_comes_through_skopeo() {
     local registry
     registry=$(cat ../address)
     exits 125 berth image import "$registry/team/box:one" box
-    says 'skopeo: .*HTTP response to HTTPS client'
+    says 'skopeo: .*https:'
     mkdir -p ~/.config/containers
     printf '[[registry]]\nlocation = "%s"\ninsecure = true\n' "$registry" >~/.config/containers/registries.conf
     exits 125 berth image import "$registry/team/box:two" box

@@ -35,10 +35,19 @@ test_two_vms_at_once_use_kvm_and_different_vsock_addresses() {
     matches '^vm: KVM works' verdict
 
     # Setting the clock is announced to programs as waking from sleep is.
+    berth exec w -d -- sh -c 'while date +%s >next; do mv next clock; sleep 1; done'
+    eventually test -e clock
     date -s '+3 days' >/dev/null
     eventually clock_is_right
+
+    # The host's clock gains a tenth on the guest's.
+    berth rm one
+    busybox adjtimex -q -t 11000
+    sleep 15
+    busybox adjtimex -q -t 10000
+    inside 'touch file; test $(stat -c %.3Y file | tr -d .) -lt $(($(date +%s%3N) + 500))'
 }
-clock_is_right() { (($(date +%s) - $(inside 'date +%s') < 600)); }
+clock_is_right() { (($(date +%s) - $(cat clock) < 600)); }
 
 test_kvm_by_acl_and_no_vsock_gives_virtio_serial() {
     prepare

@@ -26,6 +26,11 @@ fail() {
     exit 1
 }
 
+skip() {
+    echo "$*" >"$CASE/skipped"
+    exit 0
+}
+
 same() { [[ $1 == "$2" ]] || fail "expected [${1:0:2000}], got [${2:0:2000}]"; }
 
 # is OUTPUT COMMAND...: it succeeds, and prints exactly that.

@@ -16,6 +16,7 @@
 /* Different on purpose, and nobody's. */
 #define TEST_UID 61234
 #define TEST_GID 61235
+#define TEST_FURTHER_GID 61236
 #define LEFTOVER_DEADLINE_US ((gint64)2 * G_USEC_PER_SEC)
 
 static char *base;
@@ -91,6 +92,10 @@ static void run_case(gconstpointer data)
                                     : "it left processes:",
                            leftovers->str);
     }
+    g_autofree char *skipped = path_join(folder, "skipped");
+    g_autofree char *reason = NULL;
+    if (g_file_get_contents(skipped, &reason, NULL, NULL))
+        g_test_skip(g_strchomp(reason));
     g_assert_true(remove_tree(AT_FDCWD, folder, NULL));
 }
 
@@ -127,7 +132,7 @@ static void leave_root(void)
     const struct group *kvm = getgrnam("kvm");
     g_assert_true(mkdir(cache, 0700) == 0 ? chown(cache, TEST_UID, TEST_GID) == 0 : errno == EEXIST);
     g_assert_cmpint(chown(base, TEST_UID, TEST_GID), ==, 0);
-    g_assert_cmpint(setgroups(2, (gid_t[]){TEST_GID + 1, kvm ? kvm->gr_gid : TEST_GID}), ==, 0);
+    g_assert_cmpint(setgroups(2, (gid_t[]){TEST_FURTHER_GID, kvm ? kvm->gr_gid : TEST_GID}), ==, 0);
     g_assert_cmpint(setresgid(TEST_GID, TEST_GID, TEST_GID), ==, 0);
     g_assert_cmpint(setresuid(TEST_UID, TEST_UID, TEST_UID), ==, 0);
     prctl(PR_SET_DUMPABLE, 1);
@@ -158,7 +163,11 @@ int main(int argc, char **argv)
     for (int i = 3; i < argc; i++)
         add_suite(argv[i]);
     if (geteuid() == 0 && !g_str_equal(backend, "root")) {
-        g_assert_true(run_script("chown -R " G_STRINGIFY(TEST_UID) " \"$1\"", base, NULL));
+        /* Only root can make a folder that is the user's through a group alone. */
+        g_assert_true(run_script(
+            "chown -R " G_STRINGIFY(TEST_UID) " \"$1\"; install -d -m 2770 -g $2 \"$SUPPORT/team\";"
+                                              "install -m 660 -g $2 /dev/null \"$SUPPORT/team/file\"",
+            base, G_STRINGIFY(TEST_FURTHER_GID)));
         leave_root();
     }
     g_assert_cmpint(chdir(base), ==, 0);

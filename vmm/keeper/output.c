@@ -49,7 +49,8 @@ static void on_readable(gpointer data)
     if (take_in(output))
         return;
     watch_clear(&output->watch);
-    output->handlers->ended(output, output->data);
+    if (output->handlers->ended)
+        output->handlers->ended(output, output->data);
 }
 
 Output *output_new(int fd, const char *name, const OutputHandlers *handlers, gpointer data)

@@ -9,7 +9,7 @@ typedef struct Output Output;
 typedef struct {
     /* Lines are printable and bounded. Returning TRUE keeps one out of the tail. May be NULL. */
     gboolean (*line)(const char *text, gpointer data);
-    void (*ended)(Output *output, gpointer data);
+    void (*ended)(Output *output, gpointer data); /* may be NULL */
 } OutputHandlers;
 
 /* Takes `fd`. `name` must outlive the output. */

@@ -32,6 +32,7 @@ struct Sandbox {
     guint explanation_timer;
     int clock_fd;
     Watch *clock_watch;
+    gint64 clock_sent;
 };
 
 Sandbox *sandbox_new(const Backend *backend, const gboolean *interrupted)
@@ -118,9 +119,23 @@ static void on_agent_closed(Link *link, const GError *reason, gpointer data)
                                                     "the agent was cut off: %s", reason->message));
 }
 
+/* The kernel cancels this timer whenever the host's clock jumps, as it does on waking from sleep. */
+static void send_clock(gpointer data)
+{
+    Sandbox *sandbox = data;
+    const struct itimerspec never = {.it_value.tv_sec = G_MAXINT32 * 2L};
+    timerfd_settime(sandbox->clock_fd, TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET, &never, NULL);
+    sandbox->clock_sent = g_get_monotonic_time();
+    sandbox_send(sandbox, MSG_SET_CLOCK, 0, g_variant_new_int64(g_get_real_time()));
+}
+
 guint32 sandbox_request(Sandbox *sandbox, MessageType type, GVariant *body, const int *fds, guint n_fds,
                         AnswerFunc answer, gpointer data)
 {
+    /* A guest's clock drifts, while the host stamps its files. */
+    if (type == MSG_SPAWN && sandbox->clock_watch &&
+        g_get_monotonic_time() > sandbox->clock_sent + G_USEC_PER_SEC)
+        send_clock(sandbox);
     Request *request = g_new(Request, 1);
     *request = (Request){answer, data};
     g_hash_table_insert(sandbox->requests, GUINT_TO_POINTER(++sandbox->last_id), request);
@@ -199,15 +214,6 @@ void sandbox_shut_down(Sandbox *sandbox)
     sandbox->interrupted = &never;
     if (sandbox->agent)
         call(sandbox, MSG_SHUTDOWN, NULL, SHUTDOWN_DEADLINE_MS, NULL);
-}
-
-/* The kernel cancels this timer whenever the host's clock jumps, as it does on waking from sleep. */
-static void send_clock(gpointer data)
-{
-    Sandbox *sandbox = data;
-    const struct itimerspec never = {.it_value.tv_sec = G_MAXINT32 * 2L};
-    timerfd_settime(sandbox->clock_fd, TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET, &never, NULL);
-    sandbox_send(sandbox, MSG_SET_CLOCK, 0, g_variant_new_int64(g_get_real_time()));
 }
 
 gboolean sandbox_start(Sandbox *sandbox, GError **error)

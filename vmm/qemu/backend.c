@@ -34,7 +34,7 @@ typedef struct {
     GPtrArray *outputs;
     pid_t builder;
     char *stage; /* NULL once the agent is connected */
-    gboolean guest_started, guest_spoke;
+    gboolean guest_started, guest_spoke, past_qemu_options;
     guint deadline, deadline_ms, blame_timer;
     guint64 first_tsc;
     gint64 first_time;
@@ -128,9 +128,14 @@ static gboolean on_console_line(const char *text, gpointer data)
     return TRUE;
 }
 
-/* The controller ends with QEMU, and has more to say. */
-static void on_console_ended(Output *output, gpointer data)
+/* libvirt's own lines are the command line, which ends with this option, and those with its form of the time.
+ */
+static gboolean on_log_line(const char *text, gpointer data)
 {
+    State *state = data;
+    gboolean is_of_libvirt = !state->past_qemu_options || strstr(text, "+0000: ");
+    state->past_qemu_options |= g_str_equal(text, "-msg timestamp=on");
+    return is_of_libvirt;
 }
 
 static void on_agent_connected(int fd, GError *error, gpointer data)
@@ -148,7 +153,7 @@ static void on_agent_connected(int fd, GError *error, gpointer data)
 
 static gboolean on_controller_line(const char *text, gpointer data)
 {
-    static const OutputHandlers handlers = {on_console_line, on_console_ended};
+    static const OutputHandlers console_handlers = {on_console_line}, log_handlers = {on_log_line};
     State *state = data;
     if (state->guest_started || !g_str_has_prefix(text, VM_STARTED_PREFIX))
         return FALSE;
@@ -162,7 +167,11 @@ static gboolean on_controller_line(const char *text, gpointer data)
                  on_agent_connected, state);
     int console = accept4(state->console_listener, NULL, NULL, SOCK_CLOEXEC);
     if (console >= 0)
-        add_output(state, console, "console", &handlers);
+        add_output(state, console, "console", &console_handlers);
+    /* Now, before the guest has had a command that could have broken into QEMU. */
+    int log = open_no_links(state->vm_folder, VM_QEMU_LOG, O_RDONLY | O_NONBLOCK);
+    if (log >= 0)
+        add_output(state, log, "QEMU", &log_handlers);
     return TRUE;
 }
 

@@ -17,6 +17,10 @@ static char *kernel_command_line(const Machine *machine)
     g_string_append(line, " quiet panic=-1 cryptomgr.notests audit=0 nowatchdog rcupdate.rcu_expedited=1 "
                           "page_reporting.page_reporting_order=4 "
                           "swiotlb=noforce dhash_entries=65536 ihash_entries=32768 thash_entries=2048");
+    /* No command may trace the kernel. Free pages on a processor's own list are not reported to the host. */
+    g_string_append(line, " initcall_blacklist=tracer_init_tracefs,trace_eval_init,init_blk_tracer,init_"
+                          "kprobe_trace,init_uprobe_trace,"
+                          "slab_sysfs_init,crypto_kdf108_init sysctl.vm.percpu_pagelist_high_fraction=2000");
     /* An emulated processor has nothing to mitigate, and calibration against an emulated timer can hang. */
     if (machine->accel == ACCEL_TCG)
         g_string_append(line, " mitigations=off");
@@ -74,7 +78,6 @@ char *machine_domain_xml(const Machine *machine)
                            "    <cmdline>%s</cmdline>\n"
                            "  </os>\n"
                            "  <features>%s</features>\n"
-                           "  <on_reboot>destroy</on_reboot>\n"
                            "  <devices>\n"
                            "    <emulator>%s</emulator>\n"
                            "    <controller type='usb' model='none'/>\n"
@@ -91,11 +94,14 @@ char *machine_domain_xml(const Machine *machine)
     append_file_system(xml, VIEW_SYSTEM);
     append_file_system(xml, VIEW_EXPORT);
     g_string_append(xml, machine->vsock_port ? vsock_device : serial_device);
-    /* vhost-user-fs is no legacy device. */
+    /* vhost-user-fs is no legacy device. libvirt, which would end a QEMU whose guest has stopped, is gone by
+     * then. */
     g_string_append(xml, "  </devices>\n"
                          "  <qemu:commandline>\n"
                          "    <qemu:arg value='-global'/>\n"
                          "    <qemu:arg value='virtio-mmio.force-legacy=false'/>\n"
+                         "    <qemu:arg value='-action'/>\n"
+                         "    <qemu:arg value='reboot=shutdown,shutdown=poweroff'/>\n"
                          "    <qemu:arg value='-qmp'/>\n"
                          "    <qemu:arg value='unix:" VM_FOLDER "/" VM_MONITOR_SOCKET "'/>\n");
     if (machine->architecture->firmware)

@@ -8,6 +8,7 @@
 #define VM_FOLDER "/run/vm"
 #define VM_DOMAIN_FILE "domain.xml"
 #define VM_LIBVIRT_ROOT "libvirt"
+#define VM_QEMU_LOG VM_LIBVIRT_ROOT "/log/qemu/berth.log"
 #define VM_CONSOLE_SOCKET "console"
 #define VM_AGENT_SOCKET "agent"
 #define VM_MONITOR_SOCKET "monitor"

@@ -1,13 +1,13 @@
-/* berth-vmm: the only program that loads libvirt. It runs one domain, confined with it, and ends when that
- * does. */
+/*
+ * berth-vmm: the only program that loads libvirt. It starts one domain, confined with it, and ends once the
+ * guest runs. bubblewrap's init stays for as long as QEMU does.
+ */
 #include "qemu/machine.h"
 #include "workspace/store.h"
 
 #include <libvirt/libvirt.h>
 #include <libvirt/virterror.h>
-#include <poll.h>
 #include <signal.h>
-#include <sys/pidfd.h>
 #include <sys/socket.h>
 
 #define LIBVIRT_ROOT VM_FOLDER "/" VM_LIBVIRT_ROOT
@@ -45,7 +45,7 @@ static guint64 vsock_address(int monitor)
 
 /*
  * Before libvirt lets a guest run it asks QEMU some 400 questions about the processor, which takes longer
- * than a boot under KVM. So the guest is started through a monitor of its own, and boots meanwhile.
+ * than a boot under KVM, and serves only migration. So the guest is started through a monitor of its own.
  */
 static gpointer start_guest(gpointer listener)
 {
@@ -57,30 +57,12 @@ static gpointer start_guest(gpointer listener)
         return NULL;
     while (!strstr(line, "\"running\"") && fgets(line, sizeof line, monitor))
         continue;
-    if (strstr(line, "\"running\""))
+    if (strstr(line, "\"running\"")) {
         fprintf(stderr, VM_STARTED_PREFIX "%" G_GUINT64_FORMAT "\n", vsock_address(fileno(monitor)));
+        _exit(EXIT_SUCCESS);
+    }
     fclose(monitor);
     return NULL;
-}
-
-/* libvirt's own event for this can come more than a second late. */
-static void wait_for_qemu(void)
-{
-    struct pollfd qemu = {pidfd_open((pid_t)read_counter(LIBVIRT_ROOT "/run/qemu/berth.pid", ""), 0), POLLIN,
-                          0};
-    if (qemu.fd >= 0)
-        TEMP_FAILURE_RETRY(poll(&qemu, 1, -1));
-}
-
-static void print_end_of_log(void)
-{
-    g_autofree char *log = NULL;
-    /* After the command line, which libvirt ends with this option. */
-    const char *options = g_file_get_contents(LIBVIRT_ROOT "/log/qemu/berth.log", &log, NULL, NULL)
-                              ? strstr(log, "-msg timestamp=on\n")
-                              : NULL;
-    if (options)
-        fputs(strchr(options, '\n'), stderr);
 }
 
 static int print_version(void)
@@ -111,16 +93,12 @@ int main(int argc, char **argv)
     g_thread_unref(g_thread_new("libvirt events", run_event_loop, NULL));
     auto_fd folder = open(VM_FOLDER, O_PATH | O_CLOEXEC);
     signal(SIGPIPE, SIG_IGN);
-    g_thread_unref(g_thread_new("early start", start_guest,
-                                GINT_TO_POINTER(listen_in_folder(folder, VM_MONITOR_SOCKET))));
+    GThread *starter = g_thread_new("early start", start_guest,
+                                    GINT_TO_POINTER(listen_in_folder(folder, VM_MONITOR_SOCKET)));
     virConnectPtr connection = virConnectOpen("qemu:///embed?root=" LIBVIRT_ROOT);
-    virDomainPtr domain = connection ? virDomainCreateXML(connection, xml, VIR_DOMAIN_NONE) : NULL;
-    if (!domain) {
+    if (connection && virDomainCreateXML(connection, xml, VIR_DOMAIN_NONE))
+        g_thread_join(starter);
+    else
         fprintf(stderr, "%s\n", virGetLastErrorMessage());
-        _exit(EXIT_FAILURE);
-    }
-
-    wait_for_qemu();
-    print_end_of_log();
-    _exit(EXIT_SUCCESS);
+    _exit(EXIT_FAILURE);
 }

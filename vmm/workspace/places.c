@@ -126,7 +126,7 @@ gboolean remove_tree(int dir, const char *name, GError **error)
         return fail_errno(error, "cannot remove %s", name);
     auto_fd handle = openat(dir, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     g_autofree char *path = path_through_fd(handle, "");
-    if (handle < 0 || chmod(path, 0700) < 0)
+    if (handle < 0 || (chmod(path, 0700) < 0 && errno != EPERM))
         return fail_errno(error, "cannot remove %s", name);
     g_autoptr(GDir) entries = g_dir_open(path, 0, error);
     if (!entries)
