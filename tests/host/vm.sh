@@ -132,7 +132,7 @@ test_an_idle_vm_rests_and_gives_memory_back() {
 }
 
 test_the_cached_system_folders_fit_virtiofsds_descriptors() {
-    ulimit -n 16384
+    ulimit -Hn 16384
     local count='find /usr/include /usr/share /usr/lib -type f -size -1000M 2>&1 | head -20000 | grep -c "open files" || true'
     is 0 berth run -- sh -c "$count"
 }

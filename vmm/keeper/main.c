@@ -108,10 +108,10 @@ int main(int argc, char **argv)
     close_other_fds(INHERITED_FD);
     fcntl(INHERITED_FD, F_SETFD, FD_CLOEXEC);
     signal(SIGPIPE, SIG_IGN);
-    /* It sets itself up while the request is read and judged. A refusal is met again by whoever needs a view.
-     */
-    keeper.early_view = view_start(NULL);
+    /* First, so that virtiofsd inherits it. */
     raise_file_limit();
+    /* It sets itself up while the request is judged. A refusal is met again by whoever needs a view. */
+    keeper.early_view = view_start(NULL);
     keeper.clients = g_ptr_array_new_with_free_func((GDestroyNotify)client_release);
     keeper.jobs = g_ptr_array_new_with_free_func((GDestroyNotify)command_free);
     requests_drop_all(&keeper);
