@@ -12,7 +12,6 @@
 #include <linux/vm_sockets.h>
 
 #define ANSWER_DEADLINE_MS 60000
-#define GUEST_FILE_LIMIT 1048576
 /* The agent and its runner. */
 #define OWN_PROCESSES 2
 
@@ -115,7 +114,7 @@ static int connect_to_host(GError **error)
 int guest_boot(GError **error)
 {
     umask(0);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){GUEST_FILE_LIMIT, GUEST_FILE_LIMIT});
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){MAX_OPEN_FILES, MAX_OPEN_FILES});
     /* Frames of bulk data come and go all the time, and fresh pages are dear in a guest. */
     mallopt(M_MMAP_THRESHOLD, (int)STREAM_WINDOW * 2);
     mallopt(M_TRIM_THRESHOLD, (int)STREAM_WINDOW * 4);

@@ -1,6 +1,7 @@
 # Shared with the host.
 base_sources = files(
   'base/base.c',
+  'base/escape.c',
   'base/mounts.c',
   'base/pump.c',
   'base/tunnel.c',

@@ -23,6 +23,8 @@ gboolean image_import(const char *source, const char *name, GError **error);
 
 /* extract.c */
 
+/* For a tar file, or with `raw` for any one file, however it is compressed. */
+Reader *reader_new(gboolean raw);
 /*
  * Unpacks a tar file into `root`, in which every link is resolved. As a layer, its whiteouts remove what is
  * there. Nothing keeps an owner, a setuid bit, or a mode that would shut out the user.

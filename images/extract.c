@@ -5,7 +5,7 @@
  */
 #include "builder.h"
 
-#include "workspace/places.h"
+#include "workspace/files.h"
 
 #include <linux/openat2.h>
 #include <sys/syscall.h>
@@ -151,7 +151,7 @@ static gboolean extract_entry(Extraction *extraction, struct archive_entry *entr
     return create(extraction, entry, name, error);
 }
 
-static Reader *open_reader(int file, gboolean raw)
+Reader *reader_new(gboolean raw)
 {
     Reader *reader = archive_read_new();
     archive_read_support_filter_all(reader);
@@ -160,6 +160,12 @@ static Reader *open_reader(int file, gboolean raw)
     else
         archive_read_support_format_tar(reader);
     archive_read_support_format_empty(reader);
+    return reader;
+}
+
+static Reader *open_reader(int file, gboolean raw)
+{
+    Reader *reader = reader_new(raw);
     lseek(file, 0, SEEK_SET);
     archive_read_open_fd(reader, file, BLOCK_SIZE);
     return reader;

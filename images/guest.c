@@ -1,7 +1,9 @@
 /* Builds the guest into the cache. Whenever it is interrupted, what is there stays whole. */
 #include "builder.h"
 
+#include "workspace/files.h"
 #include "workspace/places.h"
+#include "workspace/tools.h"
 
 #include <sys/file.h>
 

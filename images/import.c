@@ -3,8 +3,10 @@
 #include "builder.h"
 
 #include "rpc/message.h"
+#include "workspace/files.h"
 #include "workspace/images.h"
 #include "workspace/places.h"
+#include "workspace/tools.h"
 
 #include <sys/file.h>
 

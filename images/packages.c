@@ -1,6 +1,7 @@
 #include "builder.h"
 
-#include "workspace/places.h"
+#include "workspace/files.h"
+#include "workspace/tools.h"
 
 #include <signal.h>
 #include <sys/prctl.h>

@@ -11,12 +11,9 @@
 
 static Reader *open_memory(GBytes *data, gboolean raw)
 {
-    Reader *reader = archive_read_new();
-    archive_read_support_filter_all(reader);
-    if (raw)
-        archive_read_support_format_raw(reader);
-    else
-        archive_read_support_format_all(reader);
+    Reader *reader = reader_new(raw);
+    if (!raw)
+        archive_read_support_format_ar(reader);
     archive_read_open_memory(reader, g_bytes_get_data(data, NULL), g_bytes_get_size(data));
     return reader;
 }

@@ -44,11 +44,13 @@ common_sources = files(
   'view/system.c',
   'view/view.c',
   'view/watcher.c',
+  'workspace/files.c',
   'workspace/images.c',
   'workspace/places.c',
   'workspace/spares.c',
   'workspace/spec.c',
   'workspace/store.c',
+  'workspace/tools.c',
 )
 
 library_sources = files(

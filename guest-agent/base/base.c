@@ -36,54 +36,6 @@ int exit_status_of(const GError *error)
                                                                            : EXIT_BERTH_FAILED;
 }
 
-char *printable(const char *text)
-{
-    GString *out = g_string_new(NULL);
-    while (*text) {
-        gunichar c = g_utf8_get_char_validated(text, -1);
-        if (g_unichar_validate(c) && g_unichar_isprint(c)) {
-            g_string_append_unichar(out, c);
-            text = g_utf8_next_char(text);
-        } else {
-            g_string_append_printf(out, "\\x%02x", (guchar)*text++);
-        }
-    }
-    return g_string_free(out, FALSE);
-}
-
-static gboolean is_plain_ascii(char c)
-{
-    return c >= ' ' && c <= '~' && c != '"' && c != '\\';
-}
-
-/* Returns where the next one starts. */
-static const char *append_json_character(GString *json, const char *text, const char *end)
-{
-    gunichar c = (guchar)*text < 0x80 ? (gunichar)*text : g_utf8_get_char_validated(text, end - text);
-    gboolean valid = g_unichar_validate(c);
-    if (c == '"' || c == '\\' || c == '\n')
-        g_string_append(json, c == '\n' ? "\\n" : c == '"' ? "\\\"" : "\\\\");
-    else if (c <= 0xffff && !g_unichar_isprint(c))
-        g_string_append_printf(json, "\\u%04x", c);
-    else
-        g_string_append_unichar(json, valid ? c : 0xfffd);
-    return valid ? g_utf8_next_char(text) : text + 1;
-}
-
-void append_json_string(GString *json, const char *text, gsize size)
-{
-    g_string_append_c(json, '"');
-    for (const char *end = text + size; text < end;) {
-        const char *run = text;
-        while (text < end && is_plain_ascii(*text))
-            text++;
-        g_string_append_len(json, run, text - run);
-        if (text < end)
-            text = append_json_character(json, text, end);
-    }
-    g_string_append_c(json, '"');
-}
-
 const char *path_below(const char *path, const char *root)
 {
     gsize length = g_str_equal(root, "/") ? 0 : strlen(root);
@@ -194,9 +146,9 @@ guint64 raise_file_limit(void)
 {
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
-    limit.rlim_cur = limit.rlim_max;
+    limit.rlim_cur = MIN(limit.rlim_max, MAX_OPEN_FILES);
     setrlimit(RLIMIT_NOFILE, &limit);
-    return limit.rlim_max;
+    return limit.rlim_cur;
 }
 
 void reset_signals(void)

@@ -61,7 +61,9 @@ gboolean make_socket_pair(int ends[2], GError **error);
 void set_nonblocking(int fd);
 /* Closes every descriptor above 2 except `keep`. */
 void close_other_fds(int keep);
-/* Raises the soft limit on open files to the hard one, and returns it. */
+/* A hard limit can be a billion, and some programs keep a table of that size or close each descriptor. */
+#define MAX_OPEN_FILES 1048576
+/* Sets the soft limit on open files to the hard one or MAX_OPEN_FILES, and returns it. */
 guint64 raise_file_limit(void);
 /* Unblocks every signal and gives it its default action, as a new program expects. */
 void reset_signals(void);

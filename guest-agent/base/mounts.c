@@ -89,6 +89,13 @@ int skeleton_mount_point(const Skeleton *skeleton, const char *path, gboolean fo
     return g_steal_fd(&dir);
 }
 
+void make_own_mount_point(const char *own, const char *path, gboolean folder)
+{
+    auto_fd root = open(own, O_PATH | O_CLOEXEC);
+    int point = skeleton_mount_point(&(Skeleton){root, root, geteuid(), getegid()}, path, folder);
+    close_fd(&point);
+}
+
 void skeleton_remove_mount_point(const Skeleton *skeleton, const char *path)
 {
     g_autofree char *parent = g_path_get_dirname(path + 1);

@@ -37,6 +37,8 @@ typedef struct {
  * Nothing is ever made on another file system, which would be a user's. Returns -1 with errno set.
  */
 int skeleton_mount_point(const Skeleton *skeleton, const char *path, gboolean folder);
+/* The same in a folder of the host, `own`, where berth may make them. Mounting then reports any failure. */
+void make_own_mount_point(const char *own, const char *path, gboolean folder);
 /* Removes a mount point that is free again, if it is the skeleton's own and empty. */
 void skeleton_remove_mount_point(const Skeleton *skeleton, const char *path);
 

@@ -1,4 +1,5 @@
 fuzz_targets = {
+  'desktop': [files('../../vmm/desktop/connection.c'), [rpc, gio]],
   'dns': [files('../../guest-agent/dns-packet.c'), glib],
   'frames': [[], glib],
   'messages': [files('../../vmm/mcp/catalogue.c'), rpc],

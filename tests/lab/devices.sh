@@ -49,6 +49,13 @@ test_two_vms_at_once_use_kvm_and_different_vsock_addresses() {
 }
 clock_is_right() { (($(date +%s) - $(cat clock) < 600)); }
 
+test_a_billion_open_files_are_not_passed_on() {
+    prepare
+    echo 1073741816 >/proc/sys/fs/nr_open
+    ulimit -Hn 1073741816
+    is 1048576 berth run --backend namespace -- sh -c 'ulimit -n'
+}
+
 test_kvm_by_acl_and_no_vsock_gives_virtio_serial() {
     prepare
     chgrp root /dev/kvm

@@ -87,6 +87,40 @@ static void test_policy_that_could_be_misread(void)
     }
 }
 
+static void test_json_strings(void)
+{
+    static const char *const forms[][2] = {
+        {"a", "a"},
+        {" !#[]~", " !#[]~"},
+        {"plain words", "plain words"},
+        {"\"", "\\\""},
+        {"\\", "\\\\"},
+        {"\n", "\\n"},
+        {"\x1f", "\\u001f"},
+        {"\x7f", "\\u007f"},
+        {"\xc2\x9b", "\\u009b"},
+        {"é", "é"},
+        {"語", "語"},
+        {"😀", "😀"},
+        {"\xff", "\xef\xbf\xbd"},
+        {"\xe8\xaa.", "\xef\xbf\xbd\xef\xbf\xbd."},
+        {"\xed\xa0\x80", "\xef\xbf\xbd\xef\xbf\xbd\xef\xbf\xbd"},
+    };
+    for (int round = 0; round < 500; round++) {
+        g_autoptr(GString) text = g_string_new(NULL);
+        g_autoptr(GString) expected = g_string_new("\"");
+        g_autoptr(GString) json = g_string_new(NULL);
+        int kinds = g_test_rand_int_range(1, G_N_ELEMENTS(forms) + 1);
+        for (int left = g_test_rand_int_range(0, round < 450 ? 20 : 9000); left > 0; left--) {
+            const char *const *form = forms[g_test_rand_int_range(0, kinds)];
+            g_string_append(text, form[0]);
+            g_string_append(expected, form[1]);
+        }
+        append_json_string(json, text->str, text->len);
+        g_assert_cmpstr(json->str, ==, g_string_append_c(expected, '"')->str);
+    }
+}
+
 static void test_env_file(void)
 {
     g_autoptr(GError) error = NULL;
@@ -123,6 +157,7 @@ int main(int argc, char **argv)
     g_test_add_func("/values/sizes", test_sizes);
     g_test_add_func("/values/durations", test_durations);
     g_test_add_func("/values/printable", test_printable);
+    g_test_add_func("/values/json-strings", test_json_strings);
     g_test_add_func("/policy/as-it-is-saved", test_policy_as_it_is_saved);
     g_test_add_func("/policy/that-could-be-misread", test_policy_that_could_be_misread);
     g_test_add_func("/env-file/forms", test_env_file);

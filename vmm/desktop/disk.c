@@ -2,6 +2,7 @@
  * enters one. */
 #include "desktop/desktop.h"
 
+#include "workspace/files.h"
 #include "workspace/places.h"
 
 #include <sys/statvfs.h>

@@ -79,14 +79,6 @@ static const char *find_outer(const Session *session, const char *target, const 
     return NULL;
 }
 
-static void make_mount_point(const char *outer, const char *below, const char *source)
-{
-    auto_fd root = open(outer, O_PATH | O_CLOEXEC);
-    int point = skeleton_mount_point(&(Skeleton){root, root, geteuid(), getegid()}, below,
-                                     g_file_test(source, G_FILE_TEST_IS_DIR));
-    close_fd(&point);
-}
-
 static gboolean is_same(const Mount *one, const Mount *other)
 {
     return one && one->inode == other->inode && g_str_equal(one->source, other->source);
@@ -97,13 +89,14 @@ static void make_mount_points(const Session *session, const char *target, const 
     const char *below;
     const char *outer = find_outer(session, target, &below);
     if (outer && outer != session->home_on_host)
-        make_mount_point(outer, below, mount->source);
+        make_own_mount_point(outer, below, g_file_test(mount->source, G_FILE_TEST_IS_DIR));
     GHashTableIter iter;
     gpointer inner_target, inner;
     for (g_hash_table_iter_init(&iter, session->mounted);
          g_hash_table_iter_next(&iter, &inner_target, &inner);)
         if ((below = path_below(inner_target, target)) && *below)
-            make_mount_point(mount->source, below - 1, ((Mount *)inner)->source);
+            make_own_mount_point(mount->source, below - 1,
+                                 g_file_test(((Mount *)inner)->source, G_FILE_TEST_IS_DIR));
 }
 
 gboolean session_mount(Session *session, const char *target, const Mount *mount, gboolean force,
@@ -207,8 +200,8 @@ gboolean session_arrange(Session *session, Process *process, BerthOptions *optio
     add_wanted(session, process, others, cancellable);
     /* Again, for what an older mount has left at the place of one that failed. */
     drop_unwanted(session, process, others, cancellable);
-    make_mount_point(session->home_on_host, "/tmp", "/");
-    make_mount_point(session->home_on_host, "/mnt", "/");
+    make_own_mount_point(session->home_on_host, "/tmp", TRUE);
+    make_own_mount_point(session->home_on_host, "/mnt", TRUE);
     return narrow(session, process, options, error);
 }
 

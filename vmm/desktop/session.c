@@ -1,6 +1,8 @@
 /* A session of the app is a lasting workspace, whose HOME is /sessions/NAME. */
 #include "desktop/desktop.h"
 
+#include "workspace/spec.h"
+
 #define SESSIONS "/sessions"
 #define MAX_SESSION_NAME 200
 #define MAX_PLAIN_NAME 48
@@ -79,7 +81,6 @@ GPtrArray *session_processes(Session *session, const Process *other_than)
 /* Any other share is from the server's own options. */
 static void learn_mounts(Session *session, GVariant *report)
 {
-    static const char *const modes[] = {"ro", "rw", "nodelete", "review"};
     g_autoptr(GVariantIter) shares = NULL;
     g_autofree char *folder = path_join(session->home, "mnt");
     g_hash_table_remove_all(session->mounted);
@@ -89,8 +90,8 @@ static void learn_mounts(Session *session, GVariant *report)
         g_variant_lookup(share, "source", "&s", &source);
         g_variant_lookup(share, "target", "&s", &target);
         g_variant_lookup(share, "mode", "&s", &mode);
-        for (guint i = 0; i < G_N_ELEMENTS(modes); i++)
-            if (g_str_equal(mode, modes[i]) &&
+        for (guint i = 0; share_mode_names[i]; i++)
+            if (g_str_equal(mode, share_mode_names[i]) &&
                 (path_below(target, folder) || g_str_equal(target, CLI_INSIDE)))
                 g_hash_table_insert(session->mounted, g_strdup(target), mount_new(source, i));
     }

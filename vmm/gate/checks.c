@@ -9,6 +9,7 @@
 #include "guest-image.h"
 #include "policy/values.h"
 #include "workspace/places.h"
+#include "workspace/tools.h"
 
 #include <linux/landlock.h>
 

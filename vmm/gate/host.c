@@ -163,3 +163,15 @@ char *host_explain_user_namespaces(const char *refusal, char **remedy)
     }
     return g_strdup_printf("user namespaces do not work: %s (%s)", cause, refusal);
 }
+
+char *host_boot_id(void)
+{
+    char *id = NULL;
+    return g_file_get_contents("/proc/sys/kernel/random/boot_id", &id, NULL, NULL) ? g_strchomp(id)
+                                                                                   : g_strdup("");
+}
+
+guint64 host_memory(void)
+{
+    return (guint64)sysconf(_SC_PHYS_PAGES) * (guint64)sysconf(_SC_PAGESIZE);
+}

@@ -1,4 +1,4 @@
-/* What kind of machine this is, as far as a remedy depends on it. */
+/* What kind of machine this is. */
 #pragma once
 
 #include "base/base.h"
@@ -30,6 +30,9 @@ char *host_describe(void);
 /* What to paste to get a package, or a membership, on this distribution. */
 char *host_install_remedy(Package package);
 char *host_group_remedy(const char *group);
+/* Differs after each start of the host. */
+char *host_boot_id(void);
+guint64 host_memory(void);
 ModuleState host_module_state(const char *name);
 /* The first processor's flags, with a space before and after each. NULL where it lists none, as on arm64. */
 char *host_cpu_flags(void);

@@ -1,5 +1,6 @@
 #include "gate/gate.h"
 
+#include "gate/host.h"
 #include "guest-image.h"
 #include "workspace/places.h"
 

@@ -4,7 +4,7 @@
  */
 #include "keeper/keeper.h"
 
-#include <sys/sendfile.h>
+#include "workspace/files.h"
 
 #define MAX_GRANTS 64
 
@@ -216,32 +216,6 @@ void grants_withdraw(Grants *grants)
     g_ptr_array_set_size(grants->slots, 0);
 }
 
-static gboolean copy_file(int from, int to, mode_t mode)
-{
-    ssize_t count = 1;
-    while (count > 0)
-        count = sendfile(to, from, NULL, G_MAXINT);
-    return count == 0 && fchmod(to, mode) == 0;
-}
-
-/* Always a copy: a guest could go on writing to the staged file. Nothing that has taken the name is touched.
- */
-static gboolean publish(int staged, mode_t mode, int folder, const char *name)
-{
-    auto_fd unnamed = openat(folder, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
-    g_autofree char *link = path_through_fd(unnamed, "");
-    if (unnamed >= 0)
-        return copy_file(staged, unnamed, mode) &&
-               linkat(AT_FDCWD, link, folder, name, AT_SYMLINK_FOLLOW) == 0;
-    auto_fd named = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (named < 0 || copy_file(staged, named, mode))
-        return named >= 0;
-    int cause = errno;
-    unlinkat(folder, name, 0);
-    errno = cause;
-    return FALSE;
-}
-
 gboolean grants_have_new_files(const Grants *grants)
 {
     FOR_EACH (const Pin, pin, grants->pins)
@@ -258,8 +232,9 @@ gboolean grants_commit(Grants *grants, GError **error)
         if (!pin->staged || stat(pin->staged, &status) < 0 || (status.st_mtime == 0 && status.st_size == 0))
             continue;
         auto_fd staged = chmod(pin->staged, 0600) == 0 ? open(pin->staged, O_RDONLY | O_CLOEXEC) : -1;
+        /* Always a copy: a guest could go on writing to the staged file. */
         if (staged >= 0 &&
-            publish(staged, status.st_mode & ACCESSPERMS, pin->fd, strrchr(pin->path, '/') + 1))
+            copy_to_new_file(staged, pin->fd, strrchr(pin->path, '/') + 1, status.st_mode & ACCESSPERMS))
             continue;
         int cause = errno;
         g_autofree char *home = store_file(grants->keeper->store, STORE_HOME);

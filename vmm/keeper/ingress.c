@@ -3,6 +3,7 @@
 
 #include "base/tunnel.h"
 #include "policy/values.h"
+#include "workspace/files.h"
 
 #include <sys/socket.h>
 

@@ -118,6 +118,7 @@ void spares_refill(Keeper *keeper);
 
 /* Derives the spec from the definition, checks it, and makes berth's own folders for it. */
 gboolean shares_prepare(Keeper *keeper, GError **error);
+gboolean shares_check_count(guint count, GError **error);
 gboolean shares_check(const Keeper *keeper, const Share *share, GError **error);
 /* Makes a share that a client asked for fit for the definition. */
 void shares_adopt(const Keeper *keeper, Share *share);

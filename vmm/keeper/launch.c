@@ -1,6 +1,7 @@
 /* From the first request to a running sandbox, and back to none. */
 #include "keeper/keeper.h"
 
+#include "gate/host.h"
 #include "policy/audit.h"
 #include "workspace/places.h"
 

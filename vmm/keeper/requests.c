@@ -6,7 +6,7 @@
 #include "keeper/keeper.h"
 
 #include "policy/audit.h"
-#include "workspace/places.h"
+#include "workspace/files.h"
 
 #define LIFETIME_MS ((guint64)5 * 60 * 1000)
 #define MAX_REQUESTS 64

@@ -2,7 +2,7 @@
 #include "keeper/keeper.h"
 
 #include "review/review.h"
-#include "workspace/places.h"
+#include "workspace/files.h"
 
 typedef enum {
     REMOUNT_NOTHING, /* the same mounts serve */
@@ -100,9 +100,8 @@ gboolean reshare(Keeper *keeper, const char *target, Share *share, gboolean forc
     if (!old && !share)
         return fail(error, BERTH_ERROR_NOT_FOUND, "nothing is shared at %s; 'berth inspect' lists the shares",
                     target);
-    if (!old && keeper->definition->shares->len >= MAX_SHARES)
-        return fail(error, BERTH_ERROR_INVALID,
-                    "a workspace can have at most %d shares; share a folder above them", MAX_SHARES);
+    if (!old && !shares_check_count(keeper->definition->shares->len + 1, error))
+        return FALSE;
     if (share)
         shares_adopt(keeper, share);
     Remount how = classify(keeper, old, share);

@@ -2,6 +2,7 @@
 #include "keeper/keeper.h"
 
 #include "workspace/places.h"
+#include "workspace/tools.h"
 
 #define RIPGREP_FOLDER "/run/ripgrep"
 

@@ -49,11 +49,17 @@ static gboolean make_own_folder(const char *path, GError **error)
     return g_mkdir_with_parents(path, 0700) == 0 || fail_errno(error, "cannot make %s", path);
 }
 
+gboolean shares_check_count(guint count, GError **error)
+{
+    return count <= MAX_SHARES ||
+           fail(error, BERTH_ERROR_INVALID,
+                "a workspace can have at most %d shares; share a folder above them", MAX_SHARES);
+}
+
 gboolean shares_prepare(Keeper *keeper, GError **error)
 {
-    if (keeper->definition->shares->len > MAX_SHARES)
-        return fail(error, BERTH_ERROR_INVALID,
-                    "a workspace can have at most %d shares; share a folder above them", MAX_SHARES);
+    if (!shares_check_count(keeper->definition->shares->len, error))
+        return FALSE;
     FOR_EACH (const Share, share, keeper->definition->shares)
         if ((!keeper->opened && !shares_check(keeper, share, error)) ||
             (share->own && !make_own_folder(share->source, error)))
@@ -106,15 +112,6 @@ gboolean shares_source_is_current(const Keeper *keeper, const Share *share)
     return !mounted || *mounted == source_inode(share, NULL);
 }
 
-/* Inside a folder of berth's own, unlike a user's, mount points may be made. */
-static void make_mount_point(const Share *outer, const Share *share, gboolean folder)
-{
-    auto_fd root = open(outer->source, O_PATH | O_CLOEXEC);
-    g_autofree char *path = path_join("/", path_below(share->target, outer->target));
-    int point = skeleton_mount_point(&(Skeleton){root, root, geteuid(), getegid()}, path, folder);
-    close_fd(&point);
-}
-
 /* An inner share reaches the sandbox as part of the outer one, so only outermost ones go into `mounts`. */
 static gboolean prepare_attach(Keeper *keeper, const Share *share, GPtrArray *mounts, GError **error)
 {
@@ -124,10 +121,11 @@ static gboolean prepare_attach(Keeper *keeper, const Share *share, GPtrArray *mo
     if (!keeper->source_inodes)
         keeper->source_inodes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     g_hash_table_insert(keeper->source_inodes, g_strdup(share->target), g_memdup2(&inode, sizeof inode));
+    g_autofree char *below = outer ? path_join("/", path_below(share->target, outer->target)) : NULL;
     if (!outer)
         strings_add(mounts, share->target, NULL);
     else if (outer->own)
-        make_mount_point(outer, share, folder);
+        make_own_mount_point(outer->source, below, folder);
     return share->mode != SHARE_REVIEW || !keeper->store || review_prepare(keeper->store, share, error);
 }
 

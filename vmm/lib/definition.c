@@ -3,6 +3,7 @@
 
 #include "policy/values.h"
 #include "workspace/places.h"
+#include "workspace/tools.h"
 
 static gboolean holds(const char *folder, const char *other)
 {

@@ -2,8 +2,8 @@
 #include "lib/private.h"
 
 #include "guest-image.h"
+#include "workspace/files.h"
 #include "workspace/images.h"
-#include "workspace/places.h"
 
 #include <signal.h>
 

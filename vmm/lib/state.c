@@ -1,7 +1,7 @@
 /* A workspace's state, read from its files, and watched through them. */
 #include "lib/private.h"
 
-#include "workspace/places.h"
+#include "gate/host.h"
 
 /* A dead keeper's lock is released a moment after its file is reported closed. */
 #define SECOND_LOOK_MS 50

@@ -1,6 +1,7 @@
 /* The VM backend: two virtiofsds and berth-vmm, each under bubblewrap, and the boot from start to agent. */
 #include "keeper/backend.h"
 
+#include "gate/host.h"
 #include "guest-image.h"
 #include "keeper/output.h"
 #include "policy/values.h"
@@ -324,7 +325,7 @@ static gboolean start(Backend *backend, GError **error)
     backend->limits_memory = TRUE;
     backend->transport = backend->verdict->vsock ? "vsock" : "virtio-serial";
     backend->setup->max_processes = backend->limits.pids;
-    backend->setup->max_cached_inodes = cache_system ? (guint)MIN(files, G_MAXINT) : 0;
+    backend->setup->max_cached_inodes = cache_system ? (guint)files : 0;
     return choose_size(backend, &state->machine, error) && open_sockets(state, error) &&
            start_file_server(state, VIEW_SYSTEM, cache_system, FALSE, error) &&
            start_file_server(state, VIEW_EXPORT, FALSE, backend->guarded, error) &&

@@ -2,32 +2,15 @@
 #include "review/review.h"
 
 #include "view/plan.h"
-
-#include <sys/sendfile.h>
+#include "workspace/files.h"
 
 /* Only rename() replaces a file in one step, and it needs a name to start from. */
 #define TEMPORARY_NAME ".berth-apply"
 
-static gboolean copy_bytes(int from, int to)
-{
-    ssize_t count;
-    while ((count = sendfile(to, from, NULL, G_MAXINT / 2)) > 0)
-        continue;
-    return count == 0;
-}
-
-/* Where the file system allows, the file gets its temporary name only once it is whole. */
 static gboolean stage_file(const Review *review, const Change *change, int dir)
 {
     auto_fd from = open_no_links(review->upper, change->path, O_RDONLY | O_NONBLOCK);
-    auto_fd unnamed = from < 0 ? -1 : openat(dir, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
-    auto_fd named = from >= 0 && unnamed < 0
-                        ? openat(dir, TEMPORARY_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)
-                        : -1;
-    int to = MAX(unnamed, named);
-    g_autofree char *link = path_through_fd(to, "");
-    return to >= 0 && copy_bytes(from, to) && fchmod(to, change->new.mode & 0777) == 0 &&
-           (named >= 0 || linkat(AT_FDCWD, link, dir, TEMPORARY_NAME, AT_SYMLINK_FOLLOW) == 0);
+    return from >= 0 && copy_to_new_file(from, dir, TEMPORARY_NAME, change->new.mode & 0777);
 }
 
 static gboolean stage_link(const Review *review, const Change *change, int dir)

@@ -1,6 +1,6 @@
 #include "review/review.h"
 
-#include "workspace/places.h"
+#include "workspace/files.h"
 
 #include <sys/xattr.h>
 

@@ -1,14 +1,9 @@
 #include "workspace/places.h"
 
 #include "config.h"
-#include "filters.h"
 
-#include <dirent.h>
 #include <dlfcn.h>
-#include <fts.h>
 #include <link.h>
-
-#define TOOL_DEADLINE_S 5
 
 const char *const system_folders[] = {
     "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store", NULL,
@@ -65,88 +60,12 @@ char *helper_path(const char *name)
     return path_join(HELPER_FOLDER, name);
 }
 
-static char *try_place(const char *path, GString *tried)
-{
-    struct stat status;
-    if (tried)
-        g_string_append_printf(tried, "%s%s", tried->len ? ", " : "", path);
-    return access(path, X_OK) == 0 && stat(path, &status) == 0 && S_ISREG(status.st_mode) ? g_strdup(path)
-                                                                                          : NULL;
-}
-
-char *find_tool(const char *name, const char *const *extra, GString *tried)
-{
-    char *found = NULL;
-    for (; extra && *extra && !found; extra++)
-        found = try_place(*extra, tried);
-    const char *host_path = g_getenv("PATH");
-    g_autofree char *search =
-        g_strconcat("/usr/local/bin:/usr/bin:/run/current-system/sw/bin:", host_path, NULL);
-    g_auto(GStrv) folders = g_strsplit(search, ":", -1);
-    for (guint i = 0; folders[i] && !found; i++) {
-        g_autofree char *path = path_join(folders[i], name);
-        if (*folders[i] == '/')
-            found = try_place(path, i < 2 ? tried : NULL);
-    }
-    if (tried)
-        g_string_append(tried, " and PATH");
-    return found;
-}
-
 gboolean is_system_path(const char *path)
 {
     for (const char *const *folder = system_folders; *folder; folder++)
         if (path_below(path, *folder))
             return TRUE;
     return FALSE;
-}
-
-static void prepare_tool(gpointer unused)
-{
-    reset_signals();
-    alarm(TOOL_DEADLINE_S);
-    /* Or the C virtiofsd would not even print its help for a user who is in any group. */
-    filter_install(&file_server_filter, 0);
-}
-
-char *tool_output(const char *const *argv, gboolean with_stderr)
-{
-    g_autofree char *out = NULL;
-    g_autofree char *err = NULL;
-    if (!g_spawn_sync(NULL, (char **)argv, NULL, G_SPAWN_DEFAULT, prepare_tool, NULL, &out, &err, NULL, NULL))
-        return NULL;
-    return g_strchomp(g_strconcat(out, with_stderr ? err : NULL, NULL));
-}
-
-gboolean remove_tree(int dir, const char *name, GError **error)
-{
-    if (unlinkat(dir, name, 0) == 0 || errno == ENOENT)
-        return TRUE;
-    if (errno != EISDIR)
-        return fail_errno(error, "cannot remove %s", name);
-    auto_fd handle = openat(dir, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    g_autofree char *path = path_through_fd(handle, "");
-    if (handle < 0 || (chmod(path, 0700) < 0 && errno != EPERM))
-        return fail_errno(error, "cannot remove %s", name);
-    g_autoptr(GDir) entries = g_dir_open(path, 0, error);
-    if (!entries)
-        return FALSE;
-    for (const char *entry; (entry = g_dir_read_name(entries));)
-        if (!remove_tree(handle, entry, error))
-            return FALSE;
-    return unlinkat(dir, name, AT_REMOVEDIR) == 0 || fail_errno(error, "cannot remove %s", name);
-}
-
-guint64 tree_size(const char *path)
-{
-    guint64 size = 0;
-    FTS *walk = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
-    for (const FTSENT *entry; walk && (entry = fts_read(walk));)
-        if (entry->fts_info != FTS_DP && entry->fts_info != FTS_NS && entry->fts_info != FTS_ERR)
-            size += (guint64)entry->fts_statp->st_blocks * 512 /
-                    (entry->fts_info == FTS_F ? entry->fts_statp->st_nlink : 1);
-    g_clear_pointer(&walk, fts_close);
-    return size;
 }
 
 const char *host_trust_store(void)
@@ -157,16 +76,4 @@ const char *host_trust_store(void)
         if (places[i] && *places[i] == '/' && g_file_test(places[i], G_FILE_TEST_IS_REGULAR))
             return places[i];
     return NULL;
-}
-
-char *host_boot_id(void)
-{
-    char *id = NULL;
-    return g_file_get_contents("/proc/sys/kernel/random/boot_id", &id, NULL, NULL) ? g_strchomp(id)
-                                                                                   : g_strdup("");
-}
-
-guint64 host_memory(void)
-{
-    return (guint64)sysconf(_SC_PHYS_PAGES) * (guint64)sysconf(_SC_PAGESIZE);
 }

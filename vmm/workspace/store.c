@@ -1,5 +1,6 @@
 #include "workspace/store.h"
 
+#include "workspace/files.h"
 #include "workspace/places.h"
 
 #include <sys/socket.h>

@@ -1,0 +1,16 @@
+/* Work on files that a sandbox has made, and so may hold any link or mode. */
+#pragma once
+
+#include "base/base.h"
+
+/* Removes a tree whatever its permissions, following no link. A missing one is no error. */
+gboolean remove_tree(int dir, const char *name, GError **error);
+
+/* What a tree takes on its disk. No link is followed. */
+guint64 tree_size(const char *path);
+
+/*
+ * Fails, with errno set, if the name is taken. Where the file system allows, the file gets its name only once
+ * it is whole.
+ */
+gboolean copy_to_new_file(int from, int dir, const char *name, mode_t mode);
