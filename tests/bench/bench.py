@@ -164,7 +164,8 @@ def measure_work():
             f"{fetch} * http://127.0.0.1:{port}/".split()))
     both = lambda prefix, script: (prefix + shell(script), shell(script))
     measure("C build, namespace", 9, "the host", lambda: both(run, f"for n in $(seq 20); do {COMPILE}; done"))
-    measure("git status, 50,000 files, namespace", 15, "the host", lambda: both(run, repository("repository", 50000)))
+    measure("git status, 50,000 files, namespace run", 31, "the host", lambda: both(run, repository("repository", 50000)))
+    measure("git status, 50,000 files, namespace exec", 31, "the host", lambda: both(within(), repository("repository", 50000)))
     measure("untar 5,000 files, namespace run", 9, "the host", lambda: both(run, archive("tree", 5000)))
     measure("untar 5,000 files, namespace exec", 9, "the host", lambda: both(within(), archive("tree", 5000)))
 
@@ -260,6 +261,11 @@ def proportional_kib(pid):
     return total
 
 
+def file_kib(pid):
+    """The part that is programs and libraries, which all workspaces share."""
+    return next(int(line.split()[1]) for line in open(f"/proc/{pid}/smaps_rollup") if line.startswith("Pss_File:"))
+
+
 def measure_idle(name, *options):
     if not wanted(name):
         return
@@ -269,9 +275,9 @@ def measure_idle(name, *options):
     before = activity(pids)
     time.sleep(10)
     wakeups, nanoseconds = (now - then for now, then in zip(activity(pids), before))
-    mib = sum(proportional_kib(pid) for pid in pids) / 1024
-    report({"measure": name, "pss_mib": mib, "wakeups_per_s": wakeups / 10, "cpu_percent": nanoseconds / 1e8},
-           f"{mib:.1f} MiB PSS, {wakeups / 10:.1f} wake-ups a second, {nanoseconds / 1e8:.2f}% of a core")
+    mib, of_files = (sum(map(kib, pids)) / 1024 for kib in (proportional_kib, file_kib))
+    report({"measure": name, "pss_mib": mib, "of_files_mib": of_files, "wakeups_per_s": wakeups / 10, "cpu_percent": nanoseconds / 1e8},
+           f"{mib:.1f} MiB PSS ({of_files:.1f} of files), {wakeups / 10:.1f} wake-ups a second, {nanoseconds / 1e8:.2f}% of a core")
 
 
 def remove_workspaces():
@@ -281,6 +287,7 @@ def remove_workspaces():
 
 
 results = []
+# For the baseline's virtiofsd.
 resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
 with contextlib.ExitStack() as cleanup:
     scratch = cleanup.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp"))
