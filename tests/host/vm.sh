@@ -65,6 +65,23 @@ test_a_guest_that_never_answers_meets_a_deadline() {
     is "" ls
 }
 
+test_qemu_is_heard_although_virtiofsd_ends_first() {
+    own_cache
+    cat >"$CASE/qemu" <<'END'
+#!/bin/sh
+case $* in *vhost-user-fs*) ;; *) exec qemu-system-x86_64 "$@" ;; esac
+qemu-system-x86_64 -M none -display none -chardev socket,id=a,path=/run/vm/system -device absent 2>/dev/null
+sleep 1
+echo 'the cause' >&2
+exit 1
+END
+    chmod +x "$CASE/qemu"
+    printf '[tools]\nqemu = %s\n' "$CASE/qemu" >>"$SETTINGS"
+    exits 125 berth run -- true
+    says 'while starting QEMU: QEMU has exited'
+    says 'QEMU: .*the cause'
+}
+
 test_a_signal_gives_up_a_boot() {
     berth run -- touch ran &
     eventually pgrep -P $!
@@ -78,6 +95,8 @@ test_sizes_that_cannot_work_are_refused() {
     refuses 'from 128M to' berth run --memory 16M -- true
     refuses 'from 128M to' berth run --memory 900T -- true
     refuses 'at most 128 CPUs' berth run --cpus 5000 -- true
+    ulimit -f 100000
+    refuses "'ulimit -f' is less than the VM's 512M" berth run -- true
 }
 
 test_a_workspace_moves_between_backends() {

@@ -12,6 +12,7 @@
 #include "workspace/store.h"
 
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -24,6 +25,8 @@
 /* libvirt's first look at a QEMU takes seconds. */
 #define CONTROLLER_DEADLINE_MS 60000
 #define BLAME_DELAY_MS 200
+/* libvirt is slow to notice that QEMU has failed to start, and has the cause. */
+#define STARTING_BLAME_DELAY_MS 10000
 /* With fewer descriptors than this, virtiofsd cannot afford a guest that caches. */
 #define MIN_FILES_FOR_CACHING 16384
 
@@ -92,7 +95,8 @@ static void on_file_server_ended(Output *output, gpointer data)
 {
     State *state = data;
     if (!state->blame_timer)
-        state->blame_timer = g_timeout_add(BLAME_DELAY_MS, blame_file_server, state);
+        state->blame_timer = g_timeout_add(state->guest_started ? BLAME_DELAY_MS : STARTING_BLAME_DELAY_MS,
+                                           blame_file_server, state);
 }
 
 static gboolean on_deadline(gpointer data)
@@ -263,6 +267,18 @@ static gboolean start_file_server(State *state, const char *tag, gboolean cached
     return output >= 0;
 }
 
+/* A guest's memory is a file that QEMU and virtiofsd map. */
+static gboolean check_ulimit(int resource, char option, guint64 memory, GError **error)
+{
+    struct rlimit limit = {RLIM_INFINITY};
+    getrlimit(resource, &limit);
+    g_autofree char *needed = format_size(memory);
+    return limit.rlim_cur >= memory ||
+           fail(error, BERTH_ERROR_INVALID,
+                "'ulimit -%c' is less than the VM's %s of memory; raise it, or lower --memory", option,
+                needed);
+}
+
 static gboolean choose_size(const Backend *backend, Machine *machine, GError **error)
 {
     const Settings *settings = backend->gate->settings;
@@ -279,7 +295,8 @@ static gboolean choose_size(const Backend *backend, Machine *machine, GError **e
                     "a VM here can have from 128M to %s of memory; change --memory", most);
     if (machine->cpus > MAX_CPUS)
         return fail(error, BERTH_ERROR_INVALID, "a VM can have at most %d CPUs; change --cpus", MAX_CPUS);
-    return TRUE;
+    return check_ulimit(RLIMIT_FSIZE, 'f', machine->memory, error) &&
+           check_ulimit(RLIMIT_AS, 'v', machine->memory, error);
 }
 
 static gboolean open_sockets(State *state, GError **error)
