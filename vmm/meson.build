@@ -40,6 +40,7 @@ common_sources = files(
   'view/layers.c',
   'view/layout.c',
   'view/made-names.c',
+  'view/overlay.c',
   'view/plan.c',
   'view/system.c',
   'view/view.c',

@@ -98,7 +98,7 @@ test_layers_stay_inside_and_whiteouts_count() {
     umoci raw add-layer "${image[@]}" ../2.tar
     berth image import ../oci box
     cd "$STATE/images/box/root"
-    is "./hard ./last ./opaque/inner/new ./opaque/new ./same ./swapped .$CASE/outside/new ./up ./usr/lib/through" xargs < <(find . -type f | sort)
+    same "$(printf './%s\n' hard last opaque/{inner/,}new same swapped "${CASE#/}/outside/new" up usr/lib/through | sort)" "$(find . -type f | sort)"
     is "" find . -perm -4000
     umoci raw add-layer "${image[@]}" "$CASE/3.tar"
     refuses 'cannot make stolen' berth image import "$CASE/oci" thief

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2016
-# The gate against real devices, and a host's kernel and systemd. Runs as root, in the lab only, and berth as its ordinary user.
+# The gate against real devices, and a host's kernel, btrfs and systemd. Runs as root, in the lab only, and berth as its ordinary user.
 
 prepare() {
     chown -R tester "$CASE"
@@ -172,4 +172,28 @@ test_serve_as_a_systemd_user_service() {
     trap 'as_tester systemctl --user exit; wait; rm -r /run/systemd' EXIT
     eventually as_tester systemctl --user enable --now berth-cowork
     as_tester node "$SUPPORT/cowork-client.js" service
+}
+
+test_review_on_btrfs_keeps_files_with_one_inode_number_apart() {
+    modprobe -d /lab/kernel -a btrfs loop
+    truncate -s 200M "$CASE/disk"
+    mkfs.btrfs -q "$CASE/disk"
+    mount -o loop "$CASE/disk" "$PROJECT"
+    export XDG_STATE_HOME=$PROJECT/state
+    btrfs -q subvolume create "$PROJECT"/state
+    btrfs -q subvolume create "$PROJECT"/work
+    mkdir -p "$PROJECT"/work/{plain,nest/deep}
+    btrfs -q subvolume create "$PROJECT"/work/nest/deep/inner
+    cd "$PROJECT/work/plain"
+    for number in {1..30}; do echo old >"old-$number"; done
+    prepare
+    trap 'berth rm --force w; umount -l "$PROJECT"' EXIT
+    berth create w -v .:review
+    is vm field .backend
+    is $'30 new\n30 old' berth exec w -- bash -ec 'for n in {1..30}; do exec {held}<old-$n; done
+        for n in {1..30}; do echo new >new-$n; done; cat ./* | uniq -c | sed "s/^ *//"'
+    refuses 'deep/inner in it is a btrfs subvolume' berth mount w ../nest:review
+    berth apply w
+    is $'new\nold' cat new-30 old-30
+    berth run --backend namespace -v ../nest:review -- test -d deep/inner
 }

@@ -77,7 +77,7 @@ static void run_case(gconstpointer data)
     g_autofree char *log = path_join(folder, "log");
     g_assert_cmpint(mkdir(folder, 0755), ==, 0);
     g_setenv("CASE", folder, TRUE);
-    gboolean passed = run_script("timeout -k 5 \"${CASE_DEADLINE:-180}\" bash \"$SUPPORT/case.sh\" \"$1\" "
+    gboolean passed = run_script("timeout -k 5 \"${CASE_DEADLINE:-400}\" bash \"$SUPPORT/case.sh\" \"$1\" "
                                  "\"$2\" </dev/null >\"$CASE/log\" 2>&1",
                                  test->file, test->function);
     g_autoptr(GString) leftovers = end_leftovers();

@@ -80,6 +80,7 @@ gboolean shares_prepare(Keeper *keeper, GError **error)
 static Layer *layer_of(const Keeper *keeper, const Share *share)
 {
     Layer *layer = plan_layer(keeper->spec, keeper->rules, share, EXPORT_SHARES);
+    layer->needs_unique_inodes = !sandbox_backend(keeper->sandbox)->shares_kernel;
     if (share->mode == SHARE_REVIEW && keeper->store)
         layer->review_folder = store_review_folder(keeper->store, share);
     else if (share->mode == SHARE_REVIEW)

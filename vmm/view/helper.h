@@ -13,9 +13,13 @@ gboolean etc_generate(int etc, const Skeleton *view, const Layout *layout, GErro
 /* system.c: the host's tools or an image, and a few devices. */
 gboolean system_populate(const Skeleton *view, const Layout *layout, GError **error);
 
-/* layers.c: the shares. */
+/* overlay.c */
 /* `changes` holds REVIEW_UPPER and REVIEW_WORK. Sets errno. */
-gboolean mount_overlay(int source, const char *changes, const char *point);
+gboolean overlay_mount(int source, const char *changes, const char *point);
+/* The relative path of a btrfs subvolume in the folder, or NULL. An overlay's inode numbers repeat in one. */
+char *overlay_find_subvolume(int source);
+
+/* layers.c: the shares. */
 typedef struct Layers Layers;
 Layers *layers_new(const Skeleton *view, GError **error);
 /* A layer at a path that has one goes on top, and the older one stays for those who hold it. */

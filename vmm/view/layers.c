@@ -3,7 +3,6 @@
  * the sandbox's copies of that, receive whatever is later mounted on the assembled one.
  */
 #include "view/helper.h"
-#include "workspace/store.h"
 
 #include <sys/statvfs.h>
 
@@ -97,20 +96,20 @@ static gboolean apply_masks(const Layers *layers, const Mounted *mounted, GError
     return TRUE;
 }
 
-/* Folders go by descriptor, so that no character in a name can be taken for part of the options. */
-gboolean mount_overlay(int source, const char *changes, const char *point)
+static gboolean mount_review(const Layer *layer, int source, const char *point, GError **error)
 {
-    auto_fd folder = open(changes, O_PATH | O_CLOEXEC);
-    g_autofree char *options = g_strdup_printf(
-        "userxattr,index=off,lowerdir=/proc/self/fd/%d,upperdir=/proc/self/fd/%d/" REVIEW_UPPER
-        ",workdir=/proc/self/fd/%d/" REVIEW_WORK,
-        source, folder, folder);
-    struct statvfs status;
-    if (mount("berth", point, "overlay", MS_NOSUID | MS_NODEV, options) < 0 || statvfs(point, &status) < 0)
-        return FALSE;
-    /* It falls back to that when it cannot make its work folder. */
-    errno = ENOSPC;
-    return !(status.f_flag & ST_RDONLY);
+    g_autofree char *subvolume = layer->needs_unique_inodes ? overlay_find_subvolume(source) : NULL;
+    if (subvolume)
+        return fail(error, BERTH_ERROR_INVALID,
+                    "a VM cannot review %s, because %s in it is a btrfs subvolume; review a folder without "
+                    "one, or use --backend namespace",
+                    layer->source, subvolume);
+    return overlay_mount(source, layer->review_folder, point) ||
+           fail_errno(
+               error,
+               "cannot review %s, which needs a folder with no mounts and none of berth's state in it, "
+               "and a state folder on a local file system",
+               layer->source);
 }
 
 static gboolean assemble(const Layers *layers, Mounted *mounted, GError **error)
@@ -131,12 +130,8 @@ static gboolean assemble(const Layers *layers, Mounted *mounted, GError **error)
     if (mounted->folder ? mkdir(mounted->stage, 0700) : mknod(mounted->stage, S_IFREG, 0))
         return fail_errno(error, "cannot share %s", layer->source);
     if (layer->review_folder) {
-        if (!mount_overlay(source, layer->review_folder, mounted->stage))
-            return fail_errno(
-                error,
-                "cannot review %s, which needs a folder with no mounts and none of berth's state in it, "
-                "and a state folder on a local file system",
-                layer->source);
+        if (!mount_review(layer, source, mounted->stage, error))
+            return FALSE;
     } else {
         /* Private, or what the host mounts inside later would arrive without these flags. */
         auto_fd tree = tree_clone(source, "", layer->read_only ? MOUNT_READ_ONLY : MOUNT_PLAIN, MS_PRIVATE);

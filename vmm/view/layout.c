@@ -14,6 +14,7 @@ const RecordType layer_type = {
         FIELD(Layer, path, FIELD_STRING),
         FIELD(Layer, read_only, FIELD_UINT),
         FIELD(Layer, review_folder, FIELD_STRING),
+        FIELD(Layer, needs_unique_inodes, FIELD_UINT),
         FIELD(Layer, masks, FIELD_RECORDS, &mask_type),
         {0},
     },

@@ -33,6 +33,7 @@ typedef struct {
     char *path;            /* below the export */
     gboolean read_only;
     char *review_folder;
+    gboolean needs_unique_inodes;
     GPtrArray *masks;
 } Layer;
 extern const RecordType layer_type;

@@ -112,7 +112,7 @@ static gboolean show_image(const Skeleton *view, const Layout *layout, GError **
     auto_fd image = open(layout->image, O_PATH | O_CLOEXEC);
     auto_fd point = skeleton_mount_point(view, "/" VIEW_IMAGE, TRUE);
     if (image < 0 || point < 0 || mkdir(IMAGE_STAGE, 0700) < 0 ||
-        !mount_overlay(image, layout->image_layer, IMAGE_STAGE))
+        !overlay_mount(image, layout->image_layer, IMAGE_STAGE))
         return fail_errno(error, "cannot mount the image, which needs a state folder on a local file system");
     auto_fd root = open(IMAGE_STAGE, O_PATH | O_CLOEXEC);
     return make_etc(root, "etc", view, layout, error) &&
