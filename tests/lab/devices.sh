@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2016
-# The gate against real devices, and a host's kernel, btrfs and systemd. Runs as root, in the lab only, and berth as its ordinary user.
+# The gate against real devices, and a host's kernel, file systems and systemd. Runs as root, in the lab only, and berth as its ordinary user.
 
 prepare() {
     chown -R tester "$CASE"
@@ -196,4 +196,18 @@ test_review_on_btrfs_keeps_files_with_one_inode_number_apart() {
     berth apply w
     is $'new\nold' cat new-30 old-30
     berth run --backend namespace -v ../nest:review -- test -d deep/inner
+}
+
+test_state_on_a_file_system_that_keeps_open_files_as_nfs_does() {
+    mkdir "$CASE"/{stored,state}
+    prepare
+    modprobe -d /lab/kernel fuse
+    bindfs -f "$CASE/stored" "$CASE/state" &
+    trap 'umount -l "$CASE/state"' EXIT
+    eventually mountpoint -q "$CASE/state"
+    export XDG_STATE_HOME=$CASE/state
+    berth create w --backend namespace
+    refuses exists berth create w --backend namespace
+    berth rm w
+    is "" ls -A "$CASE/stored/berth/workspaces"
 }

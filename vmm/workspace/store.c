@@ -149,6 +149,7 @@ Store *store_create(const char *name, const Spec *spec, GError **error)
     g_autoptr(Store) store = open_folder(name, scratch);
     if (store ? fill_and_publish(store, spec, error) : fail_errno(error, "cannot open %s", scratch))
         return g_steal_pointer(&store);
+    g_clear_pointer(&store, store_free);
     remove_tree(AT_FDCWD, scratch, NULL);
     return NULL;
 }
@@ -159,6 +160,8 @@ gboolean store_remove(Store *store, GError **error)
     g_autofree char *unique = g_strdup_printf("%s-%08x", scratch, g_random_int());
     if (rename(store->path, unique) < 0)
         return fail_errno(error, "cannot remove %s", store->path);
+    /* NFS and FUSE keep a file that is open under another name. */
+    close_fd(&store->lock);
     return remove_tree(AT_FDCWD, unique, error);
 }
 
