@@ -10,8 +10,9 @@ export ASAN_OPTIONS=log_path=$CASE/sanitizer:quarantine_size_mb=4 UBSAN_OPTIONS=
 export G_SLICE=always-malloc G_DEBUG=fatal-criticals
 unset XDG_STATE_HOME XDG_CONFIG_HOME XDG_CONFIG_DIRS XDG_RUNTIME_DIR NO_COLOR TMUX
 unset {http,https,all,no}_proxy {HTTP,HTTPS,ALL,NO}_PROXY SSL_CERT_{FILE,DIR}
-# As in a desktop session.
+# As in a desktop session on a hardened host.
 ulimit -Sn 1024
+ulimit -c 0
 PROJECT=$CASE/project
 SETTINGS=$HOME/.config/berth/berth.conf
 STATE=$HOME/.local/state/berth

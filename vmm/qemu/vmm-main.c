@@ -12,11 +12,15 @@
 
 #define LIBVIRT_ROOT VM_FOLDER "/" VM_LIBVIRT_ROOT
 
-/* Without these the driver would need virtlogd, and would look for cgroups and security modules. */
+/*
+ * Without these the driver would need virtlogd, look for cgroups and security modules, and fail where it
+ * cannot lift the limit on core files.
+ */
 static const char driver_settings[] = "stdio_handler = \"file\"\n"
                                       "security_driver = \"none\"\n"
                                       "cgroup_controllers = []\n"
-                                      "namespaces = []\n";
+                                      "namespaces = []\n"
+                                      "max_core = 0\n";
 
 static void ignore_error(void *unused, virErrorPtr error)
 {
