@@ -171,7 +171,7 @@ test_a_share_that_is_renamed_or_deleted_while_in_use() {
 
 test_a_further_group_gives_what_it_gives_on_the_host() {
     [[ -d $SUPPORT/team ]] || skip 'only root can make its folder'
-    cd "$SUPPORT/team"
+    cd "$SUPPORT/team" || exit
     is text berth run -- sh -ec 'echo text >file; mkdir made; cp file made; cat made/file; rm -r made'
     is text cat file
 }

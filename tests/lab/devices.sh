@@ -184,7 +184,7 @@ test_review_on_btrfs_keeps_files_with_one_inode_number_apart() {
     btrfs -q subvolume create "$PROJECT"/work
     mkdir -p "$PROJECT"/work/{plain,nest/deep}
     btrfs -q subvolume create "$PROJECT"/work/nest/deep/inner
-    cd "$PROJECT/work/plain"
+    cd "$PROJECT/work/plain" || exit
     for number in {1..30}; do echo old >"old-$number"; done
     prepare
     trap 'berth rm --force w; umount -l "$PROJECT"' EXIT

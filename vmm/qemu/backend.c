@@ -217,7 +217,7 @@ static gboolean start_controller(State *state, GError **error)
     if (output < 0)
         return FALSE;
     add_output(state, output, "QEMU", &handlers);
-    set_deadline(state, CONTROLLER_DEADLINE_MS);
+    set_deadline(state, MAX(CONTROLLER_DEADLINE_MS, (guint)state->backend->gate->settings->boot_timeout_ms));
     return TRUE;
 }
 
