@@ -215,6 +215,8 @@ int main(void)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     reset_signals();
     signal(SIGPIPE, SIG_IGN);
+    /* Or GSocketClient loads the desktop's proxy settings, and dconf and libproxy with them, to no use. */
+    g_setenv("GIO_USE_PROXY_RESOLVER", "dummy", TRUE);
     allowlist = allowlist_new();
     connections = g_hash_table_new(NULL, NULL);
     keeper = link_new(channel_new(INHERITED_FD, TRUE), &handlers,
