@@ -3,7 +3,6 @@
 
 #include "base/tunnel.h"
 #include "policy/values.h"
-#include "workspace/files.h"
 
 #include <sys/socket.h>
 
