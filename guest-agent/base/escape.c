@@ -36,7 +36,8 @@ static gsize count_plain(const char *text)
 /* Both pointers move on. */
 static inline void put_json_character(char **out, const char **text, const char *end)
 {
-    gunichar c = (guchar) * *text < 0x80 ? (gunichar) * *text : g_utf8_get_char_validated(*text, end - *text);
+    guchar first = (*text)[0];
+    gunichar c = first < 0x80 ? first : g_utf8_get_char_validated(*text, end - *text);
     gboolean valid = c <= 0x10ffff;
     *text = valid ? g_utf8_next_char(*text) : *text + 1;
     if (c == '"' || c == '\\' || c == '\n') {

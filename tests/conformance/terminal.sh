@@ -29,7 +29,7 @@ test_a_shell_with_resizing_job_control_and_interrupts() {
     tm send-keys C-z
     expect 'Stopped +sleep'
     enter 'fg; echo "ended with $?"'
-    eventually inside 'ps -o stat= -C sleep | grep -q "S.*+"'
+    eventually inside 'ps -o stat= -C sleep | grep -q S+'
     tm send-keys C-c
     eventually inside '! pgrep -x sleep'
     enter 'exit 5'

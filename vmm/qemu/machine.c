@@ -17,10 +17,11 @@ static char *kernel_command_line(const Machine *machine)
     g_string_append(line, " quiet panic=-1 cryptomgr.notests audit=0 nowatchdog rcupdate.rcu_expedited=1 "
                           "page_reporting.page_reporting_order=4 "
                           "swiotlb=noforce dhash_entries=65536 ihash_entries=32768 thash_entries=2048");
-    /* No command may trace the kernel. Free pages on a processor's own list are not reported to the host. */
-    g_string_append(line, " initcall_blacklist=tracer_init_tracefs,trace_eval_init,init_blk_tracer,init_"
-                          "kprobe_trace,init_uprobe_trace,"
-                          "slab_sysfs_init,crypto_kdf108_init sysctl.vm.percpu_pagelist_high_fraction=2000");
+    /* Parts of the kernel that no command may use, and that take memory and time to start. */
+    g_string_append(line, " initcall_blacklist=tracer_init_tracefs,trace_eval_init,init_blk_tracer,"
+                          "init_kprobe_trace,init_uprobe_trace,slab_sysfs_init,crypto_kdf108_init");
+    /* Free pages on a processor's own list are not reported to the host. */
+    g_string_append(line, " sysctl.vm.percpu_pagelist_high_fraction=2000");
     /* An emulated processor has nothing to mitigate, and calibration against an emulated timer can hang. */
     if (machine->accel == ACCEL_TCG)
         g_string_append(line, " mitigations=off");

@@ -33,7 +33,7 @@ typedef struct {
     char *path;            /* below the export */
     gboolean read_only;
     char *review_folder;
-    gboolean needs_unique_inodes;
+    gboolean needs_unique_inodes; /* virtiofsd serves it, and knows a file by device and inode */
     GPtrArray *masks;
 } Layer;
 extern const RecordType layer_type;
