@@ -81,14 +81,33 @@ static void take_redirected(const Network *network, int fd)
                   port);
 }
 
-static void on_connection(gpointer data)
+static gboolean take_connection(const Listener *listener)
 {
-    const Listener *listener = data;
     int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC);
     if (fd >= 0 && listener->host)
         hand_over(listener->network, fd, listener->host, listener->port);
     else if (fd >= 0)
         take_redirected(listener->network, fd);
+    return fd >= 0;
+}
+
+static void on_connection(gpointer listener)
+{
+    take_connection(listener);
+}
+
+/* No more than its queue holds, since commands that still run may keep connecting. */
+static void take_queue(gpointer key, gpointer listener, gpointer unused)
+{
+    for (int count = 0; listener && count <= SOMAXCONN && take_connection(listener); count++)
+        continue;
+}
+
+void network_take_waiting(const Network *network)
+{
+    take_queue(NULL, network->proxy, NULL);
+    take_queue(NULL, network->redirected, NULL);
+    g_hash_table_foreach(network->loopback, take_queue, NULL);
 }
 
 static Listener *listener_new(Network *network, const char *address, guint port, const char *host,

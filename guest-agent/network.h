@@ -19,6 +19,8 @@ typedef struct Network Network;
 Network *network_new(Link *host, guint scope, pid_t member, GError **error);
 void network_free(Network *network);
 gboolean network_route(Network *network, const Routes *routes, GError **error);
+/* Hands the host the connections that were made and not yet accepted. */
+void network_take_waiting(const Network *network);
 /* Answers the request `id` with a connection to a port of the sandbox. */
 void network_dial(Network *network, guint32 id, guint port);
 

@@ -7,6 +7,7 @@ common_sources = files(
   'keeper/child.c',
   'keeper/clients.c',
   'keeper/commands.c',
+  'keeper/delivery.c',
   'keeper/diagnose.c',
   'keeper/egress.c',
   'keeper/environment.c',

@@ -46,6 +46,8 @@ typedef enum {
     MSG_HOST_RULES, /* to the proxy: a scope and its rules; answered when what they forbid is closed */
     MSG_VERDICT,    /* from the proxy: scope, host, port, and the rule that would allow it, or "" if it was
                        allowed */
+    MSG_SETTLE,     /* to the proxy: a scope, and whether it has ended. Answered behind all verdicts so far,
+                       and for an ended scope once all that it sent has left. */
 
     /* From keeper to agent. */
     MSG_SETUP,   /* a Setup */

@@ -161,6 +161,56 @@ test_a_flood_of_connections_costs_only_the_surplus() {
     eventually inside 'curl -sf http://allowed.test/file >/dev/null'
 }
 
+has_counted() { [[ $(grep -c '^counted' "$CASE/requests") == "$1" ]]; }
+
+test_what_a_command_sends_last_arrives() {
+    start_servers
+    local send=(bash -c 'head -c 12000000 /dev/zero >/dev/tcp/allowed.test/7001; echo x >/dev/tcp/allowed.test/7001')
+    exits 0 berth run --allow-host allowed.test -- "${send[@]}"
+    is "" cat "$CASE/err"
+    berth create w
+    berth exec w --allow-host allowed.test -- "${send[@]}"
+    berth allow w allowed.test
+    berth exec w -- "${send[@]}"
+    berth stop w
+    eventually has_counted 6
+    is '12000000 12000000 12000000 2 2 2' xargs <<<"$(awk '/^counted/ { print $2 }' "$CASE/requests" | sort)"
+}
+
+test_an_exit_never_overtakes_a_verdict() {
+    berth run -- bash -c 'printf "GET http://other.test/ HTTP/1.1\r\n\r\n" >/dev/tcp/127.0.0.1/61080'
+    is $'command\nother.test\nexit' jq -r '.host // .event' "$STATE/runs.log"
+    berth create w
+    is 403 statuses '' http://other.test/
+    local proxy
+    proxy=$(find_below "$(field .pid)" berth-proxy)
+    # Any proxy that is behind may hold one.
+    kill -STOP "$proxy"
+    berth exec w -- touch ran 2>"$CASE/err" &
+    eventually test -e ran
+    sleep 0.3
+    not all_dead $!
+    kill -CONT "$proxy"
+    wait $!
+    is "" cat "$CASE/err"
+}
+
+test_the_wait_for_a_stuck_connection_ends() {
+    berth create w
+    is 403 statuses '' http://first.test/
+    local proxy send='echo x >/dev/tcp/127.0.0.1/61080'
+    proxy=$(find_below "$(field .pid)" berth-proxy)
+    kill -STOP "$proxy"
+    exits 3 berth exec w --allow-host other.test -- bash -c "$send; exit 3"
+    berth exec w --allow-host other.test -- bash -c "trap '' TERM; $send; touch sent" 2>"$CASE/err" &
+    eventually test -e sent
+    while kill -TERM $! 2>/dev/null; do sleep 0.2; done
+    wait $!
+    says 'sent over the network may be lost'
+    berth stop w
+    all_dead "$proxy"
+}
+
 test_a_published_port() {
     head -c 3000000 /dev/urandom >data
     berth create w -p 18000:9000
@@ -172,6 +222,18 @@ test_a_published_port() {
     cmp data "$CASE/copy"
     refuses 'cannot publish on 127.0.0.1:18000.*in use' berth run -p 18000:1 -- true
     refuses 'always 127.0.0.1' berth run -p 0.0.0.0:80:80 -- true
+}
+
+test_a_published_ports_last_reply_arrives() {
+    head -c 12000000 /dev/urandom >data
+    berth run -p 18000:9000 -- python3 -c 'import socket
+server = socket.create_server(("127.0.0.1", 9000)); open("listening", "w")
+server.accept()[0].sendall(open("data", "rb").read())' &
+    eventually test -e listening
+    python3 -c 'import socket, sys, time
+peer = socket.create_connection(("127.0.0.1", 18000))
+while data := peer.recv(65536): sys.stdout.buffer.write(data); time.sleep(0.002)' | cmp - data
+    wait $!
 }
 
 test_the_hosts_own_proxy_and_authority_are_used() {

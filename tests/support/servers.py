@@ -1,7 +1,7 @@
 """Servers for the network tests, which run in a network namespace of their own.
 
-Ports 80 and 8080 speak HTTP and 443 HTTPS, from the folder argv[1]; 7000 echoes; 3128 is an upstream proxy;
-UDP 53 is a DNS server that knows nothing. What they are asked goes to argv[1]/../requests.
+Ports 80 and 8080 speak HTTP and 443 HTTPS, from the folder argv[1]; 7000 echoes; 7001 counts bytes, slowly;
+3128 is an upstream proxy; UDP 53 is a DNS server that knows nothing. What they are asked goes to argv[1]/../requests.
 """
 import http.server
 import json
@@ -11,6 +11,7 @@ import socketserver
 import ssl
 import sys
 import threading
+import time
 
 os.chdir(sys.argv[1])
 
@@ -72,6 +73,15 @@ class Echo(socketserver.BaseRequestHandler):
         copy(self.request, self.request)
 
 
+class Count(socketserver.BaseRequestHandler):
+    def handle(self):
+        total = 0
+        while data := self.request.recv(65536):
+            total += len(data)
+            time.sleep(0.002)
+        note(f"counted {total}")
+
+
 class Dns(socketserver.BaseRequestHandler):
     def handle(self):
         query, reply = self.request
@@ -87,7 +97,7 @@ class Server(socketserver.ThreadingTCPServer):
         pass
 
 
-servers = {port: Server(("", port), kind) for port, kind in {80: Web, 8080: Web, 443: Web, 7000: Echo, 3128: Upstream}.items()}
+servers = {port: Server(("", port), kind) for port, kind in {80: Web, 8080: Web, 443: Web, 7000: Echo, 7001: Count, 3128: Upstream}.items()}
 context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
 context.load_cert_chain("../server.pem", "../server.key")
 servers[443].socket = context.wrap_socket(servers[443].socket, server_side=True, do_handshake_on_connect=False)

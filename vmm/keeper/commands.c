@@ -7,6 +7,10 @@
 
 #define TIMEOUT_GRACE_MS 1000
 #define KILL_DEADLINE_MS 10000
+/* How long an exit waits for what the command sent. After a failure it is most often a server that is stuck.
+ */
+#define DELIVERY_PATIENCE_S 10
+#define DELIVERY_PATIENCE_AFTER_FAILURE_S 1
 #define EXIT_TIMEOUT 124
 #define MAX_LISTED_REFUSALS 10
 
@@ -23,6 +27,9 @@ struct Job {
     GPtrArray *refusals;
     guint timer;
     int timeout_signal; /* the last that the deadline has sent */
+    guint8 status;
+    ExitFlags exit_flags;
+    Delivery *delivery; /* between its exit and the report of that */
 };
 
 void command_free(Job *job)
@@ -80,7 +87,9 @@ void command_lose_client(Job *job)
 {
     part_from_client(job);
 
-    if (job->over)
+    if (job->delivery)
+        delivery_end(job->delivery);
+    else if (job->over)
         forget(job);
     else
         send_to_runner(job, MSG_FORGET, NULL);
@@ -89,6 +98,10 @@ void command_lose_client(Job *job)
 void command_control(Job *job, const Message *message)
 {
     g_autoptr(GError) error = NULL;
+    if (job->delivery && message->type == MSG_SIGNAL) {
+        delivery_end(job->delivery);
+        return;
+    }
     if (!job->awaits_go_ahead || message->type != MSG_SIGNAL ||
         g_variant_get_int32(message->body) != SIGNAL_GO_AHEAD) {
         send_to_runner(job, message->type, message->body);
@@ -101,13 +114,10 @@ void command_control(Job *job, const Message *message)
         client_answer(job->client, error);
 }
 
-static void report_exit(Job *job, GString *line, GVariant *body)
+static void report_exit(Job *job, GString *line)
 {
-    guint8 status;
-    guint32 flags;
-    g_variant_get(body, "(yu)", &status, &flags);
-    flags = job->timeout_signal ? EXIT_TIMED_OUT : flags & ~EXIT_TIMED_OUT;
-    status = job->timeout_signal ? EXIT_TIMEOUT : status;
+    guint8 status = job->status;
+    ExitFlags flags = job->exit_flags;
     audit_number(line, "status", status);
     if (flags & (EXIT_TIMED_OUT | EXIT_OUT_OF_MEMORY))
         audit_text(line, "cause", flags == EXIT_TIMED_OUT ? "timeout" : "out of memory");
@@ -139,10 +149,54 @@ static void report_start(Job *job)
     part_from_client(job);
 }
 
+/* `error` is NULL when the command has exited. */
+static void conclude(Job *job, const GError *error)
+{
+    Keeper *keeper = job->keeper;
+    end_scope(job);
+    shares_note_new_files(keeper, job->client);
+    GString *line = keeper_audit(keeper, "exit");
+    audit_number(line, "id", job->number);
+    if (error) {
+        audit_text(line, "cause", error->message);
+        keeper_write_audit(keeper, line, NULL);
+        client_answer(job->client, error);
+    } else {
+        report_exit(job, line);
+    }
+    if (!job->client)
+        forget(job);
+}
+
+static void on_delivered(gboolean complete, gpointer data)
+{
+    Job *job = data;
+    job->delivery = NULL;
+    if (!complete && job->status == 0)
+        client_notify(
+            job->client, BERTH_NOTICE_WARNING,
+            "the last of what the command sent over the network may be lost, as the other side had not "
+            "taken it yet; let the command wait for an answer before it exits");
+    conclude(job, NULL);
+}
+
+static void take_exit(Job *job, GVariant *body)
+{
+    guint32 flags;
+    g_variant_get(body, "(yu)", &job->status, &flags);
+    job->exit_flags = job->timeout_signal ? EXIT_TIMED_OUT : flags & ~EXIT_TIMED_OUT;
+    job->status = job->timeout_signal ? EXIT_TIMEOUT : job->status;
+    guint patience_s = job->status == 0 ? DELIVERY_PATIENCE_S : DELIVERY_PATIENCE_AFTER_FAILURE_S;
+    if (!job->outside)
+        job->delivery = delivery_await(job->keeper, job->scope, job->scope || job->last, patience_s * 1000,
+                                       on_delivered, job);
+    if (!job->delivery)
+        conclude(job, NULL);
+}
+
 static gboolean on_answer(Message *message, gpointer data)
 {
     Job *job = data;
-    Keeper *keeper = job->keeper;
     if (message->type == MSG_STARTED && !job->started)
         report_start(job);
     if (message->type == MSG_INPUT_ENDED && !job->input_ended)
@@ -152,20 +206,11 @@ static gboolean on_answer(Message *message, gpointer data)
         return FALSE;
     job->over = TRUE;
     g_clear_handle_id(&job->timer, g_source_remove);
-    end_scope(job);
-    shares_note_new_files(keeper, job->client);
-    GString *line = keeper_audit(keeper, "exit");
-    audit_number(line, "id", job->number);
-    if (message->type == MSG_EXITED) {
-        report_exit(job, line, message->body);
-    } else {
-        g_autoptr(GError) error = error_from_body(message->body);
-        audit_text(line, "cause", error->message);
-        keeper_write_audit(keeper, line, NULL);
-        client_answer(job->client, error);
-    }
-    if (!job->client)
-        forget(job);
+    g_autoptr(GError) error = message->type == MSG_ERROR ? error_from_body(message->body) : NULL;
+    if (error)
+        conclude(job, error);
+    else
+        take_exit(job, message->body);
     return TRUE;
 }
 

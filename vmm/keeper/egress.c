@@ -16,7 +16,9 @@ struct Egress {
     Allowlist *allowlist;
     GHashTable *written; /* each scope's rules, for a proxy that starts later */
     Child *proxy;
-    guint unanswered;
+    guint unanswered;     /* rules, which have the id 0 */
+    GHashTable *settling; /* the ids of its other open requests */
+    guint last_id;
 };
 
 static void record_verdict(Egress *egress, guint scope, const char *host, guint port, const char *wanted_rule)
@@ -38,7 +40,8 @@ static void on_proxy_message(Link *link, Message *message, gpointer data)
 {
     Egress *egress = data;
     if (message->type != MSG_VERDICT) {
-        egress->unanswered--;
+        egress->unanswered -= message->id == 0;
+        g_hash_table_remove(egress->settling, GUINT_TO_POINTER(message->id));
         return;
     }
     guint scope;
@@ -55,6 +58,7 @@ static void end_proxy(Link *link, const GError *reason, gpointer data)
     kill(egress->proxy->pid, SIGKILL);
     g_clear_pointer(&egress->proxy, child_free);
     egress->unanswered = 0;
+    g_hash_table_remove_all(egress->settling);
 }
 
 static void send_rules(gpointer scope, gpointer rules, gpointer data)
@@ -128,7 +132,8 @@ Egress *egress_new(Keeper *keeper, GError **error)
 {
     Egress *egress = g_new(Egress, 1);
     *egress = (Egress){keeper, allowlist_new(),
-                       .written = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_strfreev)};
+                       .written = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_strfreev),
+                       .settling = g_hash_table_new(NULL, NULL)};
     sandbox_on_request(keeper->sandbox, serve_agent, egress);
     set_rules(egress, 0, (const char *const *)strings_get(keeper->definition->hosts));
     if (keeper->definition->hosts->len > 0 && !send_routes(egress, keeper->owner, error))
@@ -143,6 +148,7 @@ void egress_free(Egress *egress)
         end_proxy(NULL, NULL, egress);
     allowlist_free(egress->allowlist);
     g_hash_table_unref(egress->written);
+    g_hash_table_unref(egress->settling);
     g_free(egress);
 }
 
@@ -222,4 +228,18 @@ void egress_admit(Egress *egress, Command *command, GPtrArray *variables)
 void egress_end_scope(Egress *egress, guint scope)
 {
     set_rules(egress, scope, (const char *[]){NULL});
+}
+
+guint egress_settle(Egress *egress, guint scope, gboolean ended)
+{
+    if (!egress->proxy)
+        return 0;
+    g_hash_table_add(egress->settling, GUINT_TO_POINTER(++egress->last_id));
+    link_send(egress->proxy->link, MSG_SETTLE, egress->last_id, g_variant_new("(ub)", scope, ended));
+    return egress->last_id;
+}
+
+gboolean egress_has_settled(const Egress *egress, guint ticket)
+{
+    return !g_hash_table_contains(egress->settling, GUINT_TO_POINTER(ticket));
 }

@@ -21,23 +21,32 @@ struct Ingress {
     GPtrArray *ports;
     GHashTable *waiting; /* visitors whom the agent has yet to connect */
     guint visitors;
+    guint replies; /* visitors to whom the sandbox may have more to say */
 };
 
+/* Counted: by `waiting`, and then by each direction of its connection. */
 typedef struct {
     Ingress *ingress;
     int fd;
 } Visitor;
 
-static void visitor_free(gpointer data)
+static void visitor_clear(gpointer data)
 {
     Visitor *visitor = data;
+    visitor->ingress->visitors--;
     close_fd(&visitor->fd);
-    g_free(visitor);
 }
 
-static void count_leaving(gpointer ingress)
+static void visitor_release(gpointer visitor)
 {
-    ((Ingress *)ingress)->visitors--;
+    g_rc_box_release_full(visitor, visitor_clear);
+}
+
+static void end_reply(gpointer data)
+{
+    Visitor *visitor = data;
+    visitor->ingress->replies--;
+    visitor_release(visitor);
 }
 
 /* The agent makes the connection and hands it out. A socket of the host's network never goes in. */
@@ -47,10 +56,12 @@ static gboolean on_dialled(Message *message, gpointer data)
     Ingress *ingress = visitor->ingress;
     struct stat status;
     if (message->n_fds == 1 && fstat(message->fds[0], &status) == 0 && S_ISSOCK(status.st_mode)) {
-        tunnel_start(g_steal_fd(&visitor->fd), g_steal_fd(&message->fds[0]), count_leaving, ingress);
+        ingress->replies++;
+        tunnel_start_one_way(visitor->fd, message->fds[0], visitor_release, g_rc_box_acquire(visitor));
+        tunnel_start_one_way(message->fds[0], visitor->fd, end_reply, g_rc_box_acquire(visitor));
+        close_fd(&visitor->fd);
     } else {
         tcp_reset_on_close(visitor->fd);
-        count_leaving(ingress);
     }
     g_hash_table_remove(ingress->waiting, visitor);
     return TRUE;
@@ -63,7 +74,7 @@ static void on_connection(gpointer data)
     auto_fd fd = accept4(published->fd, NULL, NULL, SOCK_CLOEXEC);
     if (fd < 0 || ingress->visitors >= MAX_VISITORS)
         return;
-    Visitor *visitor = g_new(Visitor, 1);
+    Visitor *visitor = g_rc_box_new(Visitor);
     *visitor = (Visitor){ingress, g_steal_fd(&fd)};
     ingress->visitors++;
     g_hash_table_add(ingress->waiting, visitor);
@@ -99,7 +110,7 @@ Ingress *ingress_new(Keeper *keeper, GError **error)
 {
     Ingress *ingress = g_new(Ingress, 1);
     *ingress = (Ingress){keeper, g_ptr_array_new_with_free_func(published_free),
-                         .waiting = g_hash_table_new_full(NULL, NULL, visitor_free, NULL)};
+                         .waiting = g_hash_table_new_full(NULL, NULL, visitor_release, NULL)};
     FOR_EACH (const char, pair, keeper->definition->published) {
         if (!publish(ingress, pair, error)) {
             ingress_free(ingress);
@@ -113,6 +124,11 @@ void ingress_open(Ingress *ingress)
 {
     FOR_EACH (const Published, published, ingress->ports)
         watch_set(published->watch, G_IO_IN);
+}
+
+gboolean ingress_has_replied(const Ingress *ingress)
+{
+    return ingress->replies == 0;
 }
 
 void ingress_free(Ingress *ingress)

@@ -18,6 +18,7 @@ typedef struct Keeper Keeper;
 typedef struct Job Job;
 typedef struct Egress Egress;
 typedef struct Ingress Ingress;
+typedef struct Delivery Delivery;
 typedef struct Grants Grants;
 typedef struct Child Child;
 typedef struct Spare Spare;
@@ -66,6 +67,7 @@ struct Keeper {
 
     Egress *egress;
     Ingress *ingress;
+    GQueue deliveries;
 
     GPtrArray *jobs;
     guint commands_started;
@@ -205,13 +207,35 @@ gboolean egress_change(Client *client, BerthHostChange change, const char *const
 /* Takes the command's own rules into account, and gives it its routes and variables. */
 void egress_admit(Egress *egress, Command *command, GPtrArray *variables);
 void egress_end_scope(Egress *egress, guint scope);
+/* Sends MSG_SETTLE, if there is a proxy. Returns the ticket to ask with. */
+guint egress_settle(Egress *egress, guint scope, gboolean ended);
+gboolean egress_has_settled(const Egress *egress, guint ticket);
 
 /* ingress.c: published ports. */
 
 Ingress *ingress_new(Keeper *keeper, GError **error);
 /* Call once the agent is connected. */
 void ingress_open(Ingress *ingress);
+/* Whether the sandbox has ended its side of every connection, and all of that has been passed on. */
+gboolean ingress_has_replied(const Ingress *ingress);
 void ingress_free(Ingress *ingress);
+
+/* delivery.c: waiting for what is still on its way out. */
+
+typedef void (*DeliveryDone)(gboolean complete, gpointer data);
+/*
+ * Waits for the scope's verdicts and, if its processes have `ended`, for the bytes that they sent. NULL, and
+ * no call of `done`, when there is nothing to wait for.
+ */
+Delivery *delivery_await(Keeper *keeper, guint scope, gboolean ended, guint patience_ms, DeliveryDone done,
+                         gpointer data);
+/* Calls `done` now. */
+void delivery_end(Delivery *delivery);
+/* Ends those that are complete or late. */
+void deliveries_check(Keeper *keeper);
+/* Call once the sandbox is shut down. */
+void deliveries_await_all(Keeper *keeper);
+void deliveries_give_up(Keeper *keeper);
 
 /* environment.c */
 

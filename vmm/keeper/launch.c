@@ -279,8 +279,11 @@ void keeper_close(Keeper *keeper, GError **failure)
     if (!*failure)
         spares_refill(keeper);
     g_clear_handle_id(&keeper->refill_timer, g_source_remove);
-    if (keeper->store && keeper->opened && keeper->sandbox && !*failure)
+    if (keeper->store && keeper->opened && keeper->sandbox && !*failure) {
         sandbox_shut_down(keeper->sandbox);
+        deliveries_await_all(keeper);
+    }
+    deliveries_give_up(keeper);
     /* The view helper and bubblewrap only see that they were refused. */
     if (keeper->gate && g_error_matches(*failure, BERTH_ERROR, BERTH_ERROR_NO_NAMESPACES))
         gate_explain_refusal(keeper->gate, failure);

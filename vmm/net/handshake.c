@@ -128,6 +128,7 @@ static guint8 socks_connect(Connection *connection)
         inet_ntop(kind == SOCKS_IPV4 ? AF_INET : AF_INET6, request + start, host, sizeof host);
     guint port = (guint)request[start + length] << 8 | request[start + length + 1];
     take(connection, start + length + 2);
+    g_atomic_int_set(&connection->wants_tunnel, TRUE);
     g_autoptr(GError) error = NULL;
     if (connection_dial(connection, host, port, NULL, &error))
         return SOCKS_SUCCEEDED;

@@ -28,6 +28,7 @@ static gboolean open_tunnel(Connection *connection, const char *target, GError *
     guint port = 0;
     if (!host_split_port(target, &host, &port))
         return fail(error, BERTH_ERROR_INVALID, "CONNECT takes HOST:PORT");
+    g_atomic_int_set(&connection->wants_tunnel, TRUE);
     if (!connection_dial(connection, host, port, NULL, error))
         return FALSE;
     if (send_all(connection, connection->client, established, strlen(established)))

@@ -8,10 +8,11 @@
 #include <sys/socket.h>
 
 static Link *keeper;
-/* Guards these two, and the members of a connection that say where it leads. */
+/* Guards these three, and the members of a connection that say where it leads. */
 static GMutex lock;
 static Allowlist *allowlist;
 static GHashTable *connections;
+static GHashTable *settling; /* the body of each unanswered MSG_SETTLE, by its id */
 
 static int fd_of(GSocketConnection *stream)
 {
@@ -114,6 +115,44 @@ gboolean connection_set_server(Connection *connection, GSocketConnection *server
     return !g_cancellable_set_error_if_cancelled(connection->cancellable, error);
 }
 
+/* A client that still waits for its tunnel knows that nothing has been sent. */
+static gboolean has_bytes_under_way(gpointer key, gpointer value, gpointer scope)
+{
+    const Connection *connection = key;
+    return connection->scope == GPOINTER_TO_UINT(scope) && connection->senders > 0 &&
+           (connection->server || !g_atomic_int_get(&connection->wants_tunnel));
+}
+
+static gboolean answer_if_settled(gpointer id, gpointer body, gpointer unused)
+{
+    guint scope;
+    gboolean ended;
+    g_variant_get(body, "(ub)", &scope, &ended);
+    if (ended && g_hash_table_find(connections, has_bytes_under_way, GUINT_TO_POINTER(scope)))
+        return FALSE;
+    link_answer(keeper, GPOINTER_TO_UINT(id), NULL);
+    return TRUE;
+}
+
+/* Always through in_main_loop(), and so behind the verdicts that wait there. */
+static gboolean answer_settled(gpointer unused)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
+    g_hash_table_foreach_remove(settling, answer_if_settled, NULL);
+    return G_SOURCE_REMOVE;
+}
+
+static void release_sender(gpointer data)
+{
+    Connection *connection = data;
+    g_mutex_lock(&lock);
+    connection->senders--;
+    if (g_hash_table_size(settling) > 0)
+        in_main_loop(answer_settled, NULL);
+    g_mutex_unlock(&lock);
+    connection_release(connection);
+}
+
 static gboolean start_download(gpointer data)
 {
     Connection *connection = data;
@@ -125,13 +164,14 @@ static gboolean start_download(gpointer data)
 static gboolean start_upload(gpointer data)
 {
     Connection *connection = data;
-    tunnel_start_one_way(fd_of(connection->client), fd_of(connection->server), connection_release,
-                         connection);
+    tunnel_start_one_way(fd_of(connection->client), fd_of(connection->server), release_sender, connection);
     return G_SOURCE_REMOVE;
 }
 
 void connection_start_pumps(Connection *connection, gboolean both_ways)
 {
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
+    connection->senders += both_ways;
     in_main_loop(start_download, g_atomic_rc_box_acquire(connection));
     if (both_ways)
         in_main_loop(start_upload, g_atomic_rc_box_acquire(connection));
@@ -147,7 +187,7 @@ static void serve_arrival(gpointer data, gpointer unused)
 {
     g_autofree Arrival *arrival = data;
     connection_serve(arrival->connection, arrival->host, arrival->port);
-    connection_release(arrival->connection);
+    release_sender(arrival->connection);
     g_free(arrival->host);
 }
 
@@ -169,6 +209,7 @@ static void take_connection(Message *message, GThreadPool *workers)
     connection->input = G_BUFFERED_INPUT_STREAM(g_buffered_input_stream_new_sized(
         g_io_stream_get_input_stream(G_IO_STREAM(connection->client)), MAX_HEAD_SIZE));
     connection->cancellable = g_cancellable_new();
+    connection->senders = 1;
     Arrival *arrival = g_new(Arrival, 1);
     arrival->connection = connection;
     g_variant_get(message->body, "(u^ayq)", &connection->scope, &arrival->host, &arrival->port);
@@ -188,20 +229,32 @@ static void cut_if_forbidden(gpointer key, gpointer value, gpointer unused)
         shutdown(fd_of(connection->server), SHUT_RDWR);
 }
 
-static void on_message(Link *link, Message *message, gpointer workers)
+static void take_rules(const Message *message)
 {
-    if (message->type == MSG_CONNECT) {
-        take_connection(message, workers);
-        return;
-    }
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
     guint scope;
     g_autofree const char **rules = NULL;
     g_variant_get(message->body, "(u^a&ay)", &scope, &rules);
-    g_mutex_lock(&lock);
     allowlist_set(allowlist, scope, rules);
     g_hash_table_foreach(connections, cut_if_forbidden, NULL);
-    g_mutex_unlock(&lock);
-    link_answer(link, message->id, NULL);
+    link_answer(keeper, message->id, NULL);
+}
+
+static void take_settle(const Message *message)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
+    g_hash_table_insert(settling, GUINT_TO_POINTER(message->id), g_variant_ref(message->body));
+    in_main_loop(answer_settled, NULL);
+}
+
+static void on_message(Link *link, Message *message, gpointer workers)
+{
+    if (message->type == MSG_CONNECT)
+        take_connection(message, workers);
+    else if (message->type == MSG_SETTLE)
+        take_settle(message);
+    else
+        take_rules(message);
 }
 
 static void on_closed(Link *link, const GError *reason, gpointer unused)
@@ -219,6 +272,7 @@ int main(void)
     g_setenv("GIO_USE_PROXY_RESOLVER", "dummy", TRUE);
     allowlist = allowlist_new();
     connections = g_hash_table_new(NULL, NULL);
+    settling = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_variant_unref);
     keeper = link_new(channel_new(INHERITED_FD, TRUE), &handlers,
                       g_thread_pool_new(serve_arrival, NULL, -1, FALSE, NULL));
     for (;;)

@@ -17,6 +17,7 @@ typedef struct {
     GSocketConnection *client;
     GBufferedInputStream *input; /* from the client */
     GCancellable *cancellable;
+    gboolean wants_tunnel; /* atomic: the client has asked for one, by CONNECT or SOCKS */
 
     /* Written under the proxy's lock. */
     char *host;
@@ -24,6 +25,7 @@ typedef struct {
     gboolean admitted;
     char *address; /* that was checked, and is being connected to */
     GSocketConnection *server;
+    guint senders; /* its thread and its upload, while they may have something for the server */
 } Connection;
 
 /* proxy-main.c */
