@@ -75,7 +75,7 @@ test_sockets() {
     berth create w -v . -v "$SUPPORT:/support:ro"
     berth exec w -d -- /support/probe listen /tmp/own.socket
     eventually inside '/support/probe connect /tmp/own.socket'
-    if on_vm || berth doctor --json | grep -q 'ABI [0-9]* keeps'; then
+    if on_vm || grep -q 'ABI [0-9]* keeps' <(berth doctor --json); then
         exits 1 inside '/support/probe connect host.socket'
     fi
     refuses 'only folders and files' berth mount w host.socket

@@ -36,7 +36,7 @@ test_applying_gives_the_tree_that_the_sandbox_saw() {
     for seed in $(seq "${REVIEW_ROUNDS:-6}"); do
         inside "python3 /support/mutate.py $seed 60"
         # Some of it first, one way or the other.
-        berth diff w --json | jq -r '.[].path' | sed -n 2~5p | head -3 >"$CASE/some"
+        berth diff w --json | jq -r '.[].path' | sed -n '2p;7p;12p' >"$CASE/some"
         if ((seed % 2)); then xargs -rd '\n' berth discard w <"$CASE/some"; else xargs -rd '\n' berth apply w <"$CASE/some"; fi
         seen=$(seen_inside)
         if ((seed % 3 == 0)); then berth stop w; fi

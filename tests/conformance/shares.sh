@@ -87,7 +87,7 @@ test_creating_a_protected_name_is_reported() {
     says "$PWD/.mcp.json was created"
     exits 2 inside 'echo y >.mcp.json'
     is "$PWD/.claude" sh -c "berth log --json | jq -r 'select(.event == \"protected-name-created\").path'"
-    berth log w | grep -q 'protected-name-created.*mcp.json'
+    matches 'protected-name-created.*mcp.json' berth log w
 }
 
 test_hiding_and_protecting_outlast_an_editors_save() {

@@ -6,7 +6,7 @@ soak() {
     local column=2
     if on_vm; then column=4; fi
     if [[ ${SOAK_ROUNDS:-} ]]; then column=$((column + 1)); fi
-    if ldd "$BIN/berth" | grep -q libasan; then export SANITIZED=1; fi
+    if grep -q libasan <(ldd "$BIN/berth"); then export SANITIZED=1; fi
     python3 "$SUPPORT/soak.py" "$1" "${!column}"
 }
 
