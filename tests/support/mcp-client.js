@@ -70,6 +70,7 @@ const scenes = {
     const flood = await succeeds('bash', { command: 'echo first; yes €€€€ | head -c 13000000; echo last' });
     assert.match(flood, /^first\n[^\ufffd]*\[cut: \d+ bytes are missing here\][^\ufffd]*last\n$/);
     assert.ok(Buffer.byteLength(flood) < 66000);
+    assert.ok(tools.every((tool) => tool._meta['anthropic/maxResultSizeChars'] > 66000));
 
     const image = Buffer.concat([Buffer.from('89504e470d0a1a0a', 'hex'), Buffer.alloc(200000, '\n')]);
     fs.writeFileSync('picture.PNG', image);
@@ -96,8 +97,11 @@ const scenes = {
     const path = `${outside}/data/file`;
     const reading = { path, allow_read: [path], justification: 'to look\x1b' };
     await fails('read', { path, allow_read: [path] }, /needs a 'justification'/);
-    for (answer of [{ action: 'decline' }, { action: 'cancel' }, { action: 'accept', content: { approve: false } }])
+    for (answer of [{ action: 'decline' }, { action: 'accept', content: { approve: false } }])
       await fails('read', reading, /^rejected: /);
+    answer = { action: 'cancel' };
+    berth('approve', /berth approve (\w+)/.exec(await fails('read', reading, /^pending: /))[1]);
+    assert.equal(await succeeds('read', reading), 'marker');
     answer = { action: 'accept', content: { approve: true } };
     assert.equal(await succeeds('read', reading), 'marker');
     assert.ok(questions[3].includes(`to read    ${path}\n`) && questions[3].includes('to look\\x1b'), questions[3]);

@@ -87,10 +87,12 @@ static void append_tool(GString *json, const Tool *tool)
     gboolean is_bash = g_str_equal(tool->name, "bash");
     json_append(json,
                 "},'required':[%j],'additionalProperties':false},'annotations':{'readOnlyHint':%j,'"
-                "destructiveHint':%j,'idempotentHint':%j,'openWorldHint':%j}}",
+                "destructiveHint':%j,'idempotentHint':%j,'openWorldHint':%j},",
                 required->str, truth(tool->read_only),
                 truth(!tool->read_only && !g_str_equal(tool->name, "request_folder")),
                 truth(tool->idempotent), truth(is_bash));
+    /* Or Claude Code moves a long result to a file of the host, where these tools cannot read it. */
+    json_append(json, "'_meta':{'anthropic/maxResultSizeChars':%d}}", (gint64)(2 * MAX_TEXT_SIZE));
 }
 
 void catalogue_append(GString *json)

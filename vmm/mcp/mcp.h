@@ -4,6 +4,9 @@
 
 #include "rpc/message.h"
 
+#define MAX_TEXT_SIZE ((gsize)64 * 1024)
+#define MAX_TEXT "64K"
+
 typedef struct Peer Peer;
 
 /* The one workspace, which is made when it is first needed. */

@@ -124,8 +124,9 @@ static void take_answer(Peer *peer, const char *id, JsonObject *result)
     int *answer = id ? g_hash_table_lookup(peer->questions, id) : NULL;
     gboolean agreed =
         g_strcmp0(action, "accept") == 0 && member_flag(member_object(result, "content"), "approve");
+    /* Clients that run without a user answer "cancel". */
     if (answer && *answer < 0)
-        *answer = !result ? ANSWER_NONE : agreed ? ANSWER_YES : ANSWER_NO;
+        *answer = !result || g_strcmp0(action, "cancel") == 0 ? ANSWER_NONE : agreed ? ANSWER_YES : ANSWER_NO;
     g_cond_broadcast(&peer->answered);
 }
 

@@ -4,8 +4,6 @@
 #include "cli/print.h"
 #include "policy/values.h"
 
-#define MAX_TEXT_SIZE ((gsize)64 * 1024)
-#define MAX_TEXT "64K"
 /* In base64 this is the 5 MB that models take. */
 #define MAX_IMAGE "3600K"
 #define MAX_IMAGE_SIZE ((gsize)3600 * 1024)
