@@ -56,14 +56,17 @@ test_a_client_that_is_killed_takes_its_command_along() {
 
 test_64_commands_at_once_get_their_own_output() {
     berth create w
-    local i pids=()
+    local i gate pids=()
+    # They wait on their input, because so many that poll would leave an emulated guest no time to start the rest.
+    exec {gate}>"$CASE/gate"
+    flock "$gate"
     for i in {1..64}; do
         yes "line of $i" | head -5000 >"$CASE/in$i" || true
-        berth exec w -- sh -c "touch up$i; until test -e go; do sleep 2; done; cat; echo $i >&2; exit $i" <"$CASE/in$i" >"$CASE/out$i" 2>"$CASE/err$i" &
+        berth exec w -- sh -c "touch up$i; cat; echo $i >&2; exit $i" < <(flock -s "$CASE/gate" cat "$CASE/in$i") >"$CASE/out$i" 2>"$CASE/err$i" &
         pids[i]=$!
     done
     eventually sh -c 'test "$(ls | wc -l)" = 64'
-    touch go
+    flock -u "$gate"
     for i in {1..64}; do
         exits "$i" wait "${pids[i]}"
         cmp "$CASE/in$i" "$CASE/out$i"
