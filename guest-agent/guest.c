@@ -28,6 +28,20 @@ static gboolean mount_at(const char *source, const char *path, const char *type,
            fail_errno(error, "cannot mount %s", path);
 }
 
+/*
+ * An emulated kernel measures its only timer once, over 100 ms. If the host holds it up just then, it goes on
+ * with a wrong rate, or with no timer, and every sleep is late or endless. A timer that is early only costs
+ * interrupts.
+ */
+static gboolean check_timer(GError **error)
+{
+    const char *given = g_getenv("berth_timer_rate");
+    if (!given)
+        return TRUE;
+    guint64 right = g_ascii_strtoull(given, NULL, 10), rate = read_counter("/proc/timer_list", " mult:");
+    return (rate > right / 4 && rate < right + right / 2) || fail(error, BERTH_ERROR_BROKEN, GUEST_BAD_TIMER);
+}
+
 /* Kept open, because no path leads there once the sandbox's root is entered. */
 static int modules_folder = -1;
 
@@ -120,7 +134,8 @@ int guest_boot(GError **error)
     mallopt(M_TRIM_THRESHOLD, (int)STREAM_WINDOW * 4);
     enter_stage("loading drivers");
     modules_folder = open("/modules", O_PATH | O_CLOEXEC);
-    if (!mount_at("proc", "/proc", "proc", 0, error) || !mount_at("sysfs", "/sys", "sysfs", 0, error) ||
+    if (!mount_at("proc", "/proc", "proc", 0, error) || !check_timer(error) ||
+        !mount_at("sysfs", "/sys", "sysfs", 0, error) ||
         !mount_at("devtmpfs", "/dev", "devtmpfs", 0, error) || !guest_load_modules("base", error))
         return -1;
     enter_stage("mounting the view");

@@ -107,6 +107,8 @@ GError *error_from_body(GVariant *body);
 gboolean secret_expect(int fd, const guint8 *half, int timeout_ms);
 /* Console lines by which a guest says how far it has come. */
 #define GUEST_STAGE_PREFIX "berth-agent: stage: "
+/* Why it gives up a boot that is worth another try. */
+#define GUEST_BAD_TIMER "the kernel has misjudged its timer, because the host held it up"
 
 /* On the sandbox's loopback, above the ports that the kernel hands out. */
 #define SANDBOX_PROXY_PORT 61080

@@ -29,6 +29,7 @@ class PlainGuest:
         self.probe = os.path.join(os.path.dirname(berth), "tests/probe")
         own_cache = {**os.environ, "XDG_CACHE_HOME": folder}
         subprocess.run([berth, "image", "build"], env=own_cache, check=True, timeout=600, capture_output=True)
+        self.cpus = subprocess.check_output([berth, "run", "--backend", "vm", "--accel", accel, "--", "nproc"], text=True, timeout=600).strip()
         self.guest = os.path.realpath(f"{folder}/berth/guest/current")
         package = os.path.basename(self.guest).split("_")[0]
         os.makedirs(f"{folder}/root/bin")
@@ -39,7 +40,7 @@ class PlainGuest:
                 chmod +x root/init; (cd root; find . | busybox cpio -o -H newc) >small.cpio; cat {self.guest}/modules-*.cpio small.cpio >full.cpio""")
 
     def qemu(self, machine, kernel, initramfs, parameters):
-        return ["qemu-system-x86_64", "-M", machine, "-accel", self.accel, "-cpu", "max", "-smp", str(min(os.cpu_count(), 8)), "-m", "4G",
+        return ["qemu-system-x86_64", "-M", machine, "-accel", self.accel, "-cpu", "max", "-smp", self.cpus, "-m", "4G",
                 "-nodefaults", "-display", "none", "-no-reboot", "-serial", "null", "-kernel", kernel, "-initrd", f"{self.folder}/{initramfs}",
                 "-append", f"console=ttyS0 quiet panic=-1 {parameters}"]
 

@@ -65,9 +65,36 @@ test_a_guest_that_never_answers_meets_a_deadline() {
     is "" ls
 }
 
-test_qemu_is_heard_although_virtiofsd_ends_first() {
+# A script from stdin takes QEMU's place.
+wrap_qemu() {
     own_cache
-    cat >"$CASE/qemu" <<'END'
+    install /dev/stdin "$CASE/qemu"
+    printf '[tools]\nqemu = %s\n' "$CASE/qemu" >>"$SETTINGS"
+}
+
+test_a_guest_without_a_timer_is_booted_again() {
+    matches berth_timer_rate berth run -- cat /proc/cmdline
+    # As after a stall of the host, in each boot but the last.
+    wrap_qemu <<'END'
+#!/bin/bash
+exec qemu-system-x86_64 "${@/berth_timer_rate/noapictimer berth_timer_rate}"
+END
+    exits 0 berth run --timings --timeout 1m -- sh -c 'sleep 0.1; echo once >>ran'
+    is 3 grep -c 'booting the kernel' "$CASE/err"
+    is once cat ran
+}
+
+test_an_old_emulator_gets_one_processor() {
+    sed -i '/^cpus/d' "$SETTINGS"
+    local expected=1
+    if printf '8.1\n%s\n' "$(qemu-system-x86_64 --version | awk 'NR == 1 { print $4 }')" | sort -CV; then
+        expected=$(($(nproc) < 8 ? $(nproc) : 8))
+    fi
+    is $expected berth run -- nproc
+}
+
+test_qemu_is_heard_although_virtiofsd_ends_first() {
+    wrap_qemu <<'END'
 #!/bin/sh
 case $* in *vhost-user-fs*) ;; *) exec qemu-system-x86_64 "$@" ;; esac
 qemu-system-x86_64 -M none -display none -chardev socket,id=a,path=/run/vm/system -device absent 2>/dev/null
@@ -75,8 +102,6 @@ sleep 1
 echo 'the cause' >&2
 exit 1
 END
-    chmod +x "$CASE/qemu"
-    printf '[tools]\nqemu = %s\n' "$CASE/qemu" >>"$SETTINGS"
     exits 125 berth run -- true
     says 'while starting QEMU: QEMU has exited'
     says 'QEMU: .*the cause'

@@ -27,6 +27,7 @@ struct Backend {
     Limits caps;   /* the policy's, which apply where none was */
     gboolean has_image;
     gboolean guarded; /* whether nodelete must be enforceable */
+    gboolean may_boot_again;
     void (*notify)(BerthNotice kind, const char *text, gpointer data);
     gpointer data;
 
@@ -39,6 +40,7 @@ struct Backend {
     Setup *setup;
     GError *failure;
     gboolean kvm_is_at_fault;
+    gboolean wants_another_boot; /* its failure was a matter of chance, before anything ran */
     gpointer state;
 };
 

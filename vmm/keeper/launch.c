@@ -5,6 +5,8 @@
 #include "policy/audit.h"
 #include "workspace/places.h"
 
+#define MAX_BOOTS 3
+
 GString *keeper_audit(const Keeper *keeper, const char *event)
 {
     GString *line = audit_begin(event);
@@ -47,17 +49,22 @@ Sandbox *keeper_new_sandbox(Keeper *keeper, const Backend *given, GError **error
     return backend.view ? sandbox_new(&backend, &keeper->stopping) : NULL;
 }
 
-static void end_sandbox(Keeper *keeper)
+static void drop_sandbox(Keeper *keeper)
 {
-    g_clear_pointer(&keeper->ripgrep, g_ptr_array_unref);
-    g_clear_pointer(&keeper->egress, egress_free);
-    g_clear_pointer(&keeper->ingress, ingress_free);
     g_clear_pointer(&keeper->sandbox, sandbox_free);
     g_clear_pointer(&keeper->guard, guard_free);
     g_clear_pointer(&keeper->watcher, watcher_free);
 }
 
-static gboolean start_sandbox(Keeper *keeper, GError **error)
+static void end_sandbox(Keeper *keeper)
+{
+    g_clear_pointer(&keeper->ripgrep, g_ptr_array_unref);
+    g_clear_pointer(&keeper->egress, egress_free);
+    g_clear_pointer(&keeper->ingress, ingress_free);
+    drop_sandbox(keeper);
+}
+
+static gboolean try_sandbox(Keeper *keeper, gboolean may_boot_again, GError **error)
 {
     const Spec *spec = keeper->spec;
     const Policy *policy = keeper->gate->policy;
@@ -68,6 +75,7 @@ static gboolean start_sandbox(Keeper *keeper, GError **error)
         .caps = {.memory = policy->max_memory, .cpus = policy->max_cpus},
         /* A filter cannot be added later, when a lasting workspace may be given a nodelete share. */
         .guarded = keeper->store || keeper->spare || spec_has_mode(spec, SHARE_NODELETE),
+        .may_boot_again = may_boot_again,
     };
     keeper->sandbox = keeper_new_sandbox(keeper, &wanted, error);
     if (!keeper->sandbox || !sandbox_start(keeper->sandbox, error))
@@ -81,6 +89,17 @@ static gboolean start_sandbox(Keeper *keeper, GError **error)
         return FALSE;
     notify_owner(BERTH_NOTICE_STAGE, "assembling the view", keeper);
     return sandbox_connect(keeper->sandbox, mounts, error);
+}
+
+static gboolean start_sandbox(Keeper *keeper, GError **error)
+{
+    for (guint boots = 1; !try_sandbox(keeper, boots < MAX_BOOTS, error); boots++) {
+        if (!keeper->sandbox || !sandbox_backend(keeper->sandbox)->wants_another_boot)
+            return FALSE;
+        g_clear_error(error);
+        drop_sandbox(keeper);
+    }
+    return TRUE;
 }
 
 gboolean keeper_boot_empty(Keeper *keeper, GError **error)

@@ -10,6 +10,7 @@
 #include "qemu/machine.h"
 #include "workspace/places.h"
 #include "workspace/store.h"
+#include "workspace/tools.h"
 
 #include <signal.h>
 #include <sys/resource.h>
@@ -126,6 +127,8 @@ static gboolean on_console_line(const char *text, gpointer data)
 {
     State *state = data;
     state->guest_spoke = TRUE;
+    state->backend->wants_another_boot |=
+        state->stage && state->machine.checks_timer && strstr(text, GUEST_BAD_TIMER);
     if (!g_str_has_prefix(text, GUEST_STAGE_PREFIX))
         return FALSE;
     if (state->stage)
@@ -279,16 +282,30 @@ static gboolean check_ulimit(int resource, char option, guint64 memory, GError *
                 needed);
 }
 
+/*
+ * Before QEMU 8.1, an emulated processor can keep its translation of code that another has just changed. The
+ * kernel changes its own code, and then hangs.
+ */
+static guint default_cpus(const Machine *machine)
+{
+    g_autofree char *text = machine->accel == ACCEL_TCG
+                                ? tool_output((const char *[]){machine->qemu, "--version", NULL}, FALSE)
+                                : NULL;
+    gboolean needs_one = text && strverscmp(text + strcspn(text, G_CSET_DIGITS), "8.1") < 0;
+    return needs_one ? 1 : MIN(g_get_num_processors(), MAX_DEFAULT_CPUS);
+}
+
 static gboolean choose_size(const Backend *backend, Machine *machine, GError **error)
 {
     const Settings *settings = backend->gate->settings;
     const Limits *caps = &backend->caps;
     guint64 memory = settings->vm_memory ? settings->vm_memory : MIN(DEFAULT_MEMORY, host_memory() / 2);
-    guint cpus = settings->vm_cpus ? settings->vm_cpus : MIN(g_get_num_processors(), MAX_DEFAULT_CPUS);
+    guint cpus = backend->limits.cpus ? backend->limits.cpus : settings->vm_cpus;
+    cpus = cpus ? cpus : default_cpus(machine);
     machine->memory = backend->limits.memory ? backend->limits.memory
                       : caps->memory         ? MIN(memory, caps->memory)
                                              : memory;
-    machine->cpus = backend->limits.cpus ? backend->limits.cpus : caps->cpus ? MIN(cpus, caps->cpus) : cpus;
+    machine->cpus = caps->cpus ? MIN(cpus, caps->cpus) : cpus;
     g_autofree char *most = format_size(host_memory());
     if (machine->memory < MIN_MEMORY || machine->memory > host_memory())
         return fail(error, BERTH_ERROR_INVALID,
@@ -326,7 +343,8 @@ static gboolean start(Backend *backend, GError **error)
                     .virtiofsd = gate->virtiofsd,
                     .rust_virtiofsd = gate->rust_virtiofsd,
                     .architecture = host_architecture,
-                    .accel = backend->verdict->accel},
+                    .accel = backend->verdict->accel,
+                    .checks_timer = backend->may_boot_again},
         .vm_folder = -1,
         .export_folder = -1,
         .console_listener = -1,

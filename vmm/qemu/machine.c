@@ -8,6 +8,8 @@
 #define VM_INITRAMFS "/run/guest/initramfs"
 #define VM_CONTROLLER "/run/guest/berth-vmm"
 #define SERVED_FOLDER "/export"
+/* QEMU's APIC counts at 1 GHz, and Linux divides that by 16. In ticks per nanosecond, times 2^32. */
+#define APIC_TIMER_RATE (1U << 28)
 
 static char *kernel_command_line(const Machine *machine)
 {
@@ -28,6 +30,8 @@ static char *kernel_command_line(const Machine *machine)
     if (machine->accel == ACCEL_TCG && machine->architecture->has_tsc)
         g_string_append_printf(line, " tsc_early_khz=%u tsc=reliable lpj=%u", machine->tsc_khz,
                                machine->tsc_khz * 4);
+    if (machine->accel == ACCEL_TCG && machine->architecture->has_tsc && machine->checks_timer)
+        g_string_append_printf(line, " berth_timer_rate=%u", APIC_TIMER_RATE);
     if (machine->vsock_port)
         g_string_append_printf(line, " berth_vsock_port=%u", machine->vsock_port);
     return g_string_free(line, FALSE);

@@ -26,6 +26,7 @@ typedef struct {
     guint cpus;
     guint vsock_port; /* the host's; 0 for virtio-serial */
     guint tsc_khz;    /* under emulation */
+    gboolean checks_timer;
 } Machine;
 
 char *machine_domain_xml(const Machine *machine);
