@@ -62,7 +62,7 @@ test_64_commands_at_once_get_their_own_output() {
     flock "$gate"
     for i in {1..64}; do
         yes "line of $i" | head -5000 >"$CASE/in$i" || true
-        berth exec w -- sh -c "touch up$i; cat; echo $i >&2; exit $i" < <(flock -s "$CASE/gate" cat "$CASE/in$i") >"$CASE/out$i" 2>"$CASE/err$i" &
+        berth exec w -- sh -c ": >up$i; cat; echo $i >&2; exit $i" < <(flock -s "$CASE/gate" cat "$CASE/in$i") >"$CASE/out$i" 2>"$CASE/err$i" &
         pids[i]=$!
     done
     eventually sh -c 'test "$(ls | wc -l)" = 64'
