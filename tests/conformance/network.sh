@@ -198,11 +198,11 @@ test_an_exit_never_overtakes_a_verdict() {
 test_the_wait_for_a_stuck_connection_ends() {
     berth create w
     is 403 statuses '' http://first.test/
-    local proxy send='echo x >/dev/tcp/127.0.0.1/61080'
+    local proxy connect='echo x >/dev/tcp/127.0.0.1/61080'
     proxy=$(find_below "$(field .pid)" berth-proxy)
     kill -STOP "$proxy"
-    exits 3 berth exec w --allow-host other.test -- bash -c "$send; exit 3"
-    berth exec w --allow-host other.test -- bash -c "trap '' TERM; $send; touch sent" 2>"$CASE/err" &
+    exits 3 berth exec w --allow-host other.test -- bash -c "$connect; exit 3"
+    berth exec w --allow-host other.test -- bash -c "trap '' TERM; $connect; touch sent" 2>"$CASE/err" &
     eventually test -e sent
     while kill -TERM $! 2>/dev/null; do sleep 0.2; done
     wait $!
