@@ -7,8 +7,7 @@
 
 #define TIMEOUT_GRACE_MS 1000
 #define KILL_DEADLINE_MS 10000
-/* How long an exit waits for what the command sent. After a failure it is most often a server that is stuck.
- */
+/* How long an exit waits for what the command sent. After a failure, the server is most often stuck. */
 #define DELIVERY_PATIENCE_S 10
 #define DELIVERY_PATIENCE_AFTER_FAILURE_S 1
 #define EXIT_TIMEOUT 124
@@ -188,8 +187,8 @@ static void take_exit(Job *job, GVariant *body)
     job->status = job->timeout_signal ? EXIT_TIMEOUT : job->status;
     guint patience_s = job->status == 0 ? DELIVERY_PATIENCE_S : DELIVERY_PATIENCE_AFTER_FAILURE_S;
     if (!job->outside)
-        job->delivery = delivery_await(job->keeper, job->scope, job->scope || job->last, patience_s * 1000,
-                                       on_delivered, job);
+        job->delivery =
+            delivery_await(job->keeper, job->scope, job->scope || job->last, patience_s, on_delivered, job);
     if (!job->delivery)
         conclude(job, NULL);
 }

@@ -4,13 +4,13 @@
  */
 #include "keeper/keeper.h"
 
-#define STOP_PATIENCE_MS 2000
+#define STOP_PATIENCE_S 2
 
 struct Delivery {
+    GSource source; /* ready when it is complete or late */
     Keeper *keeper;
     guint ticket;
     gboolean with_visitors;
-    guint timer; /* 0 once patience has run out */
     DeliveryDone done;
     gpointer data;
 };
@@ -22,27 +22,38 @@ static gboolean is_complete(const Delivery *delivery)
            (!delivery->with_visitors || ingress_has_replied(keeper->ingress));
 }
 
-static gboolean on_late(gpointer data)
+static gboolean prepare(GSource *source, gint *timeout)
 {
-    ((Delivery *)data)->timer = 0;
+    *timeout = -1;
+    return is_complete((Delivery *)source);
+}
+
+static gboolean dispatch(GSource *source, GSourceFunc callback, gpointer unused)
+{
+    delivery_end((Delivery *)source);
     return G_SOURCE_REMOVE;
 }
 
-static void limit_patience(Delivery *delivery, guint patience_ms)
+static void limit_patience(GSource *source, guint seconds)
 {
-    g_clear_handle_id(&delivery->timer, g_source_remove);
-    delivery->timer = g_timeout_add(patience_ms, on_late, delivery);
+    g_source_set_ready_time(source, g_get_monotonic_time() + (gint64)seconds * G_USEC_PER_SEC);
 }
 
-Delivery *delivery_await(Keeper *keeper, guint scope, gboolean ended, guint patience_ms, DeliveryDone done,
+Delivery *delivery_await(Keeper *keeper, guint scope, gboolean ended, guint patience_s, DeliveryDone done,
                          gpointer data)
 {
-    Delivery wanted = {keeper, egress_settle(keeper->egress, scope, ended), ended && scope == 0, .done = done,
-                       .data = data};
-    if (is_complete(&wanted))
+    static GSourceFuncs functions = {.prepare = prepare, .dispatch = dispatch};
+    g_autoptr(GSource) source = g_source_new(&functions, sizeof(Delivery));
+    Delivery *delivery = (Delivery *)source;
+    delivery->keeper = keeper;
+    delivery->ticket = egress_settle(keeper->egress, scope, ended);
+    delivery->with_visitors = ended && scope == 0;
+    delivery->done = done;
+    delivery->data = data;
+    if (is_complete(delivery))
         return NULL;
-    Delivery *delivery = g_memdup2(&wanted, sizeof wanted);
-    limit_patience(delivery, patience_ms);
+    limit_patience(source, patience_s);
+    g_source_attach(source, NULL);
     g_queue_push_tail(&keeper->deliveries, delivery);
     return delivery;
 }
@@ -50,28 +61,17 @@ Delivery *delivery_await(Keeper *keeper, guint scope, gboolean ended, guint pati
 void delivery_end(Delivery *delivery)
 {
     g_queue_remove(&delivery->keeper->deliveries, delivery);
-    g_clear_handle_id(&delivery->timer, g_source_remove);
     if (delivery->done)
         delivery->done(is_complete(delivery), delivery->data);
-    g_free(delivery);
-}
-
-void deliveries_check(Keeper *keeper)
-{
-    for (GList *item = keeper->deliveries.head, *next; item; item = next) {
-        Delivery *delivery = item->data;
-        next = item->next;
-        if (!delivery->timer || is_complete(delivery))
-            delivery_end(delivery);
-    }
+    g_source_destroy(&delivery->source);
 }
 
 void deliveries_await_all(Keeper *keeper)
 {
     for (GList *item = keeper->deliveries.head; item; item = item->next)
-        limit_patience(item->data, STOP_PATIENCE_MS);
-    delivery_await(keeper, 0, TRUE, STOP_PATIENCE_MS, NULL, NULL);
-    for (deliveries_check(keeper); keeper->deliveries.length > 0; deliveries_check(keeper))
+        limit_patience(item->data, STOP_PATIENCE_S);
+    delivery_await(keeper, 0, TRUE, STOP_PATIENCE_S, NULL, NULL);
+    while (keeper->deliveries.length > 0)
         g_main_context_iteration(NULL, TRUE);
 }
 

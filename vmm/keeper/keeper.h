@@ -227,12 +227,10 @@ typedef void (*DeliveryDone)(gboolean complete, gpointer data);
  * Waits for the scope's verdicts and, if its processes have `ended`, for the bytes that they sent. NULL, and
  * no call of `done`, when there is nothing to wait for.
  */
-Delivery *delivery_await(Keeper *keeper, guint scope, gboolean ended, guint patience_ms, DeliveryDone done,
+Delivery *delivery_await(Keeper *keeper, guint scope, gboolean ended, guint patience_s, DeliveryDone done,
                          gpointer data);
 /* Calls `done` now. */
 void delivery_end(Delivery *delivery);
-/* Ends those that are complete or late. */
-void deliveries_check(Keeper *keeper);
 /* Call once the sandbox is shut down. */
 void deliveries_await_all(Keeper *keeper);
 void deliveries_give_up(Keeper *keeper);

@@ -97,7 +97,6 @@ static void step(Keeper *keeper)
     } else {
         g_main_context_iteration(NULL, TRUE);
     }
-    deliveries_check(keeper);
     if (!keeper->failure && keeper->sandbox && sandbox_failure(keeper->sandbox))
         keeper->failure = g_error_copy(sandbox_failure(keeper->sandbox));
 }
