@@ -75,7 +75,7 @@ static void take_redirected(const Network *network, int fd)
     }
     int inside = loopback ? connect_inside(network, port) : -1;
     if (inside >= 0)
-        tunnel_start(fd, inside, NULL, NULL);
+        tunnel_start(fd, inside);
     else
         hand_over(network, fd, name ? name : inet_ntop(AF_INET, &meant.sin_addr, address, sizeof address),
                   port);

@@ -6,21 +6,10 @@
 #include <netinet/tcp.h>
 
 typedef struct {
+    int source; /* the pump's own */
     GDestroyNotify done;
     gpointer data;
-} Ending;
-
-typedef struct {
-    int source; /* the pump's own */
-    Ending *ending;
 } Direction;
-
-static void announce_end(gpointer data)
-{
-    const Ending *ending = data;
-    if (ending->done)
-        ending->done(ending->data);
-}
 
 static void on_direction_done(Pump *pump, int sink, int failure, gpointer data)
 {
@@ -29,10 +18,11 @@ static void on_direction_done(Pump *pump, int sink, int failure, gpointer data)
     /* Nobody hears the source any more, and its peer must learn that even while the other direction idles. */
     if (failure)
         shutdown(direction->source, SHUT_RD);
-    g_rc_box_release_full(direction->ending, announce_end);
+    if (direction->done)
+        direction->done(direction->data);
 }
 
-static void start_direction(int from, int to, Ending *ending)
+void tunnel_start_one_way(int from, int to, GDestroyNotify done, gpointer data)
 {
     int source = fcntl(from, F_DUPFD_CLOEXEC, 3), sink = fcntl(to, F_DUPFD_CLOEXEC, 3);
     if (source < 0 || sink < 0) {
@@ -40,37 +30,23 @@ static void start_direction(int from, int to, Ending *ending)
         close_fd(&sink);
         shutdown(from, SHUT_RDWR);
         shutdown(to, SHUT_RDWR);
+        if (done)
+            done(data);
         return;
     }
     set_nonblocking(source);
     set_nonblocking(sink);
     Direction *direction = g_new(Direction, 1);
-    *direction = (Direction){source, g_rc_box_acquire(ending)};
+    *direction = (Direction){source, done, data};
     pump_new(source, sink, on_direction_done, direction);
 }
 
-static Ending *ending_new(GDestroyNotify done, gpointer data)
+void tunnel_start(int one, int other)
 {
-    Ending *ending = g_rc_box_new(Ending);
-    *ending = (Ending){done, data};
-    return ending;
-}
-
-void tunnel_start(int one, int other, GDestroyNotify done, gpointer data)
-{
-    Ending *ending = ending_new(done, data);
-    start_direction(one, other, ending);
-    start_direction(other, one, ending);
+    tunnel_start_one_way(one, other, NULL, NULL);
+    tunnel_start_one_way(other, one, NULL, NULL);
     close_fd(&one);
     close_fd(&other);
-    g_rc_box_release_full(ending, announce_end);
-}
-
-void tunnel_start_one_way(int from, int to, GDestroyNotify done, gpointer data)
-{
-    Ending *ending = ending_new(done, data);
-    start_direction(from, to, ending);
-    g_rc_box_release_full(ending, announce_end);
 }
 
 typedef union {

@@ -3,9 +3,10 @@
 
 #include "base/base.h"
 
-/* Takes both sockets. `done`, which may be NULL, is called when both directions have ended. */
-void tunnel_start(int one, int other, GDestroyNotify done, gpointer data);
-/* One direction of that, which borrows the sockets. */
+/* Takes both sockets. */
+void tunnel_start(int one, int other);
+/* One direction of that, which borrows the sockets. `done`, which may be NULL, is called when it has ended.
+ */
 void tunnel_start_one_way(int from, int to, GDestroyNotify done, gpointer data);
 
 /* TCP on an IPv4 or IPv6 address in text. Small writes are not delayed: whoever made them has done any

@@ -27,11 +27,12 @@ static char *kernel_command_line(const Machine *machine)
     /* An emulated processor has nothing to mitigate, and calibration against an emulated timer can hang. */
     if (machine->accel == ACCEL_TCG)
         g_string_append(line, " mitigations=off");
-    if (machine->accel == ACCEL_TCG && machine->architecture->has_tsc)
+    if (machine->accel == ACCEL_TCG && machine->architecture->has_tsc) {
         g_string_append_printf(line, " tsc_early_khz=%u tsc=reliable lpj=%u", machine->tsc_khz,
                                machine->tsc_khz * 4);
-    if (machine->accel == ACCEL_TCG && machine->architecture->has_tsc && machine->checks_timer)
-        g_string_append_printf(line, " berth_timer_rate=%u", APIC_TIMER_RATE);
+        if (machine->checks_timer)
+            g_string_append_printf(line, " berth_timer_rate=%u", APIC_TIMER_RATE);
+    }
     if (machine->vsock_port)
         g_string_append_printf(line, " berth_vsock_port=%u", machine->vsock_port);
     return g_string_free(line, FALSE);
