@@ -4,10 +4,15 @@ project(
   version: '0.1.0',
   license: 'MIT',
   meson_version: '>= 1.0',
-  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
+  default_options: ['c_std=gnu2x', 'warning_level=2', 'buildtype=debugoptimized'],
 )
 
 cc = meson.get_compiler('c')
+if cc.get_id() == 'gcc' and cc.version().version_compare('< 16')
+  error('berth needs GCC 16 or later, and this is GCC @0@; name a newer one with CC'.format(cc.version()))
+elif cc.get_id() == 'clang' and cc.version().version_compare('< 22')
+  error('berth needs GCC 16 or later, or for its fuzzers clang 22, and this is clang @0@'.format(cc.version()))
+endif
 add_project_arguments(
   '-D_GNU_SOURCE',
   '-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_74',
@@ -33,8 +38,6 @@ seccomp = dependency('libseccomp', version: '>= 2.5.3')
 libarchive = dependency('libarchive')
 libsoup = dependency('libsoup-3.0')
 libgit2 = dependency('libgit2')
-# berth.h names GIO's types, and most of berth's programs use only its errors and never load GIO.
-gio_headers = gio.partial_dependency(compile_args: true, includes: true)
 
 fs = import('fs')
 prefix = get_option('prefix')
@@ -62,77 +65,140 @@ config.set_quoted(
 )
 configure_file(output: 'config.h', configuration: config)
 
-includes = include_directories('.', 'guest-agent', 'vmm', 'vmm/lib', 'fallback', 'images')
+# Each folder is a library. Its meson.build sets `sources`, and names the folders that it `uses` and the outside
+# `libraries` that it needs. It can use only what is listed before it, and only their headers are on its include
+# path, so an include that points up or sideways does not compile.
+layers = [
+  ['common/base', 'common/wire', 'common/seccomp'],
+  ['guest-agent'],
+  ['vmm/util', 'vmm/json'],
+  ['vmm/model'],
+  ['vmm/state'],
+  ['vmm/view', 'vmm/changes', 'vmm/net', 'images', 'vmm/gate'],
+  ['vmm/backend'],
+  ['vmm/qemu', 'fallback'],
+  ['vmm/keeper', 'vmm/launcher', 'vmm/proxy', 'vmm/diff', 'images/builder'],
+  ['vmm/lib'],
+  ['vmm/console'],
+  ['vmm/cli', 'vmm/mcp', 'vmm/desktop'],
+  ['vmm/reports'],
+]
 
-subdir('fallback')
-subdir('images')
-subdir('guest-agent')
-subdir('vmm')
-
-# Everything is built into one folder, where berth finds its helpers as it does once installed.
-
-# Each program chooses how it links GLib.
-common = declare_dependency(
-  link_with: static_library(
-    'berth-common',
-    base_sources, common_sources, fallback_sources, guest_image_sources, filters,
-    include_directories: includes,
-    dependencies: gio_headers,
-  ),
-  include_directories: includes,
-  dependencies: gio_headers,
+# link_header FOLDER TARGET: makes an include folder that holds nothing but a link to TARGET.
+link_header = ['sh', '-c', 'mkdir -p "$1" && ln -sfn "$2" "$1/${2##*/}"', 'sh']
+include_root = meson.project_build_root() / 'include'
+run_command(link_header, include_root / 'config', meson.project_build_root() / 'config.h', check: true)
+everywhere = declare_dependency(
+  include_directories: include_directories('common/api', 'include/config'),
+  dependencies: glib.partial_dependency(compile_args: true),
 )
 
-# berth's own programs carry the library, which spares them loading it.
-library_archive = static_library('berth-library', library_sources, dependencies: common)
-libberth = declare_dependency(link_with: library_archive, dependencies: common)
-subdir('vmm/lib')
+folders = {} # what a user of the folder gets
+insides = {} # what the folder itself sees, and its tests
+archives = {}
+recipes = {}
+foreach layer : layers
+  foreach path : layer
+    name = fs.name(path)
+    run_command(link_header, include_root / name, meson.project_source_root() / path, check: true)
+    own_headers = include_directories('include' / name)
+    libraries = []
+    public_header = ''
+    subdir(path)
 
-rpc = declare_dependency(
-  link_with: static_library('berth-rpc', rpc_sources, dependencies: [common, json]),
-  dependencies: json,
-)
+    # Only their headers: each program chooses how it links GLib, and what else it loads.
+    outside = [everywhere]
+    foreach library : libraries
+      outside += library.partial_dependency(compile_args: true)
+    endforeach
+    below = []
+    foreach used : uses
+      below += folders[used]
+    endforeach
+    archive = static_library(
+      'berth-' + name,
+      sources,
+      include_directories: own_headers,
+      implicit_include_directories: false,
+      dependencies: [outside, below],
+    )
+    inside = declare_dependency(link_with: archive, include_directories: own_headers, dependencies: [outside, below])
+
+    folders += {name: inside}
+    if public_header != ''
+      run_command(link_header, include_root / 'public', meson.project_source_root() / path / public_header, check: true)
+      public = declare_dependency(
+        include_directories: include_directories('include/public'),
+        dependencies: [outside, inside.partial_dependency(links: true)],
+      )
+      folders += {name: public}
+    endif
+    insides += {name: inside}
+    archives += {name: archive}
+    recipes += {name: sources}
+  endforeach
+endforeach
+
+# Every program is built into this folder, where berth finds its helpers as it does once installed.
 
 # The two programs on the way to every command carry their GLib: loading it would be a third of a start.
 berth = executable(
   'berth',
-  cli_sources, forwarding_sources,
-  dependencies: [libberth, static_gio],
+  'vmm/cli/forward.c',
+  implicit_include_directories: false,
+  dependencies: [folders['cli'], static_gio],
   install: true,
 )
 
-# Static, because a guest has no libraries yet when it starts; no sanitizer works in such a program.
+# A guest has no libraries yet when it starts, so the agent is static. No sanitizer works in such a program, so its
+# folders are compiled again without.
+static_args = ['-fno-sanitize=all']
+static_link_args = ['-static', '-fno-sanitize=all']
+# GLib refers to the user database, which a static program cannot load. The agent never asks it.
+foreach name : ['getpwuid', 'getpwuid_r', 'getpwnam_r']
+  static_link_args += '-Wl,--defsym=@0@=abort'.format(name)
+endforeach
+static_agent = folders['guest-agent']
+if get_option('b_sanitize') != 'none'
+  headers_only = static_agent.partial_dependency(compile_args: true, includes: true)
+  unsanitized = static_library(
+    'berth-unsanitized',
+    recipes['base'], recipes['wire'], recipes['seccomp'], recipes['guest-agent'],
+    c_args: static_args,
+    dependencies: headers_only,
+  )
+  static_agent = declare_dependency(link_with: unsanitized, dependencies: headers_only)
+endif
 helpers = [
   executable(
     'berth-agent',
-    agent_sources, base_sources, filters,
-    include_directories: includes,
-    dependencies: [static_glib, gio_headers],
-    c_args: '-fno-sanitize=all',
-    link_args: ['-static', '-fno-sanitize=all', static_link_args],
+    dependencies: [static_agent, static_glib],
+    link_args: static_link_args,
     install: true,
     install_dir: helper_folder,
   ),
 ]
 
 foreach name, parts : {
-  'berth-keeper': [keeper_sources, static_glib],
-  'berth-proxy': [proxy_sources, [gio, libsoup]],
-  'berth-json': [[cli_sources, json_sources], [libberth, gio, rpc]],
-  'berth-vmm': [vmm_sources, [glib, libvirt]],
-  'berth-image': [image_builder_sources, [rpc, libarchive]],
-  'berth-diff': [diff_sources, [libberth, libgit2, json]],
+  'berth-keeper': [folders['keeper'], static_glib],
+  'berth-proxy': [folders['proxy'], gio, libsoup],
+  'berth-json': [folders['reports'], gio, json],
+  'berth-vmm': [folders['launcher'], glib, libvirt, json],
+  'berth-image': [folders['builder'], json, libarchive],
+  'berth-diff': [folders['diff'], json, libgit2],
 }
-  helpers += executable(
-    name,
-    parts[0],
-    dependencies: [common, parts[1]],
-    install: true,
-    install_dir: helper_folder,
-  )
+  helpers += executable(name, dependencies: parts, install: true, install_dir: helper_folder)
 endforeach
 
-helpers += executable('berth-cowork-helper', cowork_helper_sources, dependencies: [common, glib], install: true)
+helpers += executable(
+  'berth-cowork-helper',
+  'vmm/desktop/helper-main.c',
+  implicit_include_directories: false,
+  dependencies: [folders['util'], glib],
+  install: true,
+)
+
+subdir('data/libberth')
 
 configure_file(
   input: 'data/berth.apparmor.in',

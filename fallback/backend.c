@@ -1,9 +1,9 @@
 /* The namespace backend: the agent under bubblewrap, on the host's kernel. */
-#include "keeper/backend.h"
+#include "backend/backend.h"
 
-#include "bwrap-args.h"
-#include "keeper/output.h"
-#include "workspace/places.h"
+#include "backend/bwrap-args.h"
+#include "backend/output.h"
+#include "util/places.h"
 
 typedef struct {
     Output *output;

@@ -1,7 +1,4 @@
-filters = custom_target(
-  output: 'filters.c',
-  command: executable('filter-rules', 'filter-rules.c', dependencies: [glib, seccomp]),
-  capture: true,
+uses = ['backend']
+sources = files(
+  'backend.c',
 )
-
-fallback_sources = files('backend.c', 'bwrap-args.c', 'cgroup.c')

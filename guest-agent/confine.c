@@ -1,6 +1,6 @@
-#include "agent.h"
+#include "guest-agent/agent.h"
 
-#include "filters.h"
+#include "seccomp/filters.h"
 
 #include <grp.h>
 #include <linux/capability.h>

@@ -1,4 +1,4 @@
-#include "dns-packet.h"
+#include "guest-agent/dns-packet.h"
 
 #include <arpa/inet.h>
 

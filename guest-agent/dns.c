@@ -1,8 +1,8 @@
 /* Gives each allowed name a stand-in address. No query goes any further than the keeper's allowlist. */
-#include "network.h"
+#include "guest-agent/network.h"
 
 #include "base/watch.h"
-#include "dns-packet.h"
+#include "guest-agent/dns-packet.h"
 
 #include <arpa/inet.h>
 

@@ -1,5 +1,5 @@
 /* The file tools that read, write and edit. */
-#include "agent.h"
+#include "guest-agent/agent.h"
 
 #include <signal.h>
 #include <sys/xattr.h>

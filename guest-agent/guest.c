@@ -1,5 +1,5 @@
 /* Turns a bare kernel into what bubblewrap hands over on the other backend: a view, /proc and a channel. */
-#include "agent.h"
+#include "guest-agent/agent.h"
 
 #include "wire/streams.h"
 

@@ -1,5 +1,5 @@
 /* Takes a share away from the processes that use it. */
-#include "agent.h"
+#include "guest-agent/agent.h"
 
 #include <signal.h>
 #include <sys/pidfd.h>

@@ -1,5 +1,5 @@
 /* A guest keeps what it has seen of the system folders, and virtiofsd a descriptor for each. */
-#include "agent.h"
+#include "guest-agent/agent.h"
 
 /* More than a guest looks up in a millisecond. */
 #define INODES_PER_MS 100

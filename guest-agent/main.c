@@ -1,6 +1,6 @@
-#include "agent.h"
+#include "guest-agent/agent.h"
 
-#include "network.h"
+#include "guest-agent/network.h"
 
 #include <signal.h>
 #include <sys/prctl.h>

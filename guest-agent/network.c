@@ -1,4 +1,4 @@
-#include "network.h"
+#include "guest-agent/network.h"
 
 #include "base/tunnel.h"
 #include "base/watch.h"

@@ -1,7 +1,7 @@
 /* A scope's way out: sockets on its loopback, whose connections are all handed to the host. */
 #pragma once
 
-#include "agent.h"
+#include "guest-agent/agent.h"
 
 /* Stand-in addresses, from the range that is set aside for benchmarks. The first is the sandbox's own. */
 #define STAND_IN_NETWORK 0xc6120000U /* 198.18.0.0 */

@@ -1,4 +1,4 @@
-#include "agent.h"
+#include "guest-agent/agent.h"
 
 void processes_foreach(ProcessFunc func, gpointer data)
 {

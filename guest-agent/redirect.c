@@ -1,5 +1,5 @@
 /* Addresses, routes and nftables rules, all of which lead only to the loopback device. */
-#include "network.h"
+#include "guest-agent/network.h"
 
 #include <arpa/inet.h>
 #include <net/if.h>

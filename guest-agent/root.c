@@ -1,4 +1,4 @@
-#include "agent.h"
+#include "guest-agent/agent.h"
 
 #define NEW_ROOT "/root"
 #define IMAGE_STAGE "/image"

@@ -2,7 +2,7 @@
  * Starts commands, carries their streams, signals and reaps them. It is PID 1 of a scope, or for an
  * escalation the subreaper of one command on the host.
  */
-#include "agent.h"
+#include "guest-agent/agent.h"
 
 #include "base/pump.h"
 #include "base/watch.h"

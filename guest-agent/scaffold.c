@@ -2,7 +2,7 @@
  * A mount point in a folder that other scopes see would tell them what was granted, and a share has no room
  * for one. So the nearest folder is covered with a tmpfs that has each of its entries mounted in it.
  */
-#include "agent.h"
+#include "guest-agent/agent.h"
 
 #include <dirent.h>
 #include <sys/statvfs.h>

@@ -1,5 +1,5 @@
 /* Makes the namespaces of a scope, and starts its runner in them. */
-#include "agent.h"
+#include "guest-agent/agent.h"
 
 #include <sched.h>
 #include <signal.h>

@@ -1,5 +1,5 @@
 /* The file tools that search, through ripgrep. */
-#include "agent.h"
+#include "guest-agent/agent.h"
 
 #include <signal.h>
 #include <sys/mman.h>

@@ -1,5 +1,5 @@
 /* Starts one command, in a session of its own, on pipes or a terminal. */
-#include "agent.h"
+#include "guest-agent/agent.h"
 
 #include <pty.h>
 #include <sched.h>

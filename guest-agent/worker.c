@@ -1,7 +1,7 @@
 /* The process of one file tool: a fork of the runner, with a command's rights and no sockets. */
-#include "agent.h"
+#include "guest-agent/agent.h"
 
-#include "filters.h"
+#include "seccomp/filters.h"
 
 #include <signal.h>
 #include <sys/mman.h>

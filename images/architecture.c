@@ -1,4 +1,4 @@
-#include "architecture.h"
+#include "images/architecture.h"
 
 const Architecture architectures[N_ARCHITECTURES] = {
     [ARCHITECTURE_X86_64] =

@@ -1,6 +1,6 @@
-#include "guest-image.h"
+#include "images/guest-image.h"
 
-#include "workspace/places.h"
+#include "util/places.h"
 
 #include <sys/utsname.h>
 #include <sys/wait.h>

@@ -1,20 +1,19 @@
 test_environment = {'SUPPORT_SOURCE': meson.current_source_dir() / 'support'}
 
-runner = executable('runner', 'support/runner.c', dependencies: [common, glib])
+runner = executable('runner', 'support/runner.c', dependencies: [folders['util'], glib])
 probe = executable(
   'probe',
-  'support/probe.c', filters,
-  include_directories: includes,
+  'support/probe.c',
+  dependencies: [static_agent, static_glib],
   c_args: '-fno-sanitize=all',
   link_args: '-fno-sanitize=all',
 )
 stand_in_agent = executable(
   'stand-in-agent',
-  'support/stand-in-agent.c', base_sources,
-  include_directories: includes,
-  dependencies: [static_glib, gio_headers],
-  c_args: '-fno-sanitize=all',
-  link_args: ['-static', '-fno-sanitize=all', static_link_args],
+  'support/stand-in-agent.c',
+  dependencies: [static_agent, static_glib],
+  c_args: static_args,
+  link_args: static_link_args,
 )
 programs = [berth, helpers, probe, stand_in_agent]
 
@@ -58,7 +57,7 @@ foreach backend : is_variable('typelib') ? ['namespace', 'vm'] : []
 endforeach
 
 # So that the linters know how it is compiled.
-executable('example', '../docs/examples/run.c', dependencies: [libberth, gio])
+executable('example', '../docs/examples/run.c', dependencies: [folders['lib'], gio])
 
 test(
   'lab',
@@ -71,10 +70,22 @@ test(
   timeout: 1800,
 )
 
-foreach name : ['allowlist', 'audit', 'builders', 'text', 'wire']
+# Each unit test, and the folders that it looks into.
+unit_tests = {
+  'allowlist': ['net'],
+  'audit': ['state', 'json'],
+  'builders': ['qemu'],
+  'text': ['lib'],
+  'wire': ['qemu'],
+}
+foreach name, tested : unit_tests
+  parts = [gio, json]
+  foreach folder : tested
+    parts += insides[folder]
+  endforeach
   test(
     name,
-    executable('test-' + name, 'unit' / name + '.c', dependencies: [libberth, gio, json]),
+    executable('test-' + name, 'unit' / name + '.c', dependencies: parts),
     env: {'G_TEST_SRCDIR': meson.current_source_dir() / 'unit', 'G_SLICE': 'always-malloc', 'LSAN_OPTIONS': 'suppressions=' + meson.current_source_dir() / 'unit/lsan.supp', 'ASAN_OPTIONS': 'fast_unwind_on_malloc=0'},
     suite: 'unit',
     protocol: 'tap',

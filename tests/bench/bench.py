@@ -129,7 +129,7 @@ def plain_guest(accel):
 
 
 def library_run():
-    os.environ["GI_TYPELIB_PATH"] = folder = os.path.join(os.path.dirname(BERTH), "vmm/lib")
+    os.environ["GI_TYPELIB_PATH"] = folder = os.path.join(os.path.dirname(BERTH), "data/libberth")
     import ctypes
     import gi
     ctypes.CDLL(f"{folder}/libberth.so.0")

@@ -1,7 +1,7 @@
 /* What a command sends to the sandbox's DNS server. */
 #include "fuzz.h"
 
-#include "dns-packet.h"
+#include "guest-agent/dns-packet.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,6 +1,8 @@
 /* The values of options, mount specifications first. Shares are resolved, and nothing is mounted. */
 #include "fuzz.h"
 
+#include "berth.h"
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const char *const names[] = {"volume", "allow-host", "publish", "memory", "timeout",

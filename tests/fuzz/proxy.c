@@ -1,7 +1,7 @@
 /* What a command says to the proxy. Nothing is dialled: an allowed host gets a socket that leads nowhere. */
 #include "fuzz.h"
 
-#include "net/proxy.h"
+#include "proxy/proxy.h"
 
 #include <sys/socket.h>
 

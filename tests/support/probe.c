@@ -1,5 +1,5 @@
 /* What a test needs to do that a shell cannot. It runs inside sandboxes, so it needs only libc. */
-#include "filters.h"
+#include "seccomp/filters.h"
 
 #include <errno.h>
 #include <fcntl.h>

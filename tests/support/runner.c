@@ -6,7 +6,7 @@
  * behind or a sanitizer speaks. BACKEND is "namespace", "vm" (emulated) or "auto"; "root" is "auto" without
  * leaving root. The folder EXTRA_SUPPORT, if that is set, is copied too.
  */
-#include "workspace/files.h"
+#include "util/files.h"
 
 #include <grp.h>
 #include <signal.h>

@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "policy/audit.h"
+#include "state/audit.h"
 
 #include <json-glib/json-glib.h>
 

@@ -1,5 +1,5 @@
 /* Domain XML and command lines against golden files. UPDATE_GOLDEN=1 writes them anew. */
-#include "bwrap-args.h"
+#include "backend/bwrap-args.h"
 #include "qemu/machine.h"
 
 static const Machine accelerated = {

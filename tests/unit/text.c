@@ -2,8 +2,8 @@
 #include "support.h"
 
 #include "lib/env-file.h"
-#include "policy/settings.h"
-#include "policy/values.h"
+#include "model/settings.h"
+#include "util/values.h"
 
 static void test_sizes(void)
 {

@@ -5,7 +5,7 @@
 #include "qemu/machine.h"
 #include "wire/link.h"
 #include "wire/streams.h"
-#include "workspace/store.h"
+#include "util/sockets.h"
 
 #include <signal.h>
 #include <sys/socket.h>

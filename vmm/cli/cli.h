@@ -1,6 +1,7 @@
 #pragma once
 
-#include "cli/print.h"
+#include "console/print.h"
+#include "util/values.h"
 
 /* A parsed command line. */
 typedef struct {

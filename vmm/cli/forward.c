@@ -2,7 +2,7 @@
  * sooner. */
 #include "cli/cli.h"
 
-#include "workspace/places.h"
+#include "util/places.h"
 
 static int forward(Invocation *call, GError **error)
 {

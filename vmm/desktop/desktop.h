@@ -5,7 +5,8 @@
 #pragma once
 
 #include "base/watch.h"
-#include "rpc/message.h"
+#include "berth.h"
+#include "json/message.h"
 
 #define MAX_FRAME_SIZE ((gsize)10 * 1024 * 1024)
 #define SESSION_PREFIX "cowork-"

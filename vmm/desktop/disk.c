@@ -2,8 +2,8 @@
  * enters one. */
 #include "desktop/desktop.h"
 
-#include "workspace/files.h"
-#include "workspace/places.h"
+#include "util/files.h"
+#include "util/places.h"
 
 #include <sys/statvfs.h>
 

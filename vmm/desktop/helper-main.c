@@ -1,5 +1,5 @@
 /* berth-cowork-helper: `berth serve`, for the ways in which the app starts its helper. */
-#include "workspace/places.h"
+#include "util/places.h"
 
 int main(int argc, char **argv)
 {

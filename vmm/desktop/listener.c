@@ -1,7 +1,7 @@
 /* The socket, and the server's life. */
 #include "desktop/desktop.h"
 
-#include "workspace/store.h"
+#include "util/sockets.h"
 
 #include <signal.h>
 #include <sys/file.h>

@@ -1,7 +1,7 @@
 /* The table of methods, and those that concern the whole "VM". */
 #include "desktop/desktop.h"
 
-#include "cli/print.h"
+#include "console/print.h"
 
 #include <signal.h>
 

@@ -1,7 +1,7 @@
 /* A session of the app is a lasting workspace, whose HOME is /sessions/NAME. */
 #include "desktop/desktop.h"
 
-#include "workspace/spec.h"
+#include "util/values.h"
 
 #define SESSIONS "/sessions"
 #define MAX_SESSION_NAME 200

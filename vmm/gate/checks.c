@@ -1,15 +1,15 @@
 /* The checks of policy, tools and kernel features. They return data, print nothing and change nothing. */
 #include "gate/gate.h"
 
-#include "architecture.h"
-#include "cgroup.h"
+#include "images/architecture.h"
+#include "gate/cgroup.h"
 #include "config.h"
-#include "filters.h"
+#include "seccomp/filters.h"
 #include "gate/host.h"
-#include "guest-image.h"
-#include "policy/values.h"
-#include "workspace/places.h"
-#include "workspace/tools.h"
+#include "images/guest-image.h"
+#include "util/values.h"
+#include "util/places.h"
+#include "util/tools.h"
 
 #include <linux/landlock.h>
 

@@ -1,6 +1,6 @@
 #include "gate/gate.h"
 
-#include "cgroup.h"
+#include "gate/cgroup.h"
 #include "gate/host.h"
 
 #define END_OF_CHECKS N_CHECKS

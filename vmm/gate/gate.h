@@ -1,7 +1,7 @@
 /* Which backend a workspace gets, and why. The launcher and the doctor ask the same checks. */
 #pragma once
 
-#include "policy/settings.h"
+#include "model/settings.h"
 
 typedef enum {
     CHECK_POLICY,

@@ -1,7 +1,7 @@
 #include "gate/host.h"
 
 #include "config.h"
-#include "workspace/places.h"
+#include "util/places.h"
 
 #include <sys/utsname.h>
 

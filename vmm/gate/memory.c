@@ -1,8 +1,8 @@
 #include "gate/gate.h"
 
 #include "gate/host.h"
-#include "guest-image.h"
-#include "workspace/places.h"
+#include "images/guest-image.h"
+#include "util/places.h"
 
 #define KVM_BOOTED "kvm-booted"
 #define KVM_FAILURE "kvm-failure"

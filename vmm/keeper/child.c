@@ -1,6 +1,6 @@
 #include "keeper/keeper.h"
 
-#include "workspace/places.h"
+#include "util/places.h"
 
 #include <sys/wait.h>
 

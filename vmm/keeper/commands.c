@@ -1,7 +1,7 @@
 /* Commands between a client and the agent: their scopes, deadlines and lines in the audit log. */
 #include "keeper/keeper.h"
 
-#include "policy/audit.h"
+#include "state/audit.h"
 
 #include <signal.h>
 

@@ -3,8 +3,8 @@
 #include "keeper/keeper.h"
 
 #include "net/allowlist.h"
-#include "policy/audit.h"
-#include "workspace/places.h"
+#include "state/audit.h"
+#include "util/places.h"
 
 #include <signal.h>
 

@@ -1,7 +1,7 @@
 /* What a command starts with, beyond what its caller named. */
 #include "keeper/keeper.h"
 
-#include "workspace/places.h"
+#include "util/places.h"
 
 #define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 

@@ -4,7 +4,7 @@
  */
 #include "keeper/keeper.h"
 
-#include "workspace/files.h"
+#include "util/files.h"
 
 #define MAX_GRANTS 64
 

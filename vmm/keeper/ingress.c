@@ -2,7 +2,7 @@
 #include "keeper/keeper.h"
 
 #include "base/tunnel.h"
-#include "policy/values.h"
+#include "util/values.h"
 
 #include <sys/socket.h>
 

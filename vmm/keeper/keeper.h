@@ -9,8 +9,8 @@
 #include "view/guard.h"
 #include "view/plan.h"
 #include "view/watcher.h"
-#include "workspace/images.h"
-#include "workspace/store.h"
+#include "state/images.h"
+#include "state/store.h"
 
 #define SPARE_MESSAGE "that is a spare, which the next VM takes by itself; 'berth stop' ends it"
 

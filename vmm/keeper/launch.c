@@ -2,8 +2,8 @@
 #include "keeper/keeper.h"
 
 #include "gate/host.h"
-#include "policy/audit.h"
-#include "workspace/places.h"
+#include "state/audit.h"
+#include "util/places.h"
 
 #define MAX_BOOTS 3
 

@@ -1,7 +1,7 @@
 /* berth-keeper: started by libberth with its first client on INHERITED_FD. */
 #include "keeper/keeper.h"
 
-#include "workspace/spares.h"
+#include "gate/spares.h"
 
 #include <signal.h>
 

@@ -5,8 +5,8 @@
  */
 #include "keeper/keeper.h"
 
-#include "policy/audit.h"
-#include "workspace/files.h"
+#include "state/audit.h"
+#include "util/files.h"
 
 #define LIFETIME_MS ((guint64)5 * 60 * 1000)
 #define MAX_REQUESTS 64

@@ -1,8 +1,8 @@
 /* Adds, changes and removes shares. A change that fails leaves the workspace as it was. */
 #include "keeper/keeper.h"
 
-#include "review/review.h"
-#include "workspace/files.h"
+#include "changes/review.h"
+#include "util/files.h"
 
 typedef enum {
     REMOUNT_NOTHING, /* the same mounts serve */

@@ -1,8 +1,8 @@
 /* Where the sandbox lacks the host's ripgrep, it is shown there together with its loader and libraries. */
 #include "keeper/keeper.h"
 
-#include "workspace/places.h"
-#include "workspace/tools.h"
+#include "util/places.h"
+#include "util/tools.h"
 
 #define RIPGREP_FOLDER "/run/ripgrep"
 

@@ -1,7 +1,7 @@
 /* A running backend and the conversation with its agent, every byte of which is taken as hostile. */
 #pragma once
 
-#include "keeper/backend.h"
+#include "backend/backend.h"
 #include "wire/link.h"
 
 typedef struct Sandbox Sandbox;

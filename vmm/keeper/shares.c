@@ -2,9 +2,9 @@
 #include "keeper/keeper.h"
 
 #include "base/mounts.h"
-#include "policy/audit.h"
-#include "review/review.h"
-#include "workspace/places.h"
+#include "state/audit.h"
+#include "changes/review.h"
+#include "util/places.h"
 
 void shares_adopt(const Keeper *keeper, Share *share)
 {

@@ -1,8 +1,8 @@
 /* A keeper that boots before anyone asks, and becomes the keeper of the first workspace that its VM suits. */
 #include "keeper/keeper.h"
 
-#include "workspace/places.h"
-#include "workspace/spares.h"
+#include "util/places.h"
+#include "gate/spares.h"
 
 /* Long enough for a short command to have the processors to itself. */
 #define REFILL_DELAY_MS 1000

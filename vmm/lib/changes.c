@@ -1,9 +1,9 @@
 /* diff, apply and discard. */
 #include "lib/private.h"
 
-#include "policy/audit.h"
-#include "review/review.h"
-#include "workspace/places.h"
+#include "state/audit.h"
+#include "changes/review.h"
+#include "util/places.h"
 
 #include <signal.h>
 #include <sys/mman.h>

@@ -1,8 +1,8 @@
 /* Starting keepers, and talking to them. */
 #include "lib/private.h"
 
-#include "workspace/places.h"
-#include "workspace/spares.h"
+#include "util/places.h"
+#include "gate/spares.h"
 
 #include <spawn.h>
 #include <sys/timerfd.h>

@@ -1,9 +1,9 @@
 /* From options to a new workspace's definition: the defaults, and paths as people type them. */
 #include "lib/private.h"
 
-#include "policy/values.h"
-#include "workspace/places.h"
-#include "workspace/tools.h"
+#include "util/values.h"
+#include "util/places.h"
+#include "util/tools.h"
 
 static gboolean holds(const char *folder, const char *other)
 {

@@ -1,6 +1,6 @@
 #include "lib/env-file.h"
 
-#include "policy/values.h"
+#include "util/values.h"
 
 #define BLANKS " \t"
 

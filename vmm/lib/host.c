@@ -1,7 +1,7 @@
 /* The host as a whole, and its doctor. */
 #include "lib/private.h"
 
-#include "workspace/files.h"
+#include "util/files.h"
 
 #define BOOT_MARKER "written-inside"
 

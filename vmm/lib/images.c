@@ -1,9 +1,9 @@
 /* The guest and imported images. berth-image does the work, with the libraries that this takes. */
 #include "lib/private.h"
 
-#include "guest-image.h"
-#include "workspace/files.h"
-#include "workspace/images.h"
+#include "images/guest-image.h"
+#include "util/files.h"
+#include "state/images.h"
 
 #include <signal.h>
 

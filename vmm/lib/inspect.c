@@ -1,8 +1,8 @@
 /* What can be told about workspaces from their files, without waking their keepers. */
 #include "lib/private.h"
 
-#include "policy/audit.h"
-#include "workspace/places.h"
+#include "state/audit.h"
+#include "util/places.h"
 
 static void put_number(GVariantBuilder *object, const char *key, guint64 number)
 {

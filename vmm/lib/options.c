@@ -3,8 +3,8 @@
 
 #include "lib/env-file.h"
 #include "net/allowlist.h"
-#include "policy/values.h"
-#include "workspace/places.h"
+#include "util/values.h"
+#include "util/places.h"
 
 G_DEFINE_FINAL_TYPE(BerthOptions, berth_options, G_TYPE_OBJECT)
 

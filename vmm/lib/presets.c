@@ -1,8 +1,8 @@
 /* Named groups of options: a group "preset NAME" in the settings, or else one that comes with berth. */
 #include "lib/private.h"
 
-#include "policy/settings.h"
-#include "policy/values.h"
+#include "model/settings.h"
+#include "util/values.h"
 
 static const char shipped[] = "[preset python]\n"
                               "toolchain = ~/.pyenv; ~/.local/share/uv/python\n"

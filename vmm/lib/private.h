@@ -1,7 +1,8 @@
 #pragma once
 
+#include "lib/berth.h"
 #include "wire/channel.h"
-#include "workspace/store.h"
+#include "state/store.h"
 
 /* options.c */
 

@@ -1,7 +1,7 @@
 #include "lib/private.h"
 
-#include "policy/values.h"
-#include "workspace/places.h"
+#include "util/values.h"
+#include "util/places.h"
 
 #include <gio/gunixinputstream.h>
 #include <gio/gunixoutputstream.h>

@@ -1,7 +1,7 @@
 /* Shares and their paths as people type them. */
 #include "lib/private.h"
 
-#include "policy/values.h"
+#include "util/values.h"
 
 G_STATIC_ASSERT((int)BERTH_MODE_RO == SHARE_RO && (int)BERTH_MODE_RW == SHARE_RW &&
                 (int)BERTH_MODE_NODELETE == SHARE_NODELETE && (int)BERTH_MODE_REVIEW == SHARE_REVIEW);

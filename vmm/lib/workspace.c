@@ -1,7 +1,7 @@
 /* The life of a workspace, and its shares and hosts. */
 #include "lib/private.h"
 
-#include "review/review.h"
+#include "changes/review.h"
 
 #include <poll.h>
 #include <signal.h>

@@ -1,7 +1,7 @@
 /* Gets a request before a person: through the client where it can ask, else through `berth approve`. */
 #include "mcp/mcp.h"
 
-#include "cli/request-text.h"
+#include "json/request-text.h"
 
 /* Less than the minute after which clients give a call up. */
 #define REPEATED_CALL_WAIT_US ((gint64)45 * G_USEC_PER_SEC)

@@ -2,7 +2,8 @@
  */
 #pragma once
 
-#include "rpc/message.h"
+#include "berth.h"
+#include "json/message.h"
 
 #define MAX_TEXT_SIZE ((gsize)64 * 1024)
 #define MAX_TEXT "64K"

@@ -1,7 +1,7 @@
 /* JSON-RPC, a message on each line, and the methods of MCP. */
 #include "mcp/mcp.h"
 
-#include "cli/print.h"
+#include "console/print.h"
 #include "config.h"
 
 #include <poll.h>

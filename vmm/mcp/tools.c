@@ -1,8 +1,8 @@
 /* From a tool's arguments to a call of libberth, and from its output to a result. */
 #include "mcp/mcp.h"
 
-#include "cli/print.h"
-#include "policy/values.h"
+#include "console/print.h"
+#include "util/values.h"
 
 /* In base64 this is the 5 MB that models take. */
 #define MAX_IMAGE "3600K"

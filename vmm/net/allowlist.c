@@ -1,6 +1,6 @@
 #include "net/allowlist.h"
 
-#include "policy/values.h"
+#include "util/values.h"
 
 typedef struct {
     char *host;

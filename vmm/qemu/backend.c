@@ -1,16 +1,16 @@
 /* The VM backend: two virtiofsds and berth-vmm, each under bubblewrap, and the boot from start to agent. */
-#include "keeper/backend.h"
+#include "backend/backend.h"
 
 #include "gate/host.h"
-#include "guest-image.h"
-#include "keeper/output.h"
-#include "policy/values.h"
+#include "images/guest-image.h"
+#include "backend/output.h"
+#include "util/values.h"
 #include "qemu/capabilities.h"
 #include "qemu/doorway.h"
 #include "qemu/machine.h"
-#include "workspace/places.h"
-#include "workspace/store.h"
-#include "workspace/tools.h"
+#include "util/places.h"
+#include "util/sockets.h"
+#include "util/tools.h"
 
 #include <signal.h>
 #include <sys/resource.h>

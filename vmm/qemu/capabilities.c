@@ -1,7 +1,7 @@
 #include "qemu/capabilities.h"
 
 #include "qemu/machine.h"
-#include "workspace/places.h"
+#include "util/places.h"
 
 static void copy_changed_files(const char *from, const char *to)
 {

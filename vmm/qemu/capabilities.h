@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "workspace/spec.h"
+#include "model/spec.h"
 
 void capabilities_lend(int vm_folder, Accel accel);
 void capabilities_keep(int vm_folder, Accel accel);

@@ -1,7 +1,7 @@
 #include "qemu/doorway.h"
 
 #include "qemu/machine.h"
-#include "workspace/store.h"
+#include "util/sockets.h"
 
 #include <sys/random.h>
 #include <sys/socket.h>

@@ -1,8 +1,8 @@
 #include "qemu/machine.h"
 
-#include "bwrap-args.h"
+#include "backend/bwrap-args.h"
 #include "view/layout.h"
-#include "workspace/places.h"
+#include "util/places.h"
 
 #define VM_KERNEL "/run/guest/kernel"
 #define VM_INITRAMFS "/run/guest/initramfs"

@@ -1,8 +1,8 @@
 /* The description of a VM, and builders that look at nothing else. */
 #pragma once
 
-#include "architecture.h"
-#include "workspace/spec.h"
+#include "images/architecture.h"
+#include "model/spec.h"
 
 /* Paths as libvirt and QEMU see them. */
 #define VM_FOLDER "/run/vm"

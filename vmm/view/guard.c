@@ -1,7 +1,7 @@
 #include "view/guard.h"
 
 #include "base/watch.h"
-#include "filters.h"
+#include "seccomp/filters.h"
 #include "view/made-names.h"
 
 #include <poll.h>

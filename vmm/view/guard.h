@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "workspace/spec.h"
+#include "model/spec.h"
 
 typedef struct Guard Guard;
 

@@ -1,6 +1,6 @@
 #include "view/helper.h"
 
-#include "filters.h"
+#include "seccomp/filters.h"
 #include "wire/channel.h"
 
 #include <signal.h>

@@ -3,7 +3,7 @@
  * subvolume. virtiofsd would then serve one file for another.
  */
 #include "view/helper.h"
-#include "workspace/store.h"
+#include "state/store.h"
 
 #include <linux/btrfs.h>
 #include <linux/magic.h>

@@ -1,6 +1,6 @@
 #include "view/plan.h"
 
-#include "workspace/places.h"
+#include "util/places.h"
 
 static const char *const executed_by_host[] = {".git", ".agents", ".codex", ".claude", ".mcp.json"};
 

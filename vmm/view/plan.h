@@ -3,7 +3,7 @@
 #pragma once
 
 #include "view/layout.h"
-#include "workspace/spec.h"
+#include "model/spec.h"
 
 typedef struct {
     char *path;   /* on the host */

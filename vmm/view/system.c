@@ -1,5 +1,5 @@
 #include "view/helper.h"
-#include "workspace/places.h"
+#include "util/places.h"
 
 #include <fnmatch.h>
 

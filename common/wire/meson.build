@@ -1,0 +1,8 @@
+uses = ['base']
+sources = files(
+  'channel.c',
+  'link.c',
+  'protocol.c',
+  'record.c',
+  'streams.c',
+)

@@ -1,0 +1,5 @@
+uses = ['gate', 'view']
+sources = files(
+  'bwrap-args.c',
+  'output.c',
+)

@@ -1,0 +1,10 @@
+uses = ['console']
+sources = files(
+  'arguments.c',
+  'attach.c',
+  'complete.c',
+  'fs.c',
+  'help.c',
+  'main.c',
+  'terminal.c',
+)

@@ -1,0 +1,4 @@
+uses = ['lib', 'util']
+sources = files(
+  'print.c',
+)

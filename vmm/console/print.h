@@ -1,0 +1,14 @@
+/* berth's own words on a terminal, into which no name or message can put an escape sequence. */
+#pragma once
+
+#include "base/base.h"
+#include "berth.h"
+
+/* The stable name of an error, such as "not-found". */
+const char *error_code(const GError *error);
+/* Prints "berth: " and the message on stderr, and returns the exit status that goes with it. */
+int report_failure(const GError *error);
+/* A handler of the signal "notice". */
+void print_notice(gpointer source, BerthNotice kind, const char *text, gpointer unused);
+/* Removes a line of progress, if one is showing. */
+void clear_progress(void);

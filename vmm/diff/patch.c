@@ -1,0 +1,130 @@
+#include "diff/patch.h"
+
+#include <git2.h>
+
+/* A larger file is named in the patch, without its content. */
+#define MAX_CONTENT_SIZE ((gint64)256 * 1024 * 1024)
+
+/* One side of a patch. */
+typedef struct {
+    unsigned mode; /* as git has it; 0 for no file */
+    GBytes *content;
+} Blob;
+
+static void blob_clear(Blob *blob)
+{
+    g_clear_pointer(&blob->content, g_bytes_unref);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Blob, blob_clear)
+
+static gboolean blob_read(Blob *blob, int root, const char *path, const Side *side, GError **error)
+{
+    blob->mode = S_ISLNK(side->mode)    ? GIT_FILEMODE_LINK
+                 : !S_ISREG(side->mode) ? 0
+                 : side->mode & S_IXUSR ? GIT_FILEMODE_BLOB_EXECUTABLE
+                                        : GIT_FILEMODE_BLOB;
+    if (!blob->mode || side->size > MAX_CONTENT_SIZE)
+        return TRUE;
+    blob->content = read_side(root, path, side, error);
+    return blob->content != NULL;
+}
+
+static const void *blob_data(const Blob *blob)
+{
+    const void *data = blob->content ? g_bytes_get_data(blob->content, NULL) : NULL;
+    return data || !blob->mode ? data : "";
+}
+
+static gsize blob_size(const Blob *blob)
+{
+    return blob->content ? g_bytes_get_size(blob->content) : 0;
+}
+
+static char *blob_id(const Blob *blob)
+{
+    git_oid id = {0};
+    if (blob->mode)
+        git_odb_hash(&id, blob_data(blob), blob_size(blob), GIT_OBJECT_BLOB);
+    return g_strdup(git_oid_tostr_s(&id));
+}
+
+static char *quote(const char *side, const char *name)
+{
+    g_autofree char *escaped = g_strescape(name, NULL);
+    return g_str_equal(escaped, name) ? g_strconcat(side, name, NULL)
+                                      : g_strconcat("\"", side, escaped, "\"", NULL);
+}
+
+/* libgit2 knows nothing of modes and links here, so only its hunks are used. */
+static gboolean append_hunks(Patch *patch, const Blob *old, const Blob *new, const char *file_lines,
+                             GError **error)
+{
+    git_diff_options options = GIT_DIFF_OPTIONS_INIT;
+    options.flags = GIT_DIFF_SHOW_BINARY;
+    git_patch *made = NULL;
+    git_buf text = {0};
+    gsize added = 0, removed = 0;
+    gboolean done = git_patch_from_buffers(&made, blob_data(old), blob_size(old), "f", blob_data(new),
+                                           blob_size(new), "f", &options) == 0 &&
+                    git_patch_to_buf(&text, made) == 0 &&
+                    git_patch_line_stats(NULL, &added, &removed, made) == 0;
+    if (done) {
+        gboolean binary = (git_patch_get_delta(made)->flags & GIT_DIFF_FLAG_BINARY) != 0;
+        const char *body = strstr(text.ptr, binary ? "\nGIT binary patch" : "\n@@ ");
+        g_string_append(patch->text, body && !binary ? file_lines : "");
+        if (body)
+            g_string_append_len(patch->text, body + 1, text.ptr + text.size - body - 1);
+        patch->added += added;
+        patch->removed += removed;
+        patch->binary |= binary;
+    }
+    git_buf_dispose(&text);
+    git_patch_free(made);
+    return done || fail(error, BERTH_ERROR_FAILED, "cannot make a patch: %s", git_error_last()->message);
+}
+
+static gboolean append_patch(Patch *patch, const Blob *old, const Blob *new, const char *name, GError **error)
+{
+    gboolean same_content = old->content && new->content &&g_bytes_equal(old->content, new->content);
+    if (old->mode == new->mode && (!old->mode || same_content))
+        return TRUE;
+    g_autofree char *from = quote("a/", name);
+    g_autofree char *to = quote("b/", name);
+    g_string_append_printf(patch->text, "diff --git %s %s\n", from, to);
+    if (!old->mode || !new->mode)
+        g_string_append_printf(patch->text, "%s file mode %o\n", old->mode ? "deleted" : "new",
+                               old->mode | new->mode);
+    else if (old->mode != new->mode)
+        g_string_append_printf(patch->text, "old mode %o\nnew mode %o\n", old->mode, new->mode);
+    if (same_content)
+        return TRUE;
+    const char *old_name = old->mode ? from : "/dev/null", *new_name = new->mode ? to : "/dev/null";
+    if ((old->mode && !old->content) || (new->mode && !new->content)) {
+        patch->binary = TRUE;
+        g_string_append_printf(patch->text, "Binary files %s and %s differ\n", old_name, new_name);
+        return TRUE;
+    }
+    g_autofree char *old_id = blob_id(old);
+    g_autofree char *new_id = blob_id(new);
+    g_string_append_printf(patch->text, old->mode == new->mode ? "index %s..%s %o\n" : "index %s..%s\n",
+                           old_id, new_id, old->mode);
+    /* A tab ends a name with spaces, for patch(1). */
+    g_autofree char *file_lines =
+        g_strdup_printf("--- %s%s\n+++ %s%s\n", old_name, strchr(old_name, ' ') ? "\t" : "", new_name,
+                        strchr(new_name, ' ') ? "\t" : "");
+    return append_hunks(patch, old, new, file_lines, error);
+}
+
+gboolean patch_add_change(Patch *patch, const Review *review, const Change *change, const char *name,
+                          GError **error)
+{
+    g_auto(Blob) old = {0};
+    g_auto(Blob) new = {0};
+    const Blob none = {0};
+    if (!blob_read(&old, review->lower, change->path, &change->old, error) ||
+        !blob_read(&new, review->upper, change->path, &change->new, error))
+        return FALSE;
+    if (old.mode && new.mode && (old.mode == GIT_FILEMODE_LINK) != (new.mode == GIT_FILEMODE_LINK))
+        return append_patch(patch, &old, &none, name, error) && append_patch(patch, &none, &new, name, error);
+    return append_patch(patch, &old, &new, name, error);
+}

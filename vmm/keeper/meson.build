@@ -1,0 +1,20 @@
+uses = ['backend', 'qemu', 'fallback', 'changes', 'net']
+sources = files(
+  'child.c',
+  'clients.c',
+  'commands.c',
+  'delivery.c',
+  'diagnose.c',
+  'egress.c',
+  'environment.c',
+  'grants.c',
+  'ingress.c',
+  'launch.c',
+  'main.c',
+  'requests.c',
+  'reshare.c',
+  'ripgrep.c',
+  'sandbox.c',
+  'shares.c',
+  'spare.c',
+)

@@ -1,0 +1,5 @@
+uses = ['qemu', 'json']
+libraries = [libvirt, json]
+sources = files(
+  'main.c',
+)

@@ -1,0 +1,5 @@
+uses = ['util', 'wire']
+sources = files(
+  'settings.c',
+  'spec.c',
+)

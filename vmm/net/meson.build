@@ -1,0 +1,5 @@
+uses = ['model']
+sources = files(
+  'address.c',
+  'allowlist.c',
+)

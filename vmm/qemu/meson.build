@@ -1,0 +1,7 @@
+uses = ['backend']
+sources = files(
+  'backend.c',
+  'capabilities.c',
+  'doorway.c',
+  'machine.c',
+)

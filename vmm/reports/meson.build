@@ -1,0 +1,5 @@
+uses = ['cli', 'mcp', 'desktop']
+sources = files(
+  'reports.c',
+  'servers.c',
+)

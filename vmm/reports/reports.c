@@ -1,0 +1,190 @@
+/* Lists, logs and diagnoses, for people or as JSON. */
+#include "cli/cli.h"
+
+#include "json/report.h"
+#include "json/request-text.h"
+
+static char *summarise_shares(GVariant *workspace)
+{
+    GString *text = g_string_new(NULL);
+    g_autoptr(GVariantIter) shares = NULL;
+    g_variant_lookup(workspace, "shares", "aa{sv}", &shares);
+    for (GVariant *share; shares && g_variant_iter_loop(shares, "@a{sv}", &share);) {
+        g_autofree char *target = printable_member(share, "target");
+        g_autofree char *mode = printable_member(share, "mode");
+        g_string_append_printf(text, "%s%s:%s", text->len ? " " : "", target, mode);
+    }
+    return g_string_free(text, FALSE);
+}
+
+int do_ls(Invocation *call, GError **error)
+{
+    g_autoptr(GVariant) list = berth_host_list_workspaces(call->host, NULL, error);
+    if (call->json) {
+        print_json_value(list);
+        return EXIT_SUCCESS;
+    }
+    GVariantIter iter;
+    GVariant *workspace;
+    int width = (int)strlen("NAME");
+    for (g_variant_iter_init(&iter, list); g_variant_iter_loop(&iter, "@a{sv}", &workspace);) {
+        g_autofree char *name = printable_member(workspace, "name");
+        width = MAX(width, (int)strlen(name));
+    }
+    printf("%-*s  %-7s  %-9s  %s\n", width, "NAME", "STATE", "BACKEND", "SHARES");
+    for (g_variant_iter_init(&iter, list); g_variant_iter_loop(&iter, "@a{sv}", &workspace);) {
+        g_autofree char *name = printable_member(workspace, "name");
+        g_autofree char *state = printable_member(workspace, "state");
+        g_autofree char *backend = printable_member(workspace, "backend");
+        g_autofree char *shares = summarise_shares(workspace);
+        printf("%-*s  %-7s  %-9s  %s\n", width, name, state, backend, shares);
+    }
+    return EXIT_SUCCESS;
+}
+
+int do_grants(Invocation *call, GError **error)
+{
+    g_autoptr(GVariant) list = berth_host_list_requests(call->host, NULL, error);
+    if (call->json)
+        print_json_value(list);
+    for (gsize i = 0; !call->json && i < g_variant_n_children(list); i++) {
+        g_autoptr(GVariant) request = g_variant_get_child_value(list, i);
+        g_autofree char *text = request_text(request);
+        printf("%s%s", i ? "\n" : "", text);
+    }
+    return EXIT_SUCCESS;
+}
+
+int do_image_ls(Invocation *call, GError **error)
+{
+    g_autoptr(GVariant) list = berth_host_list_images(call->host, NULL, error);
+    if (call->json)
+        print_json_value(list);
+    else
+        printf("%-24s %10s  %s\n", "NAME", "SIZE", "SOURCE");
+    for (gsize i = 0; !call->json && i < g_variant_n_children(list); i++) {
+        g_autoptr(GVariant) image = g_variant_get_child_value(list, i);
+        gint64 bytes = 0;
+        g_variant_lookup(image, "size", "x", &bytes);
+        g_autofree char *name = printable_member(image, "name");
+        g_autofree char *source = printable_member(image, "source");
+        printf("%-24s %9.1fM  %s\n", name, (double)bytes / 0x1p20, source);
+    }
+    return EXIT_SUCCESS;
+}
+
+/* The values in a node, in order and on one line. */
+static void append_values(GString *text, JsonNode *node, const char *separator)
+{
+    g_autoptr(GList) items = JSON_NODE_HOLDS_ARRAY(node) ? json_array_get_elements(json_node_get_array(node))
+                             : JSON_NODE_HOLDS_OBJECT(node)
+                                 ? json_object_get_values(json_node_get_object(node))
+                                 : NULL;
+    for (const GList *item = items; item; item = item->next) {
+        g_string_append(text, item == items ? "" : separator);
+        append_values(text, item->data, ":");
+    }
+    if (!JSON_NODE_HOLDS_VALUE(node))
+        return;
+    g_autofree char *value = json_node_get_value_type(node) == G_TYPE_STRING
+                                 ? printable(json_node_get_string(node))
+                                 : json_to_string(node, FALSE);
+    g_string_append(text, value);
+}
+
+static void print_field(JsonObject *object, const char *key, JsonNode *node, gpointer unused)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    append_values(text, node, "\n             ");
+    if (text->len)
+        printf("%-12s %s\n", key, text->str);
+}
+
+int do_inspect(Invocation *call, GError **error)
+{
+    g_autoptr(GVariant) workspace = berth_workspace_inspect(call->workspace, NULL, error);
+    g_autoptr(JsonNode) root = workspace && !call->json ? json_gvariant_serialize(workspace) : NULL;
+    if (root)
+        json_object_foreach_member(json_node_get_object(root), print_field, NULL);
+    else if (workspace)
+        print_json_value(workspace);
+    return !workspace;
+}
+
+static void print_log_member(JsonObject *object, const char *key, JsonNode *node, gpointer unused)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    append_values(text, node, " ");
+    if (g_str_equal(key, "time") || g_str_equal(key, "event"))
+        printf("%s%-7s", *key == 't' ? "" : " ", text->str);
+    else if (!g_str_equal(key, "workspace"))
+        printf(strchr(text->str, ' ') ? " %s=[%s]" : " %s=%s", key, text->str);
+}
+
+int do_log(Invocation *call, GError **error)
+{
+    g_autofree char *log = berth_workspace_read_log(call->workspace, NULL, error);
+    for (char *line, *rest = log; (line = strsep(&rest, "\n"));) {
+        /* A full disk can cut a line short. */
+        g_autoptr(JsonNode) root = json_from_string(line, NULL);
+        if (!root || !JSON_NODE_HOLDS_OBJECT(root))
+            continue;
+        if (!call->json)
+            json_object_foreach_member(json_node_get_object(root), print_log_member, NULL);
+        puts(call->json ? line : "");
+    }
+    return !log;
+}
+
+static void print_check(GVariant *check, gboolean colour)
+{
+    g_autofree char *id = printable_member(check, "id");
+    g_autofree char *status = printable_member(check, "status");
+    g_autofree char *remedy = printable_member(check, "remedy");
+    const char *detail = "";
+    g_variant_lookup(check, "detail", "&s", &detail);
+    const char *code = *status == 'p'   ? "\033[32m"
+                       : *status == 'w' ? "\033[33m"
+                       : *status == 'f' ? "\033[1;31m"
+                                        : "\033[2m";
+    printf("%s%s%s  %-18s  ", colour ? code : "", status, colour ? "\033[m" : "", id);
+    g_auto(GStrv) lines = g_strsplit(detail, BERTH_ERROR_DETAIL, -1);
+    for (char **line = lines; *line; line++) {
+        g_autofree char *safe = printable(*line);
+        printf("%s%s\n", line == lines ? "" : "        | ", safe);
+    }
+    if (*remedy)
+        printf("%26sremedy: %s\n", "", remedy);
+}
+
+static void print_diagnosis(GVariant *report)
+{
+    g_autofree char *host = printable_member(report, "host");
+    g_autofree char *backend = printable_member(report, "backend");
+    g_autofree char *reason = printable_member(report, "reason");
+    g_autoptr(GVariantIter) checks = NULL;
+    g_variant_lookup(report, "checks", "aa{sv}", &checks);
+    printf("%s\n\n", host);
+    for (GVariant *check; g_variant_iter_loop(checks, "@a{sv}", &check);)
+        print_check(check, wants_colour(STDOUT_FILENO));
+    printf("\nbackend: %s\nreason:  %s\n", backend, reason);
+}
+
+/* With --boot, the boots decide: a smoke test must fail when the backend that it asked for does. */
+static gboolean is_healthy(GVariant *report, gboolean booted)
+{
+    g_autoptr(GVariant) checks = g_variant_lookup_value(report, "checks", NULL);
+    g_autoptr(GVariant) boot = g_variant_get_child_value(checks, g_variant_n_children(checks) - 1);
+    g_autofree char *answer = booted ? printable_member(boot, "status") : printable_member(report, "backend");
+    return booted ? g_str_equal(answer, "pass") : !g_str_equal(answer, "none");
+}
+
+int do_doctor(Invocation *call, GError **error)
+{
+    g_autoptr(GVariant) report = berth_host_diagnose(call->host, call->options, call->boot, NULL, error);
+    if (report && call->json)
+        print_json_value(report);
+    else if (report)
+        print_diagnosis(report);
+    return !report || !is_healthy(report, call->boot);
+}

@@ -1,0 +1,6 @@
+uses = ['model']
+sources = files(
+  'audit.c',
+  'images.c',
+  'store.c',
+)

@@ -1,0 +1,75 @@
+/* A lasting workspace's folder under the state folder. */
+#pragma once
+
+#include "model/spec.h"
+
+#define STORE_HOME "home"
+#define STORE_REVIEWS "review"
+#define STORE_LAYER "layer" /* what commands have changed in the image, with REVIEW_UPPER and REVIEW_WORK */
+#define STORE_AUDIT_LOG "audit.log"
+#define STORE_CREATED_NAMES "created-names"
+/* These two hold something only while the keeper runs. */
+#define STORE_STAGED "staged"     /* granted files that do not exist yet */
+#define STORE_REQUESTS "requests" /* an a{sv} for each that waits, named by its id */
+
+#define NO_SUCH_REQUEST_MESSAGE                                                                              \
+    "no request '%.40s' waits; it was decided, withdrawn or has expired. 'berth grants' lists those that "   \
+    "wait"
+
+/* Inside STORE_REVIEWS/<Share.changes>. */
+#define REVIEW_UPPER "upper"
+#define REVIEW_WORK "work"
+#define REVIEW_BASELINE "baseline" /* what the host changed after this file's mtime is a conflict */
+#define REVIEW_JOURNAL "applied"
+
+typedef struct {
+    char *name, *path;
+    int dir;
+    int lock; /* -1 unless held */
+} Store;
+
+/* What the keeper says of itself. It is true only while the store is locked. */
+typedef struct {
+    guint pid;
+    BackendKind backend;
+    Accel accel;
+    char *transport, *reason;
+    char *boot_id;
+    char *failure;
+} Status;
+extern const RecordType status_type;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Status, record_free)
+
+gboolean store_check_name(const char *name, GError **error);
+/* For NULL, the folder that holds them all. */
+char *store_path(const char *name);
+/* Sorted. */
+GPtrArray *store_list(void);
+/* Those entries that are valid names, sorted. */
+GPtrArray *names_in_folder(const char *folder);
+
+Store *store_open(const char *name, GError **error);
+/* Appears whole and locked, or not at all. */
+Store *store_create(const char *name, const Spec *spec, GError **error);
+void store_free(Store *store);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Store, store_free)
+/* The lock must be held. */
+gboolean store_remove(Store *store, GError **error);
+
+/* BERTH_ERROR_BUSY when another process holds it. It is the only sign of a live keeper: no pid is trusted. */
+gboolean store_lock(Store *store, GError **error);
+gboolean store_is_locked(const Store *store);
+
+char *store_file(const Store *store, const char *name);
+char *store_review_folder(const Store *store, const Share *share);
+Spec *store_read_spec(const Store *store, GError **error);
+gboolean store_write_spec(const Store *store, const Spec *spec, GError **error);
+/* Empty when the workspace was stopped in good order. */
+Status *store_read_status(const Store *store);
+/* NULL removes it. */
+gboolean store_write_status(const Store *store, const Status *status, GError **error);
+
+/* The keeper's socket. Both return -1 with errno set. */
+int store_listen(const Store *store);
+int store_connect(const Store *store);
+void store_stop_listening(const Store *store);

@@ -1,0 +1,8 @@
+/* Unix sockets that are named by a folder's descriptor, so that the folder's path may be of any length. */
+#pragma once
+
+#include "base/base.h"
+
+/* Both return -1 with errno set. */
+int listen_in_folder(int dir, const char *name);
+int connect_in_folder(int dir, const char *name);

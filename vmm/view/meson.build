@@ -1,0 +1,14 @@
+uses = ['state']
+sources = files(
+  'etc.c',
+  'guard.c',
+  'helper.c',
+  'layers.c',
+  'layout.c',
+  'made-names.c',
+  'overlay.c',
+  'plan.c',
+  'system.c',
+  'view.c',
+  'watcher.c',
+)
