@@ -15,8 +15,8 @@ static GError *explain(Backend *backend)
     const State *state = backend->state;
     const char *last = output_last_line(state->output);
     /* bubblewrap speaks only when it could not build the sandbox. */
-    gboolean refused = g_str_has_prefix(last, "bwrap: ") &&
-                       (strstr(last, "not permitted") || strstr(last, "denied") || strstr(last, "namespace"));
+    bool refused = g_str_has_prefix(last, "bwrap: ") &&
+                   (strstr(last, "not permitted") || strstr(last, "denied") || strstr(last, "namespace"));
     if (refused)
         return g_error_new_literal(BERTH_ERROR, BERTH_ERROR_NO_NAMESPACES, last);
     return g_error_new(BERTH_ERROR, BERTH_ERROR_BROKEN, "the sandbox has ended: %s",
@@ -28,11 +28,11 @@ static void on_ended(Output *output, gpointer backend)
     backend_fail(backend, explain(backend));
 }
 
-static gboolean make_cgroup(const Limits *limits, State *state, GError **error)
+static bool make_cgroup(const Limits *limits, State *state, GError **error)
 {
-    g_autoptr(GError) cause = NULL;
+    g_autoptr(GError) cause = nullptr;
     if (!(limits->memory || limits->cpus || limits->pids) || (state->cgroup = cgroup_create(limits, &cause)))
-        return TRUE;
+        return true;
     return fail(
         error, BERTH_ERROR_FAILED,
         "the namespace sandbox cannot enforce %s: %s; use a VM, or a delegated cgroup v2 (" CGROUP_REMEDY ")",
@@ -42,7 +42,7 @@ static gboolean make_cgroup(const Limits *limits, State *state, GError **error)
         cause->message);
 }
 
-static gboolean start(Backend *backend, GError **error)
+static bool start(Backend *backend, GError **error)
 {
     static const OutputHandlers handlers = {.ended = on_ended};
     State *state = backend->state = g_new0(State, 1);
@@ -51,9 +51,9 @@ static gboolean start(Backend *backend, GError **error)
     limits.cpus = limits.cpus ? limits.cpus : backend->caps.cpus;
     int ends[2];
     if (!make_cgroup(&limits, state, error) || !make_socket_pair(ends, error))
-        return FALSE;
+        return false;
     backend->agent_fd = ends[0];
-    backend->shares_kernel = TRUE;
+    backend->shares_kernel = true;
     backend->limits_memory = limits.memory > 0;
     backend->transport = "socketpair";
 

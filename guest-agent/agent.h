@@ -13,8 +13,8 @@
 /* Loads drivers, mounts the view, and returns the authenticated channel to the host, or -1. */
 int guest_boot(GError **error);
 /* Loads a group of the image's drivers. Outside a guest the kernel loads its own. */
-gboolean guest_load_modules(const char *group, GError **error);
-gboolean guest_configure(const Setup *setup, GError **error);
+[[nodiscard]] bool guest_load_modules(const char *group, GError **error);
+[[nodiscard]] bool guest_configure(const Setup *setup, GError **error);
 void guest_set_clock(gint64 host_time);
 
 /* inodes.c */
@@ -22,7 +22,7 @@ void guest_set_clock(gint64 host_time);
 /* Call while the kernel's own /proc is mounted. */
 void inodes_limit(guint descriptors);
 /* Keeps to that limit, if there is one, until `is_idle` says that nothing runs. */
-void inodes_watch(gboolean (*is_idle)(gpointer), gpointer data);
+void inodes_watch(bool (*is_idle)(gpointer), gpointer data);
 
 /* root.c: the file system that commands see. */
 
@@ -35,15 +35,15 @@ Root *root_enter(const Setup *setup, GError **error);
 int root_clone_share(Root *root, const char *prefix, const char *path, GError **error);
 /* Makes an empty folder, unless there is one or that would be in a share. */
 void root_make_folder(Root *root, const char *path);
-gboolean root_attach(int tree, const char *path, GError **error);
-gboolean root_mount(Root *root, const char *path, GError **error);
+[[nodiscard]] bool root_attach(int tree, const char *path, GError **error);
+[[nodiscard]] bool root_mount(Root *root, const char *path, GError **error);
 /* Detaches every share that root_mount() put at or below `path`. */
 void root_unmount(Root *root, const char *path);
 
 /* holders.c */
 
 /* Ends all use of the share at `path` and detaches it, or fails with the names of its holders. */
-gboolean release_share(Root *root, const char *path, gboolean force, GError **error);
+[[nodiscard]] bool release_share(Root *root, const char *path, bool force, GError **error);
 
 /* processes.c: the processes of the mounted /proc, except its PID 1. */
 
@@ -63,27 +63,27 @@ int scope_start(Root *root, const Setup *setup, const Command *command, pid_t *p
 typedef struct Scaffold Scaffold;
 Scaffold *scaffold_new(const Setup *setup);
 /* Makes what is missing of `path`. */
-gboolean scaffold_add(Scaffold *scaffold, const char *path, gboolean folder, GError **error);
+[[nodiscard]] bool scaffold_add(Scaffold *scaffold, const char *path, bool folder, GError **error);
 /* Makes read-only what was made. */
-gboolean scaffold_seal(Scaffold *scaffold, GError **error);
+[[nodiscard]] bool scaffold_seal(Scaffold *scaffold, GError **error);
 void scaffold_free(Scaffold *scaffold);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Scaffold, scaffold_free)
 
 /* confine.c */
 
 /* Gives up every privilege, for this process and all that it starts. */
-gboolean confine(const Setup *setup, gboolean as_root, GError **error);
+[[nodiscard]] bool confine(const Setup *setup, bool as_root, GError **error);
 
 /* runner.c */
 
-G_NORETURN void runner_serve(int fd);
+[[noreturn]] void runner_serve(int fd);
 
 /* worker.c: the process of one file tool. */
 
 /* In memory that the worker shares with its runner. */
 typedef struct {
     gint input_ended;
-    gboolean cut, failed;
+    bool cut, failed;
     BerthError code;
     char message[2 * PATH_MAX];
 } WorkerReport;
@@ -91,11 +91,11 @@ typedef struct {
 WorkerReport *worker_report_new(void);
 void worker_report_free(WorkerReport *report);
 /* In a forked child that has its standard streams and working directory. */
-G_NORETURN void worker_main(const Command *command, WorkerReport *report);
+[[noreturn]] void worker_main(const Command *command, WorkerReport *report);
 /* Returns once the caller has vouched that the input ended because it was whole. */
 void worker_await_go_ahead(WorkerReport *report);
-/* Always FALSE: the error for errno, with the code that a file tool gives it. */
-gboolean worker_fail(GError **error, const char *path);
+/* Always false: the error for errno, with the code that a file tool gives it. */
+[[nodiscard]] bool worker_fail(GError **error, const char *path);
 
 /* Passes lines to stdout within a command's limits. */
 typedef struct {
@@ -103,12 +103,12 @@ typedef struct {
     WorkerReport *report;
     guint64 lines, bytes;
 } Outlet;
-/* FALSE when no more is wanted. */
-gboolean outlet_write(Outlet *outlet, const char *data, gsize size);
+/* False when no more is wanted. */
+[[nodiscard]] bool outlet_write(Outlet *outlet, const char *data, gsize size);
 
 /* files.c and search.c */
 
-typedef gboolean FileTool(const Command *command, WorkerReport *report, GError **error);
+typedef bool FileTool(const Command *command, WorkerReport *report, GError **error);
 FileTool tool_read, tool_write, tool_edit, tool_glob, tool_grep;
 
 /* spawn.c */
@@ -119,4 +119,4 @@ typedef struct {
     WorkerReport *report; /* of a file tool */
 } Child;
 
-gboolean spawn_command(const Command *command, Child *child, GError **error);
+[[nodiscard]] bool spawn_command(const Command *command, Child *child, GError **error);

@@ -20,45 +20,45 @@
  */
 static const gid_t unmapped_group = 65534;
 
-static gboolean limit_bounding_set(guint32 kept)
+static bool limit_bounding_set(guint32 kept)
 {
     for (int capability = 0; prctl(PR_CAPBSET_READ, capability) >= 0; capability++)
         if (!(capability < 32 && kept & 1U << capability) && prctl(PR_CAPBSET_DROP, capability) < 0)
-            return FALSE;
+            return false;
     return errno == EINVAL;
 }
 
 /* Root in name only: the same user, in a namespace that has no other. */
-static gboolean become_root(const Setup *setup)
+static bool become_root(const Setup *setup)
 {
     /* Only now, before there is any command, so that the maps can be written. */
     return prctl(PR_SET_DUMPABLE, 1) == 0 && unshare(CLONE_NEWUSER) == 0 &&
-           map_single_user(0, 0, setup->uid, setup->gid, NULL) && limit_bounding_set(ROOT_CAPABILITIES);
+           map_single_user(0, 0, setup->uid, setup->gid, nullptr) && limit_bounding_set(ROOT_CAPABILITIES);
 }
 
-static gboolean drop_privileges(const Setup *setup, gboolean as_root)
+static bool drop_privileges(const Setup *setup, bool as_root)
 {
     guint32 kept = as_root ? ROOT_CAPABILITIES : 0;
     if (!limit_bounding_set(kept))
-        return FALSE;
+        return false;
     /* Only a guest's agent is another user than its commands. */
     if ((getuid() != setup->uid || getgid() != setup->gid) &&
         (setgroups(1, &unmapped_group) < 0 || setresgid(setup->gid, setup->gid, setup->gid) < 0 ||
          setresuid(setup->uid, setup->uid, setup->uid) < 0))
-        return FALSE;
+        return false;
     if (as_root && setup->uid != 0 && !become_root(setup))
-        return FALSE;
+        return false;
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {{.effective = kept, .permitted = kept}};
     return syscall(SYS_capset, &header, sets) == 0 && prctl(PR_SET_DUMPABLE, 0) == 0;
 }
 
 /* Commands may then connect only to Unix sockets that their own scope made, not to the host's in a share. */
-static gboolean restrict_unix_sockets(void)
+static bool restrict_unix_sockets(void)
 {
-    if (syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) <
+    if (syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION) <
         LANDLOCK_ABI_WITH_SOCKETS)
-        return TRUE;
+        return true;
     /* Any ruleset forbids moving files between folders unless it grants that. */
     struct landlock_ruleset_attr handled = {.handled_access_fs =
                                                 ACCESS_RESOLVE_UNIX | LANDLOCK_ACCESS_FS_REFER};
@@ -69,7 +69,7 @@ static gboolean restrict_unix_sockets(void)
            syscall(SYS_landlock_restrict_self, ruleset, 0) == 0;
 }
 
-gboolean confine(const Setup *setup, gboolean as_root, GError **error)
+bool confine(const Setup *setup, bool as_root, GError **error)
 {
     if (!drop_privileges(setup, as_root))
         return fail_errno(error, "cannot drop privileges");

@@ -3,16 +3,16 @@
 #include <arpa/inet.h>
 
 /* A name with a dot or a NUL inside a label could be read as another, so it is none. */
-gboolean question_read(Question *question, gsize size)
+bool question_read(Question *question, gsize size)
 {
     const guint8 *packet = question->packet;
     gsize at = NS_HFIXEDSZ, length = 0;
     if (size <= at || packet[2] & 0xf8 || packet[4] != 0 || packet[5] != 1)
-        return FALSE;
+        return false;
     for (gsize label; (label = packet[at++]) > 0; at += label) {
         if (label > NS_MAXLABEL || at + label >= size || length + label >= NS_MAXCDNAME ||
             memchr(packet + at, '.', label) || memchr(packet + at, 0, label))
-            return FALSE;
+            return false;
         length += (gsize)g_snprintf(question->name + length, sizeof question->name - length, "%s%.*s",
                                     length ? "." : "", (int)label, packet + at);
     }

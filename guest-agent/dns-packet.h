@@ -15,6 +15,6 @@ typedef struct {
 } Question;
 
 /* `size` bytes of the packet are filled, at most NS_PACKETSZ, and the rest of the struct is zero. */
-gboolean question_read(Question *question, gsize size);
+[[nodiscard]] bool question_read(Question *question, gsize size);
 /* With `address` unless that is 0. Returns the answer's size. */
 gsize question_answer(Question *question, ns_rcode code, guint32 address);

@@ -49,10 +49,10 @@ static guint32 stand_in_for(Dns *dns, const char *name)
 
 const char *dns_name_of(const Dns *dns, guint32 address)
 {
-    return address - FIRST_STAND_IN < dns->names->len ? dns->names->pdata[address - FIRST_STAND_IN] : NULL;
+    return address - FIRST_STAND_IN < dns->names->len ? dns->names->pdata[address - FIRST_STAND_IN] : nullptr;
 }
 
-void dns_take_verdict(guint32 id, gboolean allowed)
+void dns_take_verdict(guint32 id, bool allowed)
 {
     Query *query = g_hash_table_lookup(open_queries, GUINT_TO_POINTER(id));
     if (!query)
@@ -90,13 +90,13 @@ Dns *dns_new(Link *host, guint scope, GError **error)
     auto_fd fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0) {
         set_errno_error(error, "cannot serve DNS inside");
-        return NULL;
+        return nullptr;
     }
     if (!open_queries)
-        open_queries = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+        open_queries = g_hash_table_new_full(nullptr, nullptr, nullptr, g_free);
     Dns *dns = g_new(Dns, 1);
-    *dns =
-        (Dns){host, scope, g_steal_fd(&fd), NULL, strings_new(), g_hash_table_new(g_str_hash, g_str_equal)};
+    *dns = (Dns){host,    scope,         g_steal_fd(&fd),
+                 nullptr, strings_new(), g_hash_table_new(g_str_hash, g_str_equal)};
     dns->watch = watch_new(dns->fd, G_IO_IN, on_query, dns);
     return dns;
 }

@@ -21,13 +21,13 @@ static int open_regular(const char *path, int access, struct stat *status, GErro
     return -1;
 }
 
-gboolean tool_read(const Command *command, WorkerReport *report, GError **error)
+bool tool_read(const Command *command, WorkerReport *report, GError **error)
 {
     const char *path = command->argv->pdata[1];
     struct stat status;
     auto_fd fd = open_regular(path, O_RDONLY, &status, error);
     if (fd < 0)
-        return FALSE;
+        return false;
     g_autofree char *chunk = g_malloc(CHUNK_SIZE);
     Outlet outlet = {command, report};
     guint line = 1;
@@ -40,16 +40,16 @@ gboolean tool_read(const Command *command, WorkerReport *report, GError **error)
         if (start && !outlet_write(&outlet, start, (gsize)(end - start)))
             break;
     }
-    return TRUE;
+    return true;
 }
 
-static gboolean refuse_size(const char *path, GError **error)
+static bool refuse_size(const char *path, GError **error)
 {
     return fail(error, BERTH_ERROR_TOO_LARGE, "%s: a file tool writes at most %zu MiB; use a command", path,
                 MAX_FILE_SIZE >> 20);
 }
 
-static gboolean read_whole(int fd, const char *path, GString *content, GError **error)
+static bool read_whole(int fd, const char *path, GString *content, GError **error)
 {
     for (ssize_t count = 1; count != 0;) {
         gsize held = content->len;
@@ -60,37 +60,37 @@ static gboolean read_whole(int fd, const char *path, GString *content, GError **
             return worker_fail(error, path);
         g_string_truncate(content, held + (gsize)count);
     }
-    return TRUE;
+    return true;
 }
 
 /* Space is claimed first, so that a full disk leaves the old content. */
-static gboolean overwrite(int fd, const GString *content)
+static bool overwrite(int fd, const GString *content)
 {
     if (content->len > 0 && fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)content->len) < 0 &&
         errno != EOPNOTSUPP)
-        return FALSE;
+        return false;
     return lseek(fd, 0, SEEK_SET) == 0 && write_all(fd, content->str, content->len) &&
-           ftruncate(fd, (off_t)content->len) == 0 && futimens(fd, NULL) == 0;
+           ftruncate(fd, (off_t)content->len) == 0 && futimens(fd, nullptr) == 0;
 }
 
 /* `old` is NULL for a new file. */
-static gboolean rename_into_place(const char *path, const struct stat *old, const GString *content)
+static bool rename_into_place(const char *path, const struct stat *old, const GString *content)
 {
     g_autofree char *folder = g_path_get_dirname(path);
     g_autofree char *temporary = path_join(folder, ".berth-XXXXXX");
     auto_fd fd = g_mkstemp_full(temporary, O_WRONLY | O_CLOEXEC, old ? 0600 : 0666);
     struct stat status;
     if (fd < 0)
-        return FALSE;
+        return false;
     errno = EPERM;
     if ((!old || (fstat(fd, &status) == 0 && status.st_uid == old->st_uid && status.st_gid == old->st_gid &&
                   fchmod(fd, old->st_mode & ACCESSPERMS) == 0)) &&
         write_all(fd, content->str, content->len) && rename(temporary, path) == 0)
-        return TRUE;
+        return true;
     int cause = errno;
     unlink(temporary);
     errno = cause;
-    return FALSE;
+    return false;
 }
 
 /* Renaming onto a link would replace the link. Its target need not exist. */
@@ -98,7 +98,7 @@ static char *follow_links(const char *path)
 {
     char *current = g_strdup(path);
     char *target;
-    for (int links = 0; links < MAX_LINKS && (target = g_file_read_link(current, NULL)); links++) {
+    for (int links = 0; links < MAX_LINKS && (target = g_file_read_link(current, nullptr)); links++) {
         g_autofree char *folder = g_path_get_dirname(current);
         g_free(current);
         current = *target == '/' ? g_strdup(target) : path_join(folder, target);
@@ -108,40 +108,40 @@ static char *follow_links(const char *path)
 }
 
 /* `fd` is the file, open for writing, or -1 when there is none. */
-static gboolean save(const char *path, int fd, const GString *content, GError **error)
+static bool save(const char *path, int fd, const GString *content, GError **error)
 {
     /* So that only SIGKILL could leave a temporary file, or half of the content. */
     sigset_t all;
     sigfillset(&all);
-    sigprocmask(SIG_BLOCK, &all, NULL);
+    sigprocmask(SIG_BLOCK, &all, nullptr);
     g_autofree char *real = follow_links(path);
     g_autofree char *folder = g_path_get_dirname(real);
     struct stat old;
     if (fd < 0)
-        return (g_mkdir_with_parents(folder, 0777) == 0 && rename_into_place(real, NULL, content)) ||
+        return (g_mkdir_with_parents(folder, 0777) == 0 && rename_into_place(real, nullptr, content)) ||
                worker_fail(error, path);
     /* A new file would not have the old one's other names, or its access list. */
-    gboolean renamable =
-        fstat(fd, &old) == 0 && old.st_nlink == 1 && fgetxattr(fd, "system.posix_acl_access", NULL, 0) < 0;
+    bool renamable =
+        fstat(fd, &old) == 0 && old.st_nlink == 1 && fgetxattr(fd, "system.posix_acl_access", nullptr, 0) < 0;
     if (renamable && rename_into_place(real, &old, content))
-        return TRUE;
+        return true;
     /* A file that is shared by itself is a mount point, in a folder that cannot be written. */
-    gboolean refused =
+    bool refused =
         !renamable || errno == EROFS || errno == EBUSY || errno == EXDEV || errno == EACCES || errno == EPERM;
     return (refused && overwrite(fd, content)) || worker_fail(error, path);
 }
 
-gboolean tool_write(const Command *command, WorkerReport *report, GError **error)
+bool tool_write(const Command *command, WorkerReport *report, GError **error)
 {
     const char *path = command->argv->pdata[1];
-    g_autoptr(GString) content = g_string_new(NULL);
+    g_autoptr(GString) content = g_string_new(nullptr);
     if (!read_whole(STDIN_FILENO, path, content, error))
-        return FALSE;
+        return false;
     worker_await_go_ahead(report);
     struct stat status;
     if (g_str_has_suffix(path, "/"))
         return fail(error, BERTH_ERROR_NOT_A_FILE, "%s names a folder, not a file", path);
-    gboolean is_new = stat(path, &status) < 0 && errno == ENOENT;
+    bool is_new = stat(path, &status) < 0 && errno == ENOENT;
     auto_fd fd = is_new ? -1 : open_regular(path, O_WRONLY, &status, error);
     return (is_new || fd >= 0) && save(path, fd, content, error);
 }
@@ -151,12 +151,12 @@ static const char *find(const GString *content, const char *from, const GString 
     return memmem(from, (gsize)(content->str + content->len - from), wanted->str, wanted->len);
 }
 
-static gboolean explain_no_match(const char *path, const GString *content, GError **error)
+static bool explain_no_match(const char *path, const GString *content, GError **error)
 {
-    gboolean utf16 = g_str_has_prefix(content->str, "\xff\xfe") || g_str_has_prefix(content->str, "\xfe\xff");
+    bool utf16 = g_str_has_prefix(content->str, "\xff\xfe") || g_str_has_prefix(content->str, "\xfe\xff");
     return fail(error, BERTH_ERROR_NO_MATCH, "%s has 0 matches of the old text; %s", path,
                 utf16 ? "the file is in UTF-16"
-                : !g_utf8_validate(content->str, (gssize)content->len, NULL)
+                : !g_utf8_validate(content->str, (gssize)content->len, nullptr)
                     ? "the file is not in UTF-8"
                     : "spaces and letter case count");
 }
@@ -171,7 +171,7 @@ static void adopt_line_ends(const GString *content, GString *old, GString *new)
 }
 
 /* Returns the number of matches. Unless `all` is set, those that overlap count too. */
-static gsize replace(const GString *content, const GString *old, const GString *new, gboolean all,
+static gsize replace(const GString *content, const GString *old, const GString *new, bool all,
                      GString *result)
 {
     const char *rest = content->str;
@@ -181,21 +181,21 @@ static gsize replace(const GString *content, const GString *old, const GString *
         if (count++ > 0 && !all)
             continue;
         g_string_append_len(result, rest, match - rest);
-        g_string_append_len(result, new->str, (gssize) new->len);
+        g_string_append_len(result, new->str, (gssize)new->len);
         rest = match + old->len;
     }
     g_string_append_len(result, rest, content->str + content->len - rest);
     return count;
 }
 
-gboolean tool_edit(const Command *command, WorkerReport *report, GError **error)
+bool tool_edit(const Command *command, WorkerReport *report, GError **error)
 {
     const char *path = command->argv->pdata[1];
     g_autoptr(GString) old = g_string_new(command->old_text);
     g_autoptr(GString) new = g_string_new(command->new_text);
-    g_autoptr(GString) content = g_string_new(NULL);
-    g_autoptr(GString) result = g_string_new(NULL);
-    gboolean all = (command->flags & COMMAND_REPLACE_ALL) != 0;
+    g_autoptr(GString) content = g_string_new(nullptr);
+    g_autoptr(GString) result = g_string_new(nullptr);
+    bool all = (command->flags & COMMAND_REPLACE_ALL) != 0;
     struct stat status;
     if (old->len == 0)
         return fail(error, BERTH_ERROR_INVALID, "the old text is empty; to make a whole file, write it");
@@ -203,7 +203,7 @@ gboolean tool_edit(const Command *command, WorkerReport *report, GError **error)
     if (fd >= 0 && (gsize)status.st_size > MAX_FILE_SIZE)
         return refuse_size(path, error);
     if (fd < 0 || !read_whole(fd, path, content, error))
-        return FALSE;
+        return false;
     adopt_line_ends(content, old, new);
     gsize count = replace(content, old, new, all, result);
     if (count == 0)
@@ -215,7 +215,7 @@ gboolean tool_edit(const Command *command, WorkerReport *report, GError **error)
     if (result->len > MAX_FILE_SIZE)
         return refuse_size(path, error);
     if (!save(path, fd, result, error))
-        return FALSE;
+        return false;
     dprintf(STDOUT_FILENO, "replaced %zu %s\n", count, count == 1 ? "match" : "matches");
-    return TRUE;
+    return true;
 }

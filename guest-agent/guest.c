@@ -20,11 +20,11 @@ static void enter_stage(const char *name)
     fprintf(stderr, GUEST_STAGE_PREFIX "%s\n", name);
 }
 
-static gboolean mount_at(const char *source, const char *path, const char *type, unsigned long flags,
-                         GError **error)
+static bool mount_at(const char *source, const char *path, const char *type, unsigned long flags,
+                     GError **error)
 {
     return (g_mkdir_with_parents(path, 0755) == 0 &&
-            mount(source, path, type, flags | MS_NOSUID, NULL) == 0) ||
+            mount(source, path, type, flags | MS_NOSUID, nullptr) == 0) ||
            fail_errno(error, "cannot mount %s", path);
 }
 
@@ -33,12 +33,12 @@ static gboolean mount_at(const char *source, const char *path, const char *type,
  * with a wrong rate, or with no timer, and every sleep is late or endless. A timer that is early only costs
  * interrupts.
  */
-static gboolean check_timer(GError **error)
+static bool check_timer(GError **error)
 {
     const char *given = g_getenv("berth_timer_rate");
     if (!given)
-        return TRUE;
-    guint64 right = g_ascii_strtoull(given, NULL, 10), rate = read_counter("/proc/timer_list", " mult:");
+        return true;
+    guint64 right = g_ascii_strtoull(given, nullptr, 10), rate = read_counter("/proc/timer_list", " mult:");
     return (rate > right / 4 && rate < right + right / 2) || fail(error, BERTH_ERROR_BROKEN, GUEST_BAD_TIMER);
 }
 
@@ -46,11 +46,11 @@ static gboolean check_timer(GError **error)
 static int modules_folder = -1;
 
 /* The image lists, for each group, its modules after those that they need. */
-gboolean guest_load_modules(const char *group, GError **error)
+bool guest_load_modules(const char *group, GError **error)
 {
     if (modules_folder < 0)
-        return TRUE;
-    g_autofree char *list_name = g_strconcat(group, ".list", NULL);
+        return true;
+    g_autofree char *list_name = g_strconcat(group, ".list", nullptr);
     auto_fd list_fd = openat(modules_folder, list_name, O_RDONLY | O_CLOEXEC);
     char list[1024] = "";
     if (list_fd < 0 || read(list_fd, list, sizeof list - 1) < 0)
@@ -63,10 +63,10 @@ gboolean guest_load_modules(const char *group, GError **error)
             return fail_errno(error, "cannot load %s", *name);
         unlinkat(modules_folder, *name, 0);
     }
-    return TRUE;
+    return true;
 }
 
-static gboolean make_devices(GError **error)
+static bool make_devices(GError **error)
 {
     static const char *const names[] = DEVICE_NAMES;
     if (!make_device_folder(AT_FDCWD, VIEW_PATH "/" VIEW_DEVICES))
@@ -78,14 +78,14 @@ static gboolean make_devices(GError **error)
         if (stat(source, &status) < 0 || mknod(copy, S_IFCHR | 0666, status.st_rdev) < 0)
             return fail_errno(error, "cannot make %s", source);
     }
-    return TRUE;
+    return true;
 }
 
 static int connect_vsock(const char *port)
 {
     struct sockaddr_vm host = {.svm_family = AF_VSOCK,
                                .svm_cid = VMADDR_CID_HOST,
-                               .svm_port = (guint32)g_ascii_strtoull(port, NULL, 10)};
+                               .svm_port = (guint32)g_ascii_strtoull(port, nullptr, 10)};
     auto_fd fd = socket(AF_VSOCK, SOCK_STREAM | SOCK_CLOEXEC, 0);
     return fd >= 0 && connect(fd, (struct sockaddr *)&host, sizeof host) == 0 ? g_steal_fd(&fd) : -1;
 }
@@ -94,9 +94,9 @@ static int connect_vsock(const char *port)
 static int open_serial_port(void)
 {
     for (;; g_usleep(1000)) {
-        g_autoptr(GDir) ports = g_dir_open("/sys/class/virtio-ports", 0, NULL);
-        const char *name = ports ? g_dir_read_name(ports) : NULL;
-        g_autofree char *path = name ? path_join("/dev", name) : NULL;
+        g_autoptr(GDir) ports = g_dir_open("/sys/class/virtio-ports", 0, nullptr);
+        const char *name = ports ? g_dir_read_name(ports) : nullptr;
+        g_autofree char *path = name ? path_join("/dev", name) : nullptr;
         int fd = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
         if (fd >= 0)
             return fd;
@@ -105,7 +105,7 @@ static int open_serial_port(void)
 
 static int connect_to_host(GError **error)
 {
-    g_autofree char *secret = NULL;
+    g_autofree char *secret = nullptr;
     gsize size;
     /* The kernel hands init its unknown parameters as the environment. */
     const char *port = g_getenv("berth_vsock_port");
@@ -147,7 +147,7 @@ int guest_boot(GError **error)
     return connect_to_host(error);
 }
 
-static gboolean limit_processes(guint most, GError **error)
+static bool limit_processes(guint most, GError **error)
 {
     g_autofree char *limit = g_strdup_printf("%u", most + OWN_PROCESSES);
     return mount_at("cgroup2", "/cgroup", "cgroup2", 0, error) &&
@@ -157,7 +157,7 @@ static gboolean limit_processes(guint most, GError **error)
            write_control_file("/cgroup/workspace/cgroup.procs", "0", error);
 }
 
-gboolean guest_configure(const Setup *setup, GError **error)
+bool guest_configure(const Setup *setup, GError **error)
 {
     if (setup->max_cached_inodes)
         inodes_limit(setup->max_cached_inodes);

@@ -8,7 +8,7 @@ static struct {
     guint most; /* 0 when there is no limit */
     int count, drop;
     guint timer;
-    gboolean (*is_idle)(gpointer);
+    bool (*is_idle)(gpointer);
     gpointer data;
 } budget;
 
@@ -22,20 +22,20 @@ void inodes_limit(guint descriptors)
 static gboolean trim(gpointer unused)
 {
     char text[64] = "";
-    gboolean idle = budget.is_idle(budget.data);
+    bool idle = budget.is_idle(budget.data);
     /* The second number is that of the unused entries. */
-    const char *spare = pread(budget.count, text, sizeof text - 1, 0) > 0 ? strchr(text, '\t') : NULL;
-    if (spare && g_ascii_strtoull(spare, NULL, 10) > budget.most)
+    const char *spare = pread(budget.count, text, sizeof text - 1, 0) > 0 ? strchr(text, '\t') : nullptr;
+    if (spare && g_ascii_strtoull(spare, nullptr, 10) > budget.most)
         g_warn_if_fail(pwrite(budget.drop, "2", 1, 0) == 1);
     if (idle)
         budget.timer = 0;
     return !idle;
 }
 
-void inodes_watch(gboolean (*is_idle)(gpointer), gpointer data)
+void inodes_watch(bool (*is_idle)(gpointer), gpointer data)
 {
     budget.is_idle = is_idle;
     budget.data = data;
     if (budget.most && !budget.timer)
-        budget.timer = g_timeout_add(budget.most / INODES_PER_MS, trim, NULL);
+        budget.timer = g_timeout_add(budget.most / INODES_PER_MS, trim, nullptr);
 }

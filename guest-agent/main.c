@@ -27,9 +27,9 @@ struct Agent {
     guint unanswered;           /* spawns in its own scope */
 };
 
-static gboolean in_guest;
+static bool in_guest;
 
-G_NORETURN static void die(const char *reason)
+[[noreturn]] static void die(const char *reason)
 {
     fprintf(stderr, "berth-agent: %s\n", reason);
     /* The panic that follows the exit of a guest's init would bury the reason. */
@@ -45,7 +45,7 @@ static void scope_free(gpointer data)
 {
     Scope *scope = data;
     kill(scope->pid, SIGKILL);
-    waitpid(scope->pid, NULL, 0);
+    waitpid(scope->pid, nullptr, 0);
     link_free(scope->link);
     g_clear_pointer(&scope->network, network_free);
     g_free(scope);
@@ -84,36 +84,36 @@ static Scope *scope_new(Agent *agent, guint32 id, const Command *command, GError
     pid_t pid;
     int fd = scope_start(agent->root, agent->setup, command, &pid, error);
     if (fd < 0)
-        return NULL;
+        return nullptr;
     Scope *scope = g_new(Scope, 1);
-    *scope = (Scope){agent, id, pid, link_new(channel_new(fd, TRUE), &handlers, scope)};
+    *scope = (Scope){agent, id, pid, link_new(channel_new(fd, true), &handlers, scope)};
     scope->network = network_new(agent->host, command ? command->scope : 0, command ? pid : 0, error);
     /* A route that cannot be had takes nothing from the proxy, or from the isolation. */
     if (scope->network && command)
-        network_route(scope->network, command->scope_routes->pdata[0], NULL);
+        network_route(scope->network, command->scope_routes->pdata[0], nullptr);
     if (scope->network)
         return scope;
     scope_free(scope);
-    return NULL;
+    return nullptr;
 }
 
-static gboolean mount_all(Agent *agent, const char *const *paths, GError **error)
+static bool mount_all(Agent *agent, const char *const *paths, GError **error)
 {
     for (; *paths; paths++)
         if (!root_mount(agent->root, *paths, error))
-            return FALSE;
-    return TRUE;
+            return false;
+    return true;
 }
 
 /* The runner gives the answer, so that success means that commands can run. */
 static void set_up(Agent *agent, Message *message)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     agent->setup = record_unpack(&setup_type, message->body);
     if ((in_guest && !guest_configure(agent->setup, &error)) ||
         !(agent->root = root_enter(agent->setup, &error)) ||
         !mount_all(agent, (const char *const *)strings_get(agent->setup->mounts), &error) ||
-        !(agent->own_scope = scope_new(agent, 0, NULL, &error)))
+        !(agent->own_scope = scope_new(agent, 0, nullptr, &error)))
         link_answer(agent->host, message->id, error);
     else
         link_forward(agent->own_scope->link, message->id, message);
@@ -121,13 +121,13 @@ static void set_up(Agent *agent, Message *message)
 
 static void note_process(int pid, int proc_dir, gpointer found)
 {
-    *(gboolean *)found = TRUE;
+    *(bool *)found = true;
 }
 
-static gboolean is_idle(gpointer data)
+static bool is_idle(gpointer data)
 {
     const Agent *agent = data;
-    gboolean busy = agent->unanswered > 0 || g_hash_table_size(agent->private_scopes) > 0;
+    bool busy = agent->unanswered > 0 || g_hash_table_size(agent->private_scopes) > 0;
     if (!busy)
         processes_foreach(note_process, &busy);
     return !busy;
@@ -135,12 +135,12 @@ static gboolean is_idle(gpointer data)
 
 static void spawn(Agent *agent, Message *message)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     Scope *scope = agent->own_scope;
     guint flags = 0;
     const char *workdir;
     g_variant_lookup(message->body, "flags", "u", &flags);
-    if (g_variant_lookup(message->body, "scope", "u", NULL)) {
+    if (g_variant_lookup(message->body, "scope", "u", nullptr)) {
         g_autoptr(Command) command = record_unpack(&command_type, message->body);
         scope = scope_new(agent, message->id, command, &error);
         if (scope)
@@ -156,7 +156,7 @@ static void spawn(Agent *agent, Message *message)
         link_answer(agent->host, message->id, error);
 }
 
-static gboolean release(Agent *agent, GVariant *body, GError **error)
+static bool release(Agent *agent, GVariant *body, GError **error)
 {
     const char *path;
     gboolean force;
@@ -173,7 +173,7 @@ static gboolean release(Agent *agent, GVariant *body, GError **error)
 static void on_host_message(Link *link, Message *message, gpointer data)
 {
     Agent *agent = data;
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     Scope *scope = g_hash_table_lookup(agent->private_scopes, GUINT_TO_POINTER(message->id));
     if (message->type == MSG_SET_CLOCK) {
         if (in_guest)
@@ -185,7 +185,7 @@ static void on_host_message(Link *link, Message *message, gpointer data)
     } else if (message->type == MSG_SPAWN) {
         spawn(agent, message);
     } else if (message->type == MSG_MOUNT) {
-        g_autofree const char **paths = g_variant_get_bytestring_array(message->body, NULL);
+        g_autofree const char **paths = g_variant_get_bytestring_array(message->body, nullptr);
         mount_all(agent, paths, &error);
         link_answer(link, message->id, error);
     } else if (message->type == MSG_RELEASE) {
@@ -227,8 +227,8 @@ int main(int argc, char **argv)
     /* Or commands could read its memory and descriptors through /proc. Runners inherit this. */
     prctl(PR_SET_DUMPABLE, 0);
 
-    g_autoptr(GError) error = NULL;
-    Agent agent = {.private_scopes = g_hash_table_new_full(NULL, NULL, NULL, scope_free)};
+    g_autoptr(GError) error = nullptr;
+    Agent agent = {.private_scopes = g_hash_table_new_full(nullptr, nullptr, nullptr, scope_free)};
     in_guest = g_str_equal(argv[0], "/init");
     int fd = in_guest ? guest_boot(&error) : INHERITED_FD;
     if (fd < 0)
@@ -236,5 +236,5 @@ int main(int argc, char **argv)
     raise_file_limit();
     agent.host = link_new(channel_new(fd, !in_guest), &handlers, &agent);
     for (;;)
-        g_main_context_iteration(NULL, TRUE);
+        g_main_context_iteration(nullptr, true);
 }

@@ -29,7 +29,7 @@ struct Network {
 };
 
 /* A socket stays in the namespace that it was made in, so the agent only visits a scope's. */
-static gboolean enter(const Network *network, GError **error)
+static bool enter(const Network *network, GError **error)
 {
     return network->member < 0 || setns(network->member, CLONE_NEWNET) == 0 ||
            fail_errno(error, "cannot enter the scope's network");
@@ -51,7 +51,7 @@ static void hand_over(const Network *network, int fd, const char *host, guint po
 
 static int connect_inside(const Network *network, guint port)
 {
-    if (!enter(network, NULL))
+    if (!enter(network, nullptr))
         return -1;
     int fd = tcp_connect("127.0.0.1", port, AGENT_MARK);
     if (fd < 0)
@@ -67,7 +67,7 @@ static void take_redirected(const Network *network, int fd)
     char address[INET_ADDRSTRLEN];
     getsockopt(fd, SOL_IP, SO_ORIGINAL_DST, &meant, &size);
     guint port = ntohs(meant.sin_port);
-    gboolean loopback = ntohl(meant.sin_addr.s_addr) == INADDR_LOOPBACK;
+    bool loopback = ntohl(meant.sin_addr.s_addr) == INADDR_LOOPBACK;
     const char *name = dns_name_of(network->dns, ntohl(meant.sin_addr.s_addr));
     if (port == 0 || (loopback && port == REDIRECT_PORT)) {
         close(fd);
@@ -81,9 +81,9 @@ static void take_redirected(const Network *network, int fd)
                   port);
 }
 
-static gboolean take_connection(const Listener *listener)
+static bool take_connection(const Listener *listener)
 {
-    int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC);
+    int fd = accept4(listener->fd, nullptr, nullptr, SOCK_CLOEXEC);
     if (fd >= 0 && listener->host)
         hand_over(listener->network, fd, listener->host, listener->port);
     else if (fd >= 0)
@@ -105,9 +105,9 @@ static void take_queue(gpointer key, gpointer listener, gpointer unused)
 
 void network_take_waiting(const Network *network)
 {
-    take_queue(NULL, network->proxy, NULL);
-    take_queue(NULL, network->redirected, NULL);
-    g_hash_table_foreach(network->loopback, take_queue, NULL);
+    take_queue(nullptr, network->proxy, nullptr);
+    take_queue(nullptr, network->redirected, nullptr);
+    g_hash_table_foreach(network->loopback, take_queue, nullptr);
 }
 
 static Listener *listener_new(Network *network, const char *address, guint port, const char *host,
@@ -116,7 +116,7 @@ static Listener *listener_new(Network *network, const char *address, guint port,
     int fd = tcp_listen(address, port);
     if (fd < 0) {
         set_errno_error(error, "cannot listen on port %u inside", port);
-        return NULL;
+        return nullptr;
     }
     Listener *listener = g_new(Listener, 1);
     *listener =
@@ -170,44 +170,43 @@ static gboolean is_unwanted(gpointer key, gpointer listener, gpointer wanted)
     return !strings_contain(wanted, route);
 }
 
-static gboolean listen_for(Network *network, const char *route, const char *address, GError **error)
+static bool listen_for(Network *network, const char *route, const char *address, GError **error)
 {
-    g_autofree char *key = g_strconcat(route, " ", address, NULL);
+    g_autofree char *key = g_strconcat(route, " ", address, nullptr);
     char *host;
     guint port = (guint)g_ascii_strtoull(route, &host, 10);
     if (g_hash_table_contains(network->loopback, key))
-        return TRUE;
+        return true;
     Listener *listener = listener_new(network, address, port, host + 1, port, error);
     if (listener)
         g_hash_table_insert(network->loopback, g_steal_pointer(&key), listener);
-    return listener != NULL;
+    return listener != nullptr;
 }
 
-static gboolean apply_routes(Network *network, const Routes *routes, GError **error)
+static bool apply_routes(Network *network, const Routes *routes, GError **error)
 {
     g_hash_table_foreach_remove(network->loopback, is_unwanted, routes->loopback);
     FOR_EACH (const char, route, routes->loopback) {
         const char *host = strchr(route, ' ') + 1;
-        gboolean both = g_str_equal(host, "localhost");
+        bool both = g_str_equal(host, "localhost");
         if (!listen_for(network, route, both ? "127.0.0.1" : host, error))
-            return FALSE;
+            return false;
         /* The kernel may have no IPv6. */
         if (both)
-            listen_for(network, route, "::1", NULL);
+            listen_for(network, route, "::1", nullptr);
     }
-    gboolean wanted =
-        routes->names || routes->any_address || routes->addresses->len > 0 || routes->any_loopback;
+    bool wanted = routes->names || routes->any_address || routes->addresses->len > 0 || routes->any_loopback;
     if (wanted && !network->redirected &&
-        !(network->redirected = listener_new(network, "127.0.0.1", REDIRECT_PORT, NULL, 0, error)))
-        return FALSE;
+        !(network->redirected = listener_new(network, "127.0.0.1", REDIRECT_PORT, nullptr, 0, error)))
+        return false;
     return !network->redirected || redirect_apply(routes, error);
 }
 
-gboolean network_route(Network *network, const Routes *routes, GError **error)
+bool network_route(Network *network, const Routes *routes, GError **error)
 {
     if (!enter(network, error))
-        return FALSE;
-    gboolean applied = apply_routes(network, routes, error);
+        return false;
+    bool applied = apply_routes(network, routes, error);
     leave(network);
     return applied;
 }
@@ -215,5 +214,5 @@ gboolean network_route(Network *network, const Routes *routes, GError **error)
 void network_dial(Network *network, guint32 id, guint port)
 {
     int fd = connect_inside(network, port);
-    link_send_fds(network->host, MSG_DONE, id, NULL, &fd, fd >= 0);
+    link_send_fds(network->host, MSG_DONE, id, nullptr, &fd, fd >= 0);
 }

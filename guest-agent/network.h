@@ -18,7 +18,7 @@ typedef struct Network Network;
 /* In the network namespace of the process `member`, or for 0 in the agent's. */
 Network *network_new(Link *host, guint scope, pid_t member, GError **error);
 void network_free(Network *network);
-gboolean network_route(Network *network, const Routes *routes, GError **error);
+[[nodiscard]] bool network_route(Network *network, const Routes *routes, GError **error);
 /* Hands the host the connections that were made and not yet accepted. */
 void network_take_waiting(const Network *network);
 /* Answers the request `id` with a connection to a port of the sandbox. */
@@ -31,12 +31,12 @@ typedef struct Dns Dns;
 Dns *dns_new(Link *host, guint scope, GError **error);
 void dns_free(Dns *dns);
 /* The host's answer to a MSG_LOOK_UP. */
-void dns_take_verdict(guint32 id, gboolean allowed);
+void dns_take_verdict(guint32 id, bool allowed);
 /* The name that an address stands in for, or NULL. */
 const char *dns_name_of(const Dns *dns, guint32 address);
 
 /* redirect.c: in the current network namespace. */
 
-gboolean loopback_up(GError **error);
+[[nodiscard]] bool loopback_up(GError **error);
 /* Makes the kernel turn the connections that `routes` names to REDIRECT_PORT. */
-gboolean redirect_apply(const Routes *routes, GError **error);
+[[nodiscard]] bool redirect_apply(const Routes *routes, GError **error);

@@ -17,13 +17,13 @@
 #define PRIORITY_OF_DNAT (-100)
 #define DESTINATION_PORT_OFFSET 2
 
-static gboolean configure(unsigned long request, void *argument)
+static bool configure(unsigned long request, void *argument)
 {
     auto_fd fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     return fd >= 0 && (ioctl(fd, request, argument) == 0 || errno == EEXIST);
 }
 
-gboolean loopback_up(GError **error)
+bool loopback_up(GError **error)
 {
     return configure(SIOCSIFFLAGS, &(struct ifreq){.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK}) ||
            fail_errno(error, "cannot bring up the loopback device");
@@ -38,7 +38,7 @@ static struct sockaddr socket_address(guint32 address)
     return both.any;
 }
 
-static gboolean add_route(guint32 address, guint32 mask)
+static bool add_route(guint32 address, guint32 mask)
 {
     return configure(SIOCADDRT, &(struct rtentry){.rt_dst = socket_address(address),
                                                   .rt_genmask = socket_address(mask),
@@ -47,16 +47,16 @@ static gboolean add_route(guint32 address, guint32 mask)
 }
 
 /* Without a route a connection fails at once, so only what may be allowed gets one. */
-static gboolean add_routes(const Routes *routes)
+static bool add_routes(const Routes *routes)
 {
     if (!configure(SIOCSIFADDR,
                    &(struct ifreq){.ifr_name = "lo:1", .ifr_addr = socket_address(OWN_ADDRESS)}) ||
         !configure(SIOCSIFNETMASK,
                    &(struct ifreq){.ifr_name = "lo:1", .ifr_netmask = socket_address(STAND_IN_MASK)}))
-        return FALSE;
+        return false;
     FOR_EACH (const char, address, routes->addresses)
         if (!add_route(ntohl(inet_addr(address)), G_MAXUINT32))
-            return FALSE;
+            return false;
     return !routes->any_address || add_route(0, 0);
 }
 
@@ -93,7 +93,7 @@ static void put_string(GByteArray *out, guint16 type, const char *text)
 
 static guint begin_message(GByteArray *out, guint16 type, guint16 flags)
 {
-    gboolean batch = type >= NFNL_MSG_BATCH_BEGIN;
+    bool batch = type >= NFNL_MSG_BATCH_BEGIN;
     struct {
         struct nlmsghdr header;
         struct nfgenmsg family;
@@ -129,19 +129,19 @@ static void put_expression(GByteArray *out, const char *name, const guint32 *num
 
 static void match_meta(GByteArray *out, guint32 key, guint32 comparison, const void *value, guint size)
 {
-    put_expression(out, "meta", (guint32[]){NFT_REG_1, key}, 2, NULL, 0);
+    put_expression(out, "meta", (guint32[]){NFT_REG_1, key}, 2, nullptr, 0);
     put_expression(out, "cmp", (guint32[]){NFT_REG_1, comparison}, 2, value, size);
 }
 
 static void match_payload(GByteArray *out, guint32 header, guint32 offset, guint32 comparison,
                           const void *value, guint size)
 {
-    put_expression(out, "payload", (guint32[]){NFT_REG_1, header, offset, size}, 4, NULL, 0);
+    put_expression(out, "payload", (guint32[]){NFT_REG_1, header, offset, size}, 4, nullptr, 0);
     put_expression(out, "cmp", (guint32[]){NFT_REG_1, comparison}, 2, value, size);
 }
 
 /* TCP to any address outside 127/8, or else to 127.0.0.1 except the proxy, goes to REDIRECT_PORT. */
-static void put_rule(GByteArray *out, gboolean loopback)
+static void put_rule(GByteArray *out, bool loopback)
 {
     const guint32 destination = offsetof(struct iphdr, daddr);
     guint message = begin_message(out, NFT_MSG_NEWRULE, NLM_F_CREATE | NLM_F_APPEND);
@@ -156,7 +156,7 @@ static void put_rule(GByteArray *out, gboolean loopback)
         match_payload(out, NFT_PAYLOAD_TRANSPORT_HEADER, DESTINATION_PORT_OFFSET, NFT_CMP_NEQ,
                       &(guint16){htons(SANDBOX_PROXY_PORT)}, 2);
     put_expression(out, "immediate", (guint32[]){NFT_REG_1}, 1, &(guint16){htons(REDIRECT_PORT)}, 2);
-    put_expression(out, "redir", (guint32[]){NFT_REG_1}, 1, NULL, 0);
+    put_expression(out, "redir", (guint32[]){NFT_REG_1}, 1, nullptr, 0);
     end_attribute(out, expressions);
     end_message(out, message);
 }
@@ -183,34 +183,34 @@ static void put_empty_chain(GByteArray *out)
     end_message(out, message);
 }
 
-static gboolean set_rules(gboolean any_loopback)
+static bool set_rules(bool any_loopback)
 {
     g_autoptr(GByteArray) batch = g_byte_array_new();
     end_message(batch, begin_message(batch, NFNL_MSG_BATCH_BEGIN, 0));
     put_empty_chain(batch);
-    put_rule(batch, FALSE);
+    put_rule(batch, false);
     if (any_loopback)
-        put_rule(batch, TRUE);
+        put_rule(batch, true);
     end_message(batch, begin_message(batch, NFNL_MSG_BATCH_END, 0));
 
     auto_fd fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_NETFILTER);
     if (fd < 0 || send(fd, batch->data, batch->len, 0) < 0)
-        return FALSE;
+        return false;
     /* The batch has run by now, and only a failure is answered. */
     struct {
         struct nlmsghdr header;
         struct nlmsgerr failure;
     } answer;
     if (recv(fd, &answer, sizeof answer, MSG_DONTWAIT) < 0)
-        return TRUE;
+        return true;
     errno = -answer.failure.error;
-    return FALSE;
+    return false;
 }
 
-gboolean redirect_apply(const Routes *routes, GError **error)
+bool redirect_apply(const Routes *routes, GError **error)
 {
     if (!guest_load_modules("network", error))
-        return FALSE;
+        return false;
     return (set_rules(routes->any_loopback) && add_routes(routes)) ||
            fail(error, BERTH_ERROR_UNAVAILABLE,
                 "programs that ignore the proxy variables have no network, because nftables refuses NAT: %s; "

@@ -24,37 +24,37 @@ static void mount_point_free(gpointer data)
     g_free(point);
 }
 
-static gboolean make_folder(const char *path, mode_t mode)
+static bool make_folder(const char *path, mode_t mode)
 {
     return mkdir(path, mode) == 0;
 }
 
 /* Relative to the new root, which is the working directory. */
-static gboolean add_system(GError **error)
+static bool add_system(GError **error)
 {
     g_autoptr(GDir) entries = g_dir_open(VIEW_PATH "/" VIEW_SYSTEM, 0, error);
     for (const char *name; entries && (name = g_dir_read_name(entries));) {
         g_autofree char *source = path_join(VIEW_PATH "/" VIEW_SYSTEM, name);
-        g_autofree char *target = g_file_read_link(source, NULL);
+        g_autofree char *target = g_file_read_link(source, nullptr);
         if (target
                 ? symlink(target, name) < 0
                 : !make_folder(name, 0755) || !tree_bind(AT_FDCWD, source, AT_FDCWD, name, MOUNT_ATTR_RDONLY))
             return fail_errno(error, "cannot set up /%s", name);
     }
-    return entries != NULL;
+    return entries != nullptr;
 }
 
-static gboolean add_devices(GError **error)
+static bool add_devices(GError **error)
 {
     if (!make_folder("dev", 0755) ||
-        mount(VIEW_PATH "/" VIEW_DEVICES, "dev", NULL, MS_BIND | MS_REC, NULL) < 0 ||
+        mount(VIEW_PATH "/" VIEW_DEVICES, "dev", nullptr, MS_BIND | MS_REC, nullptr) < 0 ||
         mount("devpts", "dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "newinstance,ptmxmode=0666,mode=620") < 0)
         return fail_errno(error, "cannot set up /dev");
-    return TRUE;
+    return true;
 }
 
 /* The folders that commands may write to are writable mounts of the tmpfs that is otherwise read-only. */
-static gboolean add_scratch(const Root *root, GError **error)
+static bool add_scratch(const Root *root, GError **error)
 {
     static const struct {
         const char *source, *path;
@@ -70,14 +70,14 @@ static gboolean add_scratch(const Root *root, GError **error)
         return fail_errno(error, "cannot set up the root folder");
     for (gsize i = 0; i < G_N_ELEMENTS(folders); i++)
         if (!make_folder(folders[i].source, folders[i].mode) ||
-            mount(folders[i].source, folders[i].path, NULL, MS_BIND, NULL) < 0)
+            mount(folders[i].source, folders[i].path, nullptr, MS_BIND, nullptr) < 0)
             return fail_errno(error, "cannot set up /%s", folders[i].path);
     return chown(&SANDBOX_HOME[1], root->setup->uid, root->setup->gid) == 0 ||
            fail_errno(error, "cannot set up HOME");
 }
 
 /* The image becomes the root, and gets those folders of the tmpfs that are no part of a userland. */
-static gboolean move_into_image(Root *root, GError **error)
+static bool move_into_image(Root *root, GError **error)
 {
     static const char *const paths[] = {"/dev", "/proc", "/run", "/tmp", "/var/tmp", SANDBOX_HOME};
     auto_fd image = tree_clone(AT_FDCWD, VIEW_PATH "/" VIEW_IMAGE, MOUNT_PLAIN, 0);
@@ -88,7 +88,7 @@ static gboolean move_into_image(Root *root, GError **error)
     root->skeleton.root = image;
     root->skeleton.layer = status.st_dev;
     for (gsize i = 0; i < G_N_ELEMENTS(paths); i++) {
-        auto_fd point = skeleton_mount_point(&root->skeleton, paths[i], TRUE);
+        auto_fd point = skeleton_mount_point(&root->skeleton, paths[i], true);
         if (point < 0 || !tree_bind(AT_FDCWD, paths[i] + 1, point, "", 0))
             return fail_errno(error, "the image needs %s to be a folder, with no link on the way", paths[i]);
     }
@@ -96,24 +96,24 @@ static gboolean move_into_image(Root *root, GError **error)
 }
 
 /* pivot_root() is refused on an initramfs. A move over the old root hides it just as well. */
-static gboolean switch_root(Root *root, GError **error)
+static bool switch_root(Root *root, GError **error)
 {
     struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
     if ((!root->setup->has_image && mount_setattr(AT_FDCWD, ".", 0, &read_only, sizeof read_only) < 0) ||
-        mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0 ||
+        mount(".", "/", nullptr, MS_MOVE, nullptr) < 0 || chroot(".") < 0 ||
         (root->skeleton.root = open("/", O_PATH | O_CLOEXEC)) < 0)
         return fail_errno(error, "cannot enter the sandbox's root");
-    return TRUE;
+    return true;
 }
 
-static gboolean start_root(Root *root, GError **error)
+static bool start_root(Root *root, GError **error)
 {
     if ((root->export = open(VIEW_PATH "/" VIEW_EXPORT, O_PATH | O_CLOEXEC)) < 0 ||
         (!make_folder(NEW_ROOT, 0755) && errno != EEXIST) ||
         mount("tmpfs", NEW_ROOT, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755") < 0 || chdir(NEW_ROOT) < 0 ||
         (root->skeleton.writable = tree_clone(AT_FDCWD, ".", 0, 0)) < 0)
         return fail_errno(error, "cannot make the sandbox's root");
-    return TRUE;
+    return true;
 }
 
 Root *root_enter(const Setup *setup, GError **error)
@@ -124,7 +124,7 @@ Root *root_enter(const Setup *setup, GError **error)
     if (!start_root(root, error) || (!setup->has_image && !add_system(error)) || !add_devices(error) ||
         !add_scratch(root, error) || (setup->has_image && !move_into_image(root, error)) ||
         !switch_root(root, error))
-        return NULL;
+        return nullptr;
 
     root->mounted = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, mount_point_free);
     return g_steal_pointer(&root);
@@ -132,7 +132,7 @@ Root *root_enter(const Setup *setup, GError **error)
 
 int root_clone_share(Root *root, const char *prefix, const char *path, GError **error)
 {
-    g_autofree char *source = g_strconcat(".", prefix, path, NULL);
+    g_autofree char *source = g_strconcat(".", prefix, path, nullptr);
     int tree = tree_clone(root->export, source, MOUNT_PLAIN, 0);
     if (tree < 0)
         set_errno_error(error, "cannot reach the share %s", path);
@@ -141,11 +141,11 @@ int root_clone_share(Root *root, const char *prefix, const char *path, GError **
 
 void root_make_folder(Root *root, const char *path)
 {
-    int folder = skeleton_mount_point(&root->skeleton, path, TRUE);
+    int folder = skeleton_mount_point(&root->skeleton, path, true);
     close_fd(&folder);
 }
 
-static gboolean make_mount_point(Root *root, int tree, const char *path, GError **error)
+static bool make_mount_point(Root *root, int tree, const char *path, GError **error)
 {
     struct stat status = {0};
     auto_fd point =
@@ -158,13 +158,13 @@ static gboolean make_mount_point(Root *root, int tree, const char *path, GError 
     return scaffold_add(scaffold, path, S_ISDIR(status.st_mode), error) && scaffold_seal(scaffold, error);
 }
 
-gboolean root_attach(int tree, const char *path, GError **error)
+bool root_attach(int tree, const char *path, GError **error)
 {
     auto_fd point = open_no_links(AT_FDCWD, path, O_PATH);
     return (point >= 0 && tree_attach(tree, point, "")) || fail_errno(error, "cannot mount %s", path);
 }
 
-gboolean root_mount(Root *root, const char *path, GError **error)
+bool root_mount(Root *root, const char *path, GError **error)
 {
     auto_fd tree = root_clone_share(root, EXPORT_SHARES, path, error);
     struct stat status;
@@ -172,7 +172,7 @@ gboolean root_mount(Root *root, const char *path, GError **error)
     if (tree >= 0 && fstat(tree, &status) == 0 && !S_ISDIR(status.st_mode))
         root_unmount(root, path);
     if (tree < 0 || !make_mount_point(root, tree, path, error))
-        return FALSE;
+        return false;
     if (!g_hash_table_contains(root->mounted, path)) {
         g_autofree char *parent = g_path_get_dirname(path);
         MountPoint *point = g_new(MountPoint, 1);

@@ -32,13 +32,13 @@ typedef struct {
 } Runner;
 
 /* Whether there was any. Outside a namespace of its own, that is only its children. */
-static gboolean signal_everyone(int number)
+static bool signal_everyone(int number)
 {
     if (getpid() == 1)
         return kill(-1, number) == 0;
-    g_autofree char *children = NULL;
-    gboolean any = FALSE;
-    g_file_get_contents("/proc/thread-self/children", &children, NULL, NULL);
+    g_autofree char *children = nullptr;
+    bool any = false;
+    g_file_get_contents("/proc/thread-self/children", &children, nullptr, nullptr);
     for (char *next = children; next && g_ascii_isdigit(*next); next += *next == ' ')
         any |= kill((pid_t)g_ascii_strtoll(next, &next, 10), number) == 0;
     return any;
@@ -46,7 +46,7 @@ static gboolean signal_everyone(int number)
 
 static void end_everyone(void)
 {
-    while (signal_everyone(SIGKILL) && wait(NULL) > 0)
+    while (signal_everyone(SIGKILL) && wait(nullptr) > 0)
         continue;
 }
 
@@ -68,12 +68,12 @@ static void on_pump_done(Pump *pump, int sink, int failure, gpointer data)
         kill(-job->pid, SIGHUP);
     for (int fd = 0; fd < 3; fd++)
         if (job->pumps[fd] == pump)
-            job->pumps[fd] = NULL;
+            job->pumps[fd] = nullptr;
 }
 
 static void start_job(Runner *runner, Message *message)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     g_autoptr(Command) command = record_unpack(&command_type, message->body);
     Job *job = g_new(Job, 1);
     *job = (Job){.id = message->id, .flags = command->flags, .terminal = -1};
@@ -96,12 +96,12 @@ static void start_job(Runner *runner, Message *message)
     }
     g_ptr_array_add(runner->jobs, job);
     if (command->flags & (COMMAND_DETACH | COMMAND_TERMINAL))
-        link_send(runner->link, MSG_STARTED, job->id, NULL);
+        link_send(runner->link, MSG_STARTED, job->id, nullptr);
 }
 
 static void finish_job(Runner *runner, Job *job, int status)
 {
-    gboolean killed = WIFSIGNALED(status);
+    bool killed = WIFSIGNALED(status);
     int code = killed ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
     /* A shell whose child was killed exits with the same code. */
     ExitFlags flags =
@@ -115,7 +115,7 @@ static void finish_job(Runner *runner, Job *job, int status)
     WorkerReport *report = job->report;
     g_autoptr(GError) failure = report && report->failed
                                     ? g_error_new_literal(BERTH_ERROR, (int)report->code, report->message)
-                                    : NULL;
+                                    : nullptr;
     flags |= (report && report->cut ? EXIT_CUT : 0) | (killed ? EXIT_SIGNALLED : 0);
     if (failure)
         link_answer(runner->link, job->id, failure);
@@ -139,7 +139,7 @@ static Job *find_job(const Runner *runner, GEqualFunc matches, gconstpointer key
 {
     guint index;
     return g_ptr_array_find_with_equal_func(runner->jobs, key, matches, &index) ? runner->jobs->pdata[index]
-                                                                                : NULL;
+                                                                                : nullptr;
 }
 
 static void reap(gpointer data)
@@ -147,8 +147,8 @@ static void reap(gpointer data)
     Runner *runner = data;
     signals_next(runner->signals);
     FOR_EACH (const Job, job, runner->jobs)
-        if (job->report && g_atomic_int_compare_and_exchange(&job->report->input_ended, TRUE, FALSE))
-            link_send(runner->link, MSG_INPUT_ENDED, job->id, NULL);
+        if (job->report && g_atomic_int_compare_and_exchange(&job->report->input_ended, true, false))
+            link_send(runner->link, MSG_INPUT_ENDED, job->id, nullptr);
     pid_t pid;
     for (int status; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
         Job *job = find_job(runner, has_pid, GINT_TO_POINTER(pid));
@@ -156,7 +156,7 @@ static void reap(gpointer data)
             finish_job(runner, job, status);
     }
     if (pid < 0 && runner->shutdown_request) {
-        link_answer(runner->link, runner->shutdown_request, NULL);
+        link_answer(runner->link, runner->shutdown_request, nullptr);
         runner->shutdown_request = 0;
     }
 }
@@ -177,7 +177,7 @@ static void shut_down(Runner *runner, guint32 request)
             kill(((Job *)runner->jobs->pdata[i])->pid, SIGHUP);
     signal_everyone(SIGCONT);
     g_autoptr(GSource) grace = g_timeout_source_new(SHUTDOWN_GRACE_MS);
-    g_source_set_callback(grace, kill_everything, NULL, NULL);
+    g_source_set_callback(grace, kill_everything, nullptr, nullptr);
     g_source_attach(grace, g_main_context_get_thread_default());
     reap(runner);
 }
@@ -203,7 +203,7 @@ static void on_message(Link *link, Message *message, gpointer data)
     Runner *runner = data;
     const Job *job = find_job(runner, has_id, GUINT_TO_POINTER(message->id));
     if (message->type == MSG_SETUP) {
-        link_answer(link, message->id, NULL);
+        link_answer(link, message->id, nullptr);
     } else if (message->type == MSG_SPAWN) {
         start_job(runner, message);
     } else if (message->type == MSG_SHUTDOWN) {
@@ -234,7 +234,7 @@ void runner_serve(int fd)
     Runner runner = {.signals = signals_open((int[]){SIGCHLD, 0}),
                      .jobs = g_ptr_array_new_with_free_func(g_free)};
     watch_new(runner.signals, G_IO_IN, reap, &runner);
-    runner.link = link_new(channel_new(fd, TRUE), &handlers, &runner);
+    runner.link = link_new(channel_new(fd, true), &handlers, &runner);
     for (;;)
-        g_main_context_iteration(context, TRUE);
+        g_main_context_iteration(context, true);
 }

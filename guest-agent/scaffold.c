@@ -10,7 +10,7 @@
 typedef struct {
     int root;
     dev_t device;
-    gboolean stays_writable;
+    bool stays_writable;
 } Tmpfs;
 
 struct Scaffold {
@@ -29,7 +29,7 @@ Scaffold *scaffold_new(const Setup *setup)
     struct stat root = {0};
     stat(EMPTY_FOLDER, &root);
     Scaffold *scaffold = g_new(Scaffold, 1);
-    *scaffold = (Scaffold){setup, root.st_dev, g_array_new(FALSE, FALSE, sizeof(Tmpfs))};
+    *scaffold = (Scaffold){setup, root.st_dev, g_array_new(false, false, sizeof(Tmpfs))};
     g_array_set_clear_func(scaffold->made, tmpfs_clear);
     return scaffold;
 }
@@ -41,12 +41,12 @@ void scaffold_free(Scaffold *scaffold)
 }
 
 /* Returns a descriptor of the new file system, or -1. */
-static int cover(Scaffold *scaffold, int folder, gboolean stays_writable)
+static int cover(Scaffold *scaffold, int folder, bool stays_writable)
 {
     struct stat status;
     auto_fd context = fsopen("tmpfs", FSOPEN_CLOEXEC);
     auto_fd root = context >= 0 && fsconfig(context, FSCONFIG_SET_STRING, "mode", "755", 0) == 0 &&
-                           fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0
+                           fsconfig(context, FSCONFIG_CMD_CREATE, nullptr, nullptr, 0) == 0
                        ? fsmount(context, FSMOUNT_CLOEXEC, MOUNT_PLAIN)
                        : -1;
     if (root < 0 || fstat(root, &status) < 0 || !tree_attach(root, folder, "") ||
@@ -57,7 +57,7 @@ static int cover(Scaffold *scaffold, int folder, gboolean stays_writable)
     return g_steal_fd(&root);
 }
 
-static gboolean copy_entry(int from, int to, const char *name)
+static bool copy_entry(int from, int to, const char *name)
 {
     char target[PATH_MAX] = "";
     struct stat status;
@@ -71,11 +71,11 @@ static gboolean copy_entry(int from, int to, const char *name)
 }
 
 /* Only a scratch folder stays writable: anywhere else a new file would be lost without a word. */
-static int shadow(Scaffold *scaffold, int folder, const struct stat *status, gboolean is_root)
+static int shadow(Scaffold *scaffold, int folder, const struct stat *status, bool is_root)
 {
     struct statvfs mount;
     auto_fd listing = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *entries = listing < 0 || fstatvfs(folder, &mount) < 0 ? NULL : fdopendir(g_steal_fd(&listing));
+    DIR *entries = listing < 0 || fstatvfs(folder, &mount) < 0 ? nullptr : fdopendir(g_steal_fd(&listing));
     if (!entries)
         return -1;
     auto_fd copy =
@@ -93,11 +93,11 @@ static const Tmpfs *find_own(const Scaffold *scaffold, dev_t device)
     for (guint i = 0; i < scaffold->made->len; i++)
         if (g_array_index(scaffold->made, Tmpfs, i).device == device)
             return &g_array_index(scaffold->made, Tmpfs, i);
-    return NULL;
+    return nullptr;
 }
 
 /* Returns a descriptor of the new entry, or -1. */
-static int add_entry(Scaffold *scaffold, int folder, gboolean is_root, const char *name, gboolean is_folder)
+static int add_entry(Scaffold *scaffold, int folder, bool is_root, const char *name, bool is_folder)
 {
     struct stat status;
     if (fstat(folder, &status) < 0)
@@ -107,11 +107,11 @@ static int add_entry(Scaffold *scaffold, int folder, gboolean is_root, const cha
     if (own < 0 || fstat(own, &status) < 0 || !make_empty(own, name, is_folder))
         return -1;
     auto_fd entry = open_no_links(own, name, O_PATH);
-    return is_folder && find_own(scaffold, status.st_dev)->stays_writable ? cover(scaffold, entry, FALSE)
+    return is_folder && find_own(scaffold, status.st_dev)->stays_writable ? cover(scaffold, entry, false)
                                                                           : g_steal_fd(&entry);
 }
 
-gboolean scaffold_add(Scaffold *scaffold, const char *path, gboolean folder, GError **error)
+bool scaffold_add(Scaffold *scaffold, const char *path, bool folder, GError **error)
 {
     g_auto(GStrv) names = g_strsplit(path + 1, "/", -1);
     auto_fd dir = open("/", O_PATH | O_CLOEXEC);
@@ -125,7 +125,7 @@ gboolean scaffold_add(Scaffold *scaffold, const char *path, gboolean folder, GEr
     return dir >= 0 || fail_errno(error, "cannot make room for %s in the sandbox", path);
 }
 
-gboolean scaffold_seal(Scaffold *scaffold, GError **error)
+bool scaffold_seal(Scaffold *scaffold, GError **error)
 {
     struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
     for (guint i = 0; i < scaffold->made->len; i++) {
@@ -134,5 +134,5 @@ gboolean scaffold_seal(Scaffold *scaffold, GError **error)
             mount_setattr(made->root, "", AT_EMPTY_PATH, &read_only, sizeof read_only) < 0)
             return fail_errno(error, "cannot seal the folders around a grant");
     }
-    return TRUE;
+    return true;
 }

@@ -13,19 +13,19 @@ static void close_tree(gpointer element)
 /* Copies are taken before the fork: a descriptor of the view is of no use in another mount namespace. */
 static GArray *clone_grants(Root *root, const Command *command, GError **error)
 {
-    g_autoptr(GArray) trees = g_array_new(FALSE, FALSE, sizeof(int));
+    g_autoptr(GArray) trees = g_array_new(false, false, sizeof(int));
     g_array_set_clear_func(trees, close_tree);
     for (guint i = 0; command && i < command->scope_mounts->len; i++) {
         g_autofree char *slot = g_strdup_printf(EXPORT_GRANT_FORMAT, command->scope, i);
         int tree = root_clone_share(root, "", slot, error);
         g_array_append_val(trees, tree);
         if (tree < 0)
-            return NULL;
+            return nullptr;
     }
     return g_steal_pointer(&trees);
 }
 
-static gboolean take_away(const Command *command, GError **error)
+static bool take_away(const Command *command, GError **error)
 {
     FOR_EACH (const char, path, command->scope_read_only) {
         auto_fd point = open_no_links(AT_FDCWD, path, O_PATH);
@@ -40,48 +40,47 @@ static gboolean take_away(const Command *command, GError **error)
                        MOUNT_READ_ONLY))
             return fail_errno(error, "cannot leave out %s", path);
     }
-    return TRUE;
+    return true;
 }
 
-static gboolean arrange_mounts(const Setup *setup, const Command *command, const GArray *trees,
-                               GError **error)
+static bool arrange_mounts(const Setup *setup, const Command *command, const GArray *trees, GError **error)
 {
     g_autoptr(Scaffold) scaffold = scaffold_new(setup);
     if (!take_away(command, error))
-        return FALSE;
+        return false;
     for (guint i = 0; i < trees->len; i++) {
         const char *path = command->scope_mounts->pdata[i];
         int tree = g_array_index(trees, int, i);
         struct stat status = {0};
         fstat(tree, &status);
         if (!scaffold_add(scaffold, path, S_ISDIR(status.st_mode), error) || !root_attach(tree, path, error))
-            return FALSE;
+            return false;
     }
     /* If that fails, starting the command says so. */
     if (command->flags & COMMAND_MAKE_WORKDIR)
-        scaffold_add(scaffold, command->workdir, TRUE, NULL);
+        scaffold_add(scaffold, command->workdir, true, nullptr);
     return scaffold_seal(scaffold, error);
 }
 
 /* A runner that cannot be confined answers its one request, and runs nothing. */
-G_NORETURN static void refuse(int fd, const GError *failure)
+[[noreturn]] static void refuse(int fd, const GError *failure)
 {
-    g_autoptr(Channel) channel = channel_new(fd, TRUE);
+    g_autoptr(Channel) channel = channel_new(fd, true);
     g_auto(Message) request = {0};
-    if (channel_receive(channel, &request, -1, NULL)) {
-        channel_queue(channel, MSG_ERROR, request.id, error_to_body(failure), NULL, 0);
-        channel_drain(channel, NULL);
+    if (channel_receive(channel, &request, -1, nullptr)) {
+        channel_queue(channel, MSG_ERROR, request.id, error_to_body(failure), nullptr, 0);
+        channel_drain(channel, nullptr);
     }
     _exit(EXIT_FAILURE);
 }
 
-static gboolean enter_scope(const Setup *setup, const Command *command, const GArray *trees, GError **error)
+static bool enter_scope(const Setup *setup, const Command *command, const GArray *trees, GError **error)
 {
     if (command && !arrange_mounts(setup, command, trees, error))
-        return FALSE;
+        return false;
     /* Much of /proc obeys uid 0 whatever its capabilities. */
     unsigned long flags = MS_NOSUID | MS_NODEV | MS_NOEXEC | (setup->uid == 0 ? MS_RDONLY : 0);
-    if (mount("proc", "/proc", "proc", flags, NULL) < 0)
+    if (mount("proc", "/proc", "proc", flags, nullptr) < 0)
         return fail_errno(error, "cannot mount /proc");
     return confine(setup, setup->root || (command && command->flags & COMMAND_ROOT), error);
 }
@@ -96,7 +95,7 @@ int scope_start(Root *root, const Setup *setup, const Command *command, pid_t *p
     auto_fd runner_end = ends[1];
     /* Siblings, not parent and child: no command can see the processes of another scope. */
     unsigned long namespaces = CLONE_NEWPID | (command ? CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC : 0);
-    *pid = (pid_t)syscall(SYS_clone, namespaces | SIGCHLD, NULL, NULL, NULL, NULL);
+    *pid = (pid_t)syscall(SYS_clone, namespaces | SIGCHLD, nullptr, nullptr, nullptr, nullptr);
     if (*pid < 0) {
         set_errno_error(error, "cannot make the namespaces of a scope");
         return -1;
@@ -104,7 +103,7 @@ int scope_start(Root *root, const Setup *setup, const Command *command, pid_t *p
     if (*pid > 0)
         return g_steal_fd(&own_end);
 
-    g_autoptr(GError) failure = NULL;
+    g_autoptr(GError) failure = nullptr;
     if (!enter_scope(setup, command, trees, &failure))
         refuse(runner_end, failure);
     close_other_fds(runner_end);

@@ -16,12 +16,12 @@
 typedef struct {
     const Command *command;
     int stdio[3];
-    gboolean reached_exec, program_exists;
+    bool reached_exec, program_exists;
     int failure;
 } Launch;
 
-/* FALSE when the working directory cannot be entered. */
-static gboolean prepare_process(const Launch *launch)
+/* False when the working directory cannot be entered. */
+static bool prepare_process(const Launch *launch)
 {
     const Command *command = launch->command;
     reset_signals();
@@ -47,11 +47,11 @@ static int become_command(void *data)
     _exit(EXIT_FAILURE);
 }
 
-static gboolean open_terminal(const Command *command, int *inner, int *outer, GError **error)
+static bool open_terminal(const Command *command, int *inner, int *outer, GError **error)
 {
     struct winsize size = {.ws_row = (guint16)command->rows, .ws_col = (guint16)command->columns};
     struct termios modes;
-    if (openpty(&outer[0], &inner[0], NULL, NULL, &size) < 0 || tcgetattr(inner[0], &modes) < 0)
+    if (openpty(&outer[0], &inner[0], nullptr, nullptr, &size) < 0 || tcgetattr(inner[0], &modes) < 0)
         return fail_errno(error, "cannot open a terminal");
     modes.c_iflag |= IUTF8;
     tcsetattr(inner[0], TCSANOW, &modes);
@@ -62,17 +62,17 @@ static gboolean open_terminal(const Command *command, int *inner, int *outer, GE
     return (inner[1] >= 0 && outer[1] >= 0) || fail_errno(error, "cannot open a terminal");
 }
 
-static gboolean open_stdio(const Command *command, int *inner, int *outer, GError **error)
+static bool open_stdio(const Command *command, int *inner, int *outer, GError **error)
 {
     if (command->flags & COMMAND_TERMINAL && !open_terminal(command, inner, outer, error))
-        return FALSE;
+        return false;
     for (int fd = 0; fd < 3; fd++) {
         int ends[2];
         if (command->flags & COMMAND_DETACH) {
             inner[fd] = open("/dev/null", O_RDWR | O_CLOEXEC);
         } else if (fd == STDERR_FILENO && command->flags & COMMAND_MERGE_STDERR) {
             inner[fd] = fcntl(inner[STDOUT_FILENO], F_DUPFD_CLOEXEC, 3);
-        } else if (inner[fd] < 0 && make_pipe(ends, NULL)) {
+        } else if (inner[fd] < 0 && make_pipe(ends, nullptr)) {
             inner[fd] = ends[fd != STDIN_FILENO];
             outer[fd] = ends[fd == STDIN_FILENO];
         }
@@ -81,10 +81,10 @@ static gboolean open_stdio(const Command *command, int *inner, int *outer, GErro
         if (outer[fd] >= 0)
             set_nonblocking(outer[fd]);
     }
-    return TRUE;
+    return true;
 }
 
-static gboolean explain(const Launch *launch, GError **error)
+static bool explain(const Launch *launch, GError **error)
 {
     const char *program = launch->command->argv->pdata[0];
     const char *cause = strerrordesc_np(launch->failure);
@@ -102,7 +102,7 @@ static gboolean explain(const Launch *launch, GError **error)
     return fail(error, BERTH_ERROR_COMMAND_NOT_FOUND, "%s: command not found", program);
 }
 
-static gboolean start(Launch *launch, pid_t *pid, GError **error)
+static bool start(Launch *launch, pid_t *pid, GError **error)
 {
     static char *stack;
     if (!stack)
@@ -117,7 +117,7 @@ static gboolean start(Launch *launch, pid_t *pid, GError **error)
     return !launch->failure || explain(launch, error);
 }
 
-static gboolean start_worker(Launch *launch, Child *child, GError **error)
+static bool start_worker(Launch *launch, Child *child, GError **error)
 {
     auto_fd workdir = open(launch->command->workdir, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (workdir < 0) {
@@ -131,19 +131,19 @@ static gboolean start_worker(Launch *launch, Child *child, GError **error)
     if (child->pid == 0)
         _exit(EXIT_FAILURE);
     if (child->pid > 0)
-        return TRUE;
+        return true;
     set_errno_error(error, NO_PROCESS_MESSAGE);
     g_clear_pointer(&child->report, worker_report_free);
-    return FALSE;
+    return false;
 }
 
-gboolean spawn_command(const Command *command, Child *child, GError **error)
+bool spawn_command(const Command *command, Child *child, GError **error)
 {
     Launch launch = {command, .stdio = {-1, -1, -1}};
     *child = (Child){.stdio = {-1, -1, -1}};
-    gboolean started = open_stdio(command, launch.stdio, child->stdio, error) &&
-                       (command->flags & COMMAND_FILE_TOOL ? start_worker(&launch, child, error)
-                                                           : start(&launch, &child->pid, error));
+    bool started = open_stdio(command, launch.stdio, child->stdio, error) &&
+                   (command->flags & COMMAND_FILE_TOOL ? start_worker(&launch, child, error)
+                                                       : start(&launch, &child->pid, error));
     for (int fd = 0; fd < 3; fd++) {
         close_fd(&launch.stdio[fd]);
         if (!started)

@@ -9,8 +9,8 @@
 WorkerReport *worker_report_new(void)
 {
     WorkerReport *report =
-        mmap(NULL, sizeof *report, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    return report == MAP_FAILED ? NULL : report;
+        mmap(nullptr, sizeof *report, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    return report == MAP_FAILED ? nullptr : report;
 }
 
 void worker_report_free(WorkerReport *report)
@@ -24,14 +24,14 @@ void worker_await_go_ahead(WorkerReport *report)
     siginfo_t sender = {0};
     sigemptyset(&go_ahead);
     sigaddset(&go_ahead, SIGNAL_GO_AHEAD);
-    sigprocmask(SIG_BLOCK, &go_ahead, NULL);
-    g_atomic_int_set(&report->input_ended, TRUE);
+    sigprocmask(SIG_BLOCK, &go_ahead, nullptr);
+    g_atomic_int_set(&report->input_ended, true);
     kill(getppid(), SIGCHLD);
     while (sigwaitinfo(&go_ahead, &sender) < 0 || sender.si_pid != getppid())
         continue;
 }
 
-gboolean worker_fail(GError **error, const char *path)
+bool worker_fail(GError **error, const char *path)
 {
     static const char unshared[] = "; the sandbox has only its shares, and what was granted";
     static const char unwritable[] = "; only a writable share, or what was granted, can be written";
@@ -52,7 +52,7 @@ gboolean worker_fail(GError **error, const char *path)
     return fail_errno(error, "%s", path);
 }
 
-gboolean outlet_write(Outlet *outlet, const char *data, gsize size)
+bool outlet_write(Outlet *outlet, const char *data, gsize size)
 {
     const Command *command = outlet->command;
     const char *end = data + size;
@@ -60,8 +60,8 @@ gboolean outlet_write(Outlet *outlet, const char *data, gsize size)
         const char *next = data;
         while (next && next < end && outlet->lines < command->max_lines) {
             next = memchr(next, '\n', (gsize)(end - next));
-            outlet->lines += next != NULL;
-            next += next != NULL;
+            outlet->lines += next != nullptr;
+            next += next != nullptr;
         }
         end = next ? next : end;
     }
@@ -72,7 +72,7 @@ gboolean outlet_write(Outlet *outlet, const char *data, gsize size)
     return write_all(STDOUT_FILENO, data, (gsize)(end - data)) && !outlet->report->cut;
 }
 
-static gboolean run_tool(const Command *command, WorkerReport *report, GError **error)
+static bool run_tool(const Command *command, WorkerReport *report, GError **error)
 {
     static const struct {
         const char *name;
@@ -92,13 +92,13 @@ static gboolean run_tool(const Command *command, WorkerReport *report, GError **
 
 void worker_main(const Command *command, WorkerReport *report)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     close_other_fds(-1);
     prctl(PR_SET_NAME, "berth-fs");
     if (run_tool(command, report, &error))
         _exit(EXIT_SUCCESS);
     g_strlcpy(report->message, error->message, sizeof report->message);
     report->code = error->code;
-    report->failed = TRUE;
+    report->failed = true;
     _exit(EXIT_FAILURE);
 }

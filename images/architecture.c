@@ -14,8 +14,8 @@ const Architecture architectures[N_ARCHITECTURES] = {
             .firmware = "qboot.rom",
             .parameters = "console=ttyS0 reboot=t pci=off i8042.noaux i8042.nokbd no_timer_check",
             .kernel_packages = {"linux-image-cloud-amd64", "linux-image-virtual"},
-            .has_bzimage = TRUE,
-            .has_tsc = TRUE,
+            .has_bzimage = true,
+            .has_tsc = true,
         },
     [ARCHITECTURE_ARM64] =
         {

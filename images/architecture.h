@@ -11,8 +11,8 @@ typedef struct {
     const char *firmware;           /* NULL when QEMU starts the kernel by itself */
     const char *parameters;         /* of the kernel, with its console */
     const char *kernel_packages[2]; /* Debian's and Ubuntu's, which depend on those of the present kernel */
-    gboolean has_bzimage;
-    gboolean has_tsc;
+    bool has_bzimage;
+    bool has_tsc;
 } Architecture;
 
 enum {

@@ -7,7 +7,7 @@
 
 char *guest_image_path(const char *name)
 {
-    g_autofree char *path = g_build_filename(cache_folder(), GUEST_FOLDER, GUEST_CURRENT, name, NULL);
+    g_autofree char *path = g_build_filename(cache_folder(), GUEST_FOLDER, GUEST_CURRENT, name, nullptr);
     return path_resolve(path);
 }
 
@@ -22,10 +22,10 @@ char *guest_initramfs_path(const char *kernel)
                            status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
 }
 
-gboolean guest_image_is_ready(void)
+bool guest_image_is_ready(void)
 {
     g_autofree char *kernel = guest_image_path(GUEST_KERNEL);
-    g_autofree char *initramfs = kernel ? guest_initramfs_path(kernel) : NULL;
+    g_autofree char *initramfs = kernel ? guest_initramfs_path(kernel) : nullptr;
     return initramfs && access(initramfs, R_OK) == 0;
 }
 
@@ -36,7 +36,7 @@ char *running_kernel_path(void)
     struct utsname host;
     uname(&host);
     for (gsize i = 0; i < G_N_ELEMENTS(places); i++) {
-        g_autofree char *path = g_strconcat(places[i][0], host.release, places[i][1], NULL);
+        g_autofree char *path = g_strconcat(places[i][0], host.release, places[i][1], nullptr);
         if (access(path, R_OK) == 0)
             return g_steal_pointer(&path);
     }
@@ -48,26 +48,26 @@ int builder_start(const char *const *arguments, pid_t *pid, GError **error)
     g_autoptr(GPtrArray) argv = strings_new();
     g_ptr_array_add(argv, helper_path("berth-image"));
     for (; *arguments; arguments++)
-        strings_add(argv, *arguments, NULL);
+        strings_add(argv, *arguments, nullptr);
     int output = -1;
     /* The file to import can be /dev/stdin, or another descriptor of the caller's. */
-    g_spawn_async_with_pipes(NULL, strings_get(argv), NULL,
+    g_spawn_async_with_pipes(nullptr, strings_get(argv), nullptr,
                              G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES |
                                  G_SPAWN_CHILD_INHERITS_STDIN | G_SPAWN_LEAVE_DESCRIPTORS_OPEN,
-                             NULL, NULL, pid, NULL, &output, NULL, error);
+                             nullptr, nullptr, pid, nullptr, &output, nullptr, error);
     return output;
 }
 
-gboolean builder_relay(const char *line, void (*notify)(BerthNotice, const char *, gpointer), gpointer data)
+bool builder_relay(const char *line, void (*notify)(BerthNotice, const char *, gpointer), gpointer data)
 {
-    gboolean progress = g_str_has_prefix(line, BUILD_PROGRESS_PREFIX);
+    bool progress = g_str_has_prefix(line, BUILD_PROGRESS_PREFIX);
     if (!progress && !g_str_has_prefix(line, BUILD_INFO_PREFIX))
-        return FALSE;
+        return false;
     notify(progress ? BERTH_NOTICE_PROGRESS : BERTH_NOTICE_INFO, strchr(line, ' ') + 1, data);
-    return TRUE;
+    return true;
 }
 
-gboolean builder_finish(pid_t *pid, const char *last_line, GError **error)
+bool builder_finish(pid_t *pid, const char *last_line, GError **error)
 {
     int status = 0;
     waitpid(*pid, &status, 0);

@@ -19,7 +19,7 @@
 char *guest_image_path(const char *name);
 /* Where the initramfs for `kernel` and the installed agent belongs. Another agent has another path. */
 char *guest_initramfs_path(const char *kernel);
-gboolean guest_image_is_ready(void);
+[[nodiscard]] bool guest_image_is_ready(void);
 
 /* berth-image's first argument. Without one it builds only what the guest lacks. */
 #define BUILD_UPDATE "--update" /* and perhaps a kernel's path, or KERNEL_RUNNING */
@@ -32,6 +32,7 @@ char *running_kernel_path(void);
 /* Returns berth-image's output, or -1. */
 int builder_start(const char *const *arguments, pid_t *pid, GError **error);
 /* Whether the line was a notice. */
-gboolean builder_relay(const char *line, void (*notify)(BerthNotice, const char *, gpointer), gpointer data);
+[[nodiscard]] bool builder_relay(const char *line, void (*notify)(BerthNotice, const char *, gpointer),
+                                 gpointer data);
 /* Reaps it, once its output has ended. */
-gboolean builder_finish(pid_t *pid, const char *last_line, GError **error);
+[[nodiscard]] bool builder_finish(pid_t *pid, const char *last_line, GError **error);

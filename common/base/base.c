@@ -40,18 +40,18 @@ const char *path_below(const char *path, const char *root)
 {
     gsize length = g_str_equal(root, "/") ? 0 : strlen(root);
     if (strncmp(path, root, length) != 0 || (path[length] && path[length] != '/'))
-        return NULL;
+        return nullptr;
     return path[length] ? path + length + 1 : "";
 }
 
 char *path_join(const char *root, const char *relative)
 {
-    return g_build_filename(root, relative, NULL);
+    return g_build_filename(root, relative, nullptr);
 }
 
 char *path_resolve(const char *path)
 {
-    return realpath(path, NULL);
+    return realpath(path, nullptr);
 }
 
 char *resolve_what_exists(const char *path)
@@ -78,27 +78,27 @@ int open_no_links(int dir, const char *path, int flags)
     return (int)syscall(SYS_openat2, dir, *path ? path : ".", &how, sizeof how);
 }
 
-gboolean write_all(int fd, const void *data, gsize size)
+bool write_all(int fd, const void *data, gsize size)
 {
     for (const char *next = data; size > 0;) {
         ssize_t written = TEMP_FAILURE_RETRY(write(fd, next, size));
         if (written < 0)
-            return FALSE;
+            return false;
         next += written;
         size -= (gsize)written;
     }
-    return TRUE;
+    return true;
 }
 
-gboolean write_control_file(const char *path, const char *text, GError **error)
+bool write_control_file(const char *path, const char *text, GError **error)
 {
     auto_fd fd = open(path, O_WRONLY | O_CLOEXEC);
     if (fd < 0 || !write_all(fd, text, strlen(text)))
         return fail_errno(error, "cannot write %s", path);
-    return TRUE;
+    return true;
 }
 
-gboolean map_single_user(uid_t uid, gid_t gid, uid_t outer_uid, gid_t outer_gid, GError **error)
+bool map_single_user(uid_t uid, gid_t gid, uid_t outer_uid, gid_t outer_gid, GError **error)
 {
     g_autofree char *uids = g_strdup_printf("%u %u 1", uid, outer_uid);
     g_autofree char *gids = g_strdup_printf("%u %u 1", gid, outer_gid);
@@ -109,22 +109,22 @@ gboolean map_single_user(uid_t uid, gid_t gid, uid_t outer_uid, gid_t outer_gid,
 
 guint64 read_counter(const char *path, const char *key)
 {
-    g_autofree char *text = NULL;
-    if (!g_file_get_contents(path, &text, NULL, NULL))
+    g_autofree char *text = nullptr;
+    if (!g_file_get_contents(path, &text, nullptr, nullptr))
         return 0;
-    g_autofree char *needle = g_strconcat("\n", key, NULL);
+    g_autofree char *needle = g_strconcat("\n", key, nullptr);
     const char *found = strstr(text, needle);
     if (g_str_has_prefix(text, key))
-        return g_ascii_strtoull(text + strlen(key), NULL, 10);
-    return found ? g_ascii_strtoull(found + strlen(needle), NULL, 10) : 0;
+        return g_ascii_strtoull(text + strlen(key), nullptr, 10);
+    return found ? g_ascii_strtoull(found + strlen(needle), nullptr, 10) : 0;
 }
 
-gboolean make_pipe(int ends[2], GError **error)
+bool make_pipe(int ends[2], GError **error)
 {
     return pipe2(ends, O_CLOEXEC) == 0 || fail_errno(error, "cannot make a pipe");
 }
 
-gboolean make_socket_pair(int ends[2], GError **error)
+bool make_socket_pair(int ends[2], GError **error)
 {
     return socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ||
            fail_errno(error, "cannot make a socket");
@@ -157,12 +157,12 @@ void reset_signals(void)
         signal(number, SIG_DFL);
     sigset_t none;
     sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    sigprocmask(SIG_SETMASK, &none, nullptr);
 }
 
 GPtrArray *strings_new(void)
 {
-    return g_ptr_array_new_null_terminated(4, g_free, TRUE);
+    return g_ptr_array_new_null_terminated(4, g_free, true);
 }
 
 void strings_add(GPtrArray *list, ...)
@@ -174,9 +174,9 @@ void strings_add(GPtrArray *list, ...)
     va_end(args);
 }
 
-gboolean strings_contain(GPtrArray *list, const char *text)
+bool strings_contain(GPtrArray *list, const char *text)
 {
-    return g_ptr_array_find_with_equal_func(list, text, g_str_equal, NULL);
+    return g_ptr_array_find_with_equal_func(list, text, g_str_equal, nullptr);
 }
 
 static int compare_strings(gconstpointer one, gconstpointer other)

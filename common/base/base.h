@@ -14,9 +14,9 @@
 void close_fd(int *fd);
 #define auto_fd __attribute__((cleanup(close_fd))) int
 
-/* Both are always FALSE, so that a caller sets an error and returns in one statement. */
-#define fail(error, code, ...) (g_set_error(error, BERTH_ERROR, code, __VA_ARGS__), FALSE)
-#define fail_errno(error, ...) (set_errno_error(error, __VA_ARGS__), FALSE)
+/* Both are always false, so that a caller sets an error and returns in one statement. */
+#define fail(error, code, ...) (g_set_error(error, BERTH_ERROR, code, __VA_ARGS__), false)
+#define fail_errno(error, ...) (set_errno_error(error, __VA_ARGS__), false)
 void set_errno_error(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 #define EXIT_BERTH_FAILED 125
@@ -43,21 +43,21 @@ char *path_through_fd(int fd, const char *name);
 /* Opens a path without following any link in it. A relative path cannot leave `dir`. */
 int open_no_links(int dir, const char *path, int flags);
 
-static inline gboolean is_same_file(const struct stat *one, const struct stat *other)
+static inline bool is_same_file(const struct stat *one, const struct stat *other)
 {
     return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
 }
 
-gboolean write_all(int fd, const void *data, gsize size);
+[[nodiscard]] bool write_all(int fd, const void *data, gsize size);
 /* Writes to a file that exists, as the kernel's control files do. */
-gboolean write_control_file(const char *path, const char *text, GError **error);
+[[nodiscard]] bool write_control_file(const char *path, const char *text, GError **error);
 /* In a new user namespace: gives the one user and group that it has their ids inside. */
-gboolean map_single_user(uid_t uid, gid_t gid, uid_t outer_uid, gid_t outer_gid, GError **error);
+[[nodiscard]] bool map_single_user(uid_t uid, gid_t gid, uid_t outer_uid, gid_t outer_gid, GError **error);
 /* The number after `key` at the start of a line of a kernel file, or 0. */
 guint64 read_counter(const char *path, const char *key);
 
-gboolean make_pipe(int ends[2], GError **error);
-gboolean make_socket_pair(int ends[2], GError **error);
+[[nodiscard]] bool make_pipe(int ends[2], GError **error);
+[[nodiscard]] bool make_socket_pair(int ends[2], GError **error);
 void set_nonblocking(int fd);
 /* Closes every descriptor above 2 except `keep`. */
 void close_other_fds(int keep);
@@ -72,7 +72,7 @@ void reset_signals(void);
 GPtrArray *strings_new(void);
 #define strings_get(list) ((char **)(list)->pdata)
 void strings_add(GPtrArray *list, ...) G_GNUC_NULL_TERMINATED;
-gboolean strings_contain(GPtrArray *list, const char *text);
+[[nodiscard]] bool strings_contain(GPtrArray *list, const char *text);
 void strings_sort(GPtrArray *list);
 
 /* Declares `type *item` for each element of a GPtrArray, which must not change meanwhile. */
@@ -80,5 +80,5 @@ void strings_sort(GPtrArray *list);
 #define FOR_EACH(type, item, list)                                                                           \
     for (type * item, **item##_slot = (type **)(list)->pdata,                                                \
                       **item##_end = (list)->len ? item##_slot + (list)->len : item##_slot;                  \
-         item##_slot != item##_end && (item = *item##_slot, TRUE); item##_slot++)
+         item##_slot != item##_end && (item = *item##_slot, true); item##_slot++)
 /* NOLINTEND(bugprone-macro-parentheses) */

@@ -8,7 +8,7 @@
 
 char *printable(const char *text)
 {
-    GString *out = g_string_new(NULL);
+    GString *out = g_string_new(nullptr);
     while (*text) {
         gunichar c = g_utf8_get_char_validated(text, -1);
         if (g_unichar_validate(c) && g_unichar_isprint(c)) {
@@ -18,7 +18,7 @@ char *printable(const char *text)
             g_string_append_printf(out, "\\x%02x", (guchar)*text++);
         }
     }
-    return g_string_free(out, FALSE);
+    return g_string_free(out, false);
 }
 
 /* How many of a word's first bytes are printable ASCII other than " and \. A carry marks only later bytes. */
@@ -38,7 +38,7 @@ static inline void put_json_character(char **out, const char **text, const char 
 {
     guchar first = (*text)[0];
     gunichar c = first < 0x80 ? first : g_utf8_get_char_validated(*text, end - *text);
-    gboolean valid = c <= 0x10ffff;
+    bool valid = c <= 0x10ffff;
     *text = valid ? g_utf8_next_char(*text) : *text + 1;
     if (c == '"' || c == '\\' || c == '\n') {
         *(*out)++ = '\\';

@@ -13,12 +13,12 @@ int tree_clone(int dir, const char *path, guint64 attributes, guint64 propagatio
     return g_steal_fd(&tree);
 }
 
-gboolean tree_attach(int tree, int dir, const char *path)
+bool tree_attach(int tree, int dir, const char *path)
 {
     return move_mount(tree, "", dir, path, MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) == 0;
 }
 
-gboolean tree_bind(int from_dir, const char *from, int to_dir, const char *to, guint64 attributes)
+bool tree_bind(int from_dir, const char *from, int to_dir, const char *to, guint64 attributes)
 {
     auto_fd tree = tree_clone(from_dir, from, attributes, 0);
     return tree >= 0 && tree_attach(tree, to_dir, to);
@@ -32,7 +32,7 @@ guint64 mount_id(int dir, const char *path)
                : 0;
 }
 
-gboolean is_mount_root(int fd)
+bool is_mount_root(int fd)
 {
     struct statx status;
     return statx(fd, "", AT_EMPTY_PATH, 0, &status) == 0 && (status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
@@ -49,19 +49,18 @@ static int open_writable(const Skeleton *skeleton, int dir, const char *path)
     return open_no_links(skeleton->writable, path, O_PATH | O_DIRECTORY);
 }
 
-gboolean make_empty(int dir, const char *name, gboolean folder)
+bool make_empty(int dir, const char *name, bool folder)
 {
     return (folder ? mkdirat(dir, name, 0755) : mknodat(dir, name, S_IFREG | 0644, 0)) == 0;
 }
 
-static gboolean make_entry(const Skeleton *skeleton, int dir, const char *dir_path, const char *name,
-                           gboolean folder)
+static bool make_entry(const Skeleton *skeleton, int dir, const char *dir_path, const char *name, bool folder)
 {
     struct stat status;
     /* In a guest this is root, as whom virtiofsd cannot act. */
     if (skeleton->layer && fstat(dir, &status) == 0 && status.st_dev == skeleton->layer) {
         int uid = setfsuid(skeleton->uid), gid = setfsgid(skeleton->gid);
-        gboolean made = make_empty(dir, name, folder);
+        bool made = make_empty(dir, name, folder);
         setfsuid((uid_t)uid);
         setfsgid((gid_t)gid);
         return made;
@@ -71,13 +70,13 @@ static gboolean make_entry(const Skeleton *skeleton, int dir, const char *dir_pa
            fchownat(writable, name, skeleton->uid, skeleton->gid, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-int skeleton_mount_point(const Skeleton *skeleton, const char *path, gboolean folder)
+int skeleton_mount_point(const Skeleton *skeleton, const char *path, bool folder)
 {
     g_auto(GStrv) names = g_strsplit(path + 1, "/", -1);
     g_autoptr(GString) walked = g_string_new(".");
     auto_fd dir = open_no_links(skeleton->root, "", O_PATH);
     for (char **name = names; *name && dir >= 0; name++) {
-        gboolean want_folder = folder || name[1];
+        bool want_folder = folder || name[1];
         int flags = O_PATH | (want_folder ? O_DIRECTORY : 0);
         int next = open_no_links(dir, *name, flags);
         if (next < 0 && errno == ENOENT && make_entry(skeleton, dir, walked->str, *name, want_folder))
@@ -89,7 +88,7 @@ int skeleton_mount_point(const Skeleton *skeleton, const char *path, gboolean fo
     return g_steal_fd(&dir);
 }
 
-void make_own_mount_point(const char *own, const char *path, gboolean folder)
+void make_own_mount_point(const char *own, const char *path, bool folder)
 {
     auto_fd root = open(own, O_PATH | O_CLOEXEC);
     int point = skeleton_mount_point(&(Skeleton){root, root, geteuid(), getegid()}, path, folder);
@@ -107,7 +106,7 @@ void skeleton_remove_mount_point(const Skeleton *skeleton, const char *path)
         unlinkat(dir, name, S_ISDIR(status.st_mode) ? AT_REMOVEDIR : 0);
 }
 
-gboolean make_device_folder(int parent, const char *path)
+bool make_device_folder(int parent, const char *path)
 {
     static const char *const links[][2] = {
         {"ptmx", "pts/ptmx"},          {"fd", "/proc/self/fd"},       {"stdin", "/proc/self/fd/0"},
@@ -116,6 +115,6 @@ gboolean make_device_folder(int parent, const char *path)
     auto_fd dir = mkdirat(parent, path, 0755) == 0 ? openat(parent, path, O_PATH | O_CLOEXEC) : -1;
     for (gsize i = 0; dir >= 0 && i < G_N_ELEMENTS(links); i++)
         if (symlinkat(links[i][1], dir, links[i][0]) < 0)
-            return FALSE;
+            return false;
     return dir >= 0 && mkdirat(dir, "pts", 0755) == 0 && mkdirat(dir, "shm", 0755) == 0;
 }

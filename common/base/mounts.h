@@ -14,15 +14,15 @@
  * `propagation` is an MS_ flag, or 0 to keep the original's. Returns -1 with errno set.
  */
 int tree_clone(int dir, const char *path, guint64 attributes, guint64 propagation);
-gboolean tree_attach(int tree, int dir, const char *path);
+[[nodiscard]] bool tree_attach(int tree, int dir, const char *path);
 /* tree_clone(), then tree_attach(). */
-gboolean tree_bind(int from_dir, const char *from, int to_dir, const char *to, guint64 attributes);
+[[nodiscard]] bool tree_bind(int from_dir, const char *from, int to_dir, const char *to, guint64 attributes);
 /* 0 when there is no such file. */
 guint64 mount_id(int dir, const char *path);
-gboolean is_mount_root(int fd);
+[[nodiscard]] bool is_mount_root(int fd);
 
 /* Makes an empty folder or file. */
-gboolean make_empty(int dir, const char *name, gboolean folder);
+[[nodiscard]] bool make_empty(int dir, const char *name, bool folder);
 
 /* A read-only tmpfs, with a second, writable mount of it through which mount points are made. */
 typedef struct {
@@ -36,15 +36,12 @@ typedef struct {
  * Opens the absolute `path` below the skeleton's root, following no link, and makes what is missing of it.
  * Nothing is ever made on another file system, which would be a user's. Returns -1 with errno set.
  */
-int skeleton_mount_point(const Skeleton *skeleton, const char *path, gboolean folder);
+int skeleton_mount_point(const Skeleton *skeleton, const char *path, bool folder);
 /* The same in a folder of the host, `own`, where berth may make them. Mounting then reports any failure. */
-void make_own_mount_point(const char *own, const char *path, gboolean folder);
+void make_own_mount_point(const char *own, const char *path, bool folder);
 /* Removes a mount point that is free again, if it is the skeleton's own and empty. */
 void skeleton_remove_mount_point(const Skeleton *skeleton, const char *path);
 
 /* Makes a /dev with its links and mount points, for the caller to put DEVICE_NAMES in. */
-gboolean make_device_folder(int parent, const char *path);
-#define DEVICE_NAMES                                                                                         \
-    {                                                                                                        \
-        "null", "zero", "full", "random", "urandom", "tty"                                                   \
-    }
+[[nodiscard]] bool make_device_folder(int parent, const char *path);
+#define DEVICE_NAMES {"null", "zero", "full", "random", "urandom", "tty"}

@@ -17,7 +17,7 @@ struct Pump {
     Watch *readable, *writable;
     PumpDone done;
     gpointer data;
-    gboolean splicing, relaying, enlarged, finishing;
+    bool splicing, relaying, enlarged, finishing;
     gsize budget; /* while finishing: what may still be delivered */
     int relay[2]; /* between two sockets, a pipe takes the buffer's place once there is much to copy */
     char *buffer;
@@ -55,11 +55,11 @@ static void start_discarding(Pump *pump)
 {
     watch_clear(&pump->writable);
     close_fd(&pump->sink);
-    pump->splicing = pump->finishing = FALSE;
+    pump->splicing = pump->finishing = false;
     watch_set(pump->readable, G_IO_IN);
 }
 
-static void wait_for(Pump *pump, gboolean sink)
+static void wait_for(Pump *pump, bool sink)
 {
     watch_set(pump->readable, sink ? 0 : G_IO_IN);
     if (pump->writable)
@@ -70,12 +70,12 @@ static void wait_for(Pump *pump, gboolean sink)
  * them. */
 static void enlarge_pipes(Pump *pump)
 {
-    pump->enlarged = TRUE;
+    pump->enlarged = true;
     g_atomic_int_inc(&enlarged_pumps);
     fcntl(pump->source, F_SETPIPE_SZ, BULK_PIPE_SIZE);
     fcntl(pump->sink, F_SETPIPE_SZ, BULK_PIPE_SIZE);
     if (file_type(pump->source) == S_IFSOCK && file_type(pump->sink) == S_IFSOCK &&
-        make_pipe(pump->relay, NULL))
+        make_pipe(pump->relay, nullptr))
         fcntl(pump->relay[0], F_SETPIPE_SZ, BULK_PIPE_SIZE);
 }
 
@@ -83,36 +83,37 @@ static ssize_t take_from_source(Pump *pump)
 {
     gsize most = pump->finishing ? pump->budget : G_MAXINT;
     if (pump->splicing)
-        return splice(pump->source, NULL, pump->sink, NULL, most, SPLICE_F_NONBLOCK);
+        return splice(pump->source, nullptr, pump->sink, nullptr, most, SPLICE_F_NONBLOCK);
     if (!pump->buffer)
         pump->buffer = g_malloc(BUFFER_SIZE);
     pump->relaying = pump->relay[1] >= 0;
-    ssize_t count = pump->relaying ? splice(pump->source, NULL, pump->relay[1], NULL, most, SPLICE_F_NONBLOCK)
-                                   : read(pump->source, pump->buffer, MIN(most, BUFFER_SIZE));
+    ssize_t count = pump->relaying
+                        ? splice(pump->source, nullptr, pump->relay[1], nullptr, most, SPLICE_F_NONBLOCK)
+                        : read(pump->source, pump->buffer, MIN(most, BUFFER_SIZE));
     pump->start = 0;
     pump->end = count > 0 && pump->sink >= 0 ? (gsize)count : 0;
     return count;
 }
 
-/* FALSE when the pump must wait for its sink, or has ended. */
-static gboolean empty_buffer(Pump *pump)
+/* False when the pump must wait for its sink, or has ended. */
+static bool empty_buffer(Pump *pump)
 {
     while (pump->start < pump->end) {
         gsize left = pump->end - pump->start;
         ssize_t count = pump->relaying
-                            ? splice(pump->relay[0], NULL, pump->sink, NULL, left, SPLICE_F_NONBLOCK)
+                            ? splice(pump->relay[0], nullptr, pump->sink, nullptr, left, SPLICE_F_NONBLOCK)
                             : write(pump->sink, pump->buffer + pump->start, left);
         if (count >= 0) {
             pump->start += (gsize)count;
         } else if (errno == EAGAIN) {
-            wait_for(pump, TRUE);
-            return FALSE;
+            wait_for(pump, true);
+            return false;
         } else if (errno != EINTR) {
             end_pump(pump, errno);
-            return FALSE;
+            return false;
         }
     }
-    return TRUE;
+    return true;
 }
 
 static void on_source_readable(gpointer data)
@@ -126,7 +127,7 @@ static void on_source_readable(gpointer data)
         ssize_t count = take_from_source(pump);
         if (count < 0 && (errno == EAGAIN || errno == EINTR)) {
             if (pump->splicing)
-                wait_for(pump, TRUE);
+                wait_for(pump, true);
             else if (pump->finishing)
                 start_discarding(pump);
             return;
@@ -148,7 +149,7 @@ static void on_sink_writable(gpointer data)
     Pump *pump = data;
     if (!empty_buffer(pump))
         return;
-    wait_for(pump, FALSE);
+    wait_for(pump, false);
     if (pump->finishing)
         on_source_readable(pump);
 }
@@ -171,7 +172,7 @@ void pump_finish(Pump *pump)
     if (file_type(pump->source) == S_IFIFO)
         ioctl(pump->source, FIONREAD, &held);
     pump->budget = (gsize)held;
-    pump->finishing = TRUE;
-    pump->done = NULL;
+    pump->finishing = true;
+    pump->done = nullptr;
     on_sink_writable(pump);
 }

@@ -43,8 +43,8 @@ void tunnel_start_one_way(int from, int to, GDestroyNotify done, gpointer data)
 
 void tunnel_start(int one, int other)
 {
-    tunnel_start_one_way(one, other, NULL, NULL);
-    tunnel_start_one_way(other, one, NULL, NULL);
+    tunnel_start_one_way(one, other, nullptr, nullptr);
+    tunnel_start_one_way(other, one, nullptr, nullptr);
     close_fd(&one);
     close_fd(&other);
 }

@@ -27,7 +27,7 @@ Watch *watch_new(int fd, GIOCondition events, WatchFunc ready, gpointer data)
     watch->ready = ready;
     watch->data = data;
     /* Spares GLib taking the descriptor out of the poll set around every dispatch. */
-    g_source_set_can_recurse(&watch->source, TRUE);
+    g_source_set_can_recurse(&watch->source, true);
     watch_set(watch, events);
     g_source_attach(&watch->source, g_main_context_get_thread_default());
     return watch;
@@ -61,7 +61,7 @@ int signals_open(const int *numbers)
     sigemptyset(&set);
     for (; *numbers; numbers++)
         sigaddset(&set, *numbers);
-    pthread_sigmask(SIG_BLOCK, &set, NULL);
+    pthread_sigmask(SIG_BLOCK, &set, nullptr);
     return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 

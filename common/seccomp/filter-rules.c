@@ -87,18 +87,9 @@ static const struct {
     {"openat", 3, 2},
 };
 
-#define NONE                                                                                                 \
-    {                                                                                                        \
-        NO_ARGUMENT, NO_ARGUMENT                                                                             \
-    }
-#define PATH(index)                                                                                          \
-    {                                                                                                        \
-        NO_ARGUMENT, index                                                                                   \
-    }
-#define AT(index)                                                                                            \
-    {                                                                                                        \
-        index, (index) + 1                                                                                   \
-    }
+#define NONE {NO_ARGUMENT, NO_ARGUMENT}
+#define PATH(index) {NO_ARGUMENT, index}
+#define AT(index) {index, (index) + 1}
 
 static const struct {
     const char *name;
@@ -152,7 +143,7 @@ static void print_program(const char *name, const struct sock_filter *head, gsiz
     int fd = memfd_create(name, 0);
     check(seccomp_export_bpf(filter, fd), name);
     seccomp_release(filter);
-    GArray *program = g_array_new(FALSE, FALSE, sizeof(struct sock_filter));
+    GArray *program = g_array_new(false, false, sizeof(struct sock_filter));
     g_array_append_vals(program, head, head_length);
     lseek(fd, 0, SEEK_SET);
     for (struct sock_filter step; read(fd, &step, sizeof step) == sizeof step;)
@@ -224,7 +215,7 @@ static void print_root_filter(void)
     };
     scmp_filter_ctx filter = filter_new();
     for (gsize i = 0; i < G_N_ELEMENTS(faked); i++) {
-        g_autofree char *wide = g_strconcat(faked[i], "32", NULL);
+        g_autofree char *wide = g_strconcat(faked[i], "32", nullptr);
         add_rule(filter, SCMP_ACT_ERRNO(0), faked[i], 0);
         add_rule(filter, SCMP_ACT_ERRNO(0), wide, 0);
     }
@@ -234,21 +225,21 @@ static void print_root_filter(void)
     for (gsize i = 0; i < G_N_ELEMENTS(mode_calls); i++)
         if (strstr(mode_calls[i].name, "chmod"))
             add_rule(filter, SCMP_ACT_ERRNO(0), mode_calls[i].name, 1, HAS_BITS(mode_calls[i].mode, S_ISUID));
-    print_program("root_filter", NULL, 0, filter);
+    print_program("root_filter", nullptr, 0, filter);
 }
 
 static void print_worker_filter(void)
 {
     scmp_filter_ctx filter = filter_new();
     add_rule(filter, SCMP_ACT_ERRNO(EACCES), "socket", 0);
-    print_program("worker_filter", NULL, 0, filter);
+    print_program("worker_filter", nullptr, 0, filter);
 }
 
 static void print_file_server_filter(void)
 {
     scmp_filter_ctx filter = filter_new();
     add_rule(filter, SCMP_ACT_ERRNO(0), "setgroups", 0);
-    print_program("file_server_filter", NULL, 0, filter);
+    print_program("file_server_filter", nullptr, 0, filter);
 }
 
 static void print_guard_filter(void)
@@ -268,7 +259,7 @@ static void print_guard_filter(void)
                    guarded[i].source.path, guarded[i].flags, g_str_equal(name, "bind"));
     }
     printf("    {0},\n};\n");
-    print_program("guard_filter", NULL, 0, filter);
+    print_program("guard_filter", nullptr, 0, filter);
 }
 
 int main(void)

@@ -22,9 +22,9 @@ typedef struct {
     guint n_fds;
     gsize sent;
     Header header;
-    _Alignas(8) guint8 payload[]; /* as GVariant needs */
+    alignas(8) guint8 payload[]; /* as GVariant needs */
 } Outgoing;
-G_STATIC_ASSERT(offsetof(Outgoing, payload) == offsetof(Outgoing, header) + sizeof(Header));
+static_assert(offsetof(Outgoing, payload) == offsetof(Outgoing, header) + sizeof(Header));
 
 typedef union {
     struct cmsghdr header;
@@ -33,7 +33,7 @@ typedef union {
 
 struct Channel {
     int fd;
-    gboolean carries_fds, is_socket;
+    bool carries_fds, is_socket;
     GQueue outgoing;
     gsize backlog;
     guint8 *buffer;
@@ -53,7 +53,7 @@ void message_clear(Message *message)
     close_fds(message->fds, &message->n_fds);
 }
 
-Channel *channel_new(int fd, gboolean carries_fds)
+Channel *channel_new(int fd, bool carries_fds)
 {
     struct stat status;
     Channel *channel = g_new0(Channel, 1);
@@ -87,7 +87,7 @@ int channel_fd(const Channel *channel)
     return channel->fd;
 }
 
-gboolean channel_carries_fds(const Channel *channel)
+bool channel_carries_fds(const Channel *channel)
 {
     return channel->carries_fds;
 }
@@ -113,7 +113,7 @@ static void push_frame(Channel *channel, Outgoing *frame, Header header)
 void channel_queue(Channel *channel, MessageType type, guint32 id, GVariant *body, const int *fds,
                    guint n_fds)
 {
-    g_autoptr(GVariant) owned = body ? g_variant_ref_sink(body) : NULL;
+    g_autoptr(GVariant) owned = body ? g_variant_ref_sink(body) : nullptr;
     gsize size = owned ? g_variant_get_size(owned) : 0;
     Outgoing *frame = g_malloc(sizeof(Outgoing) + size);
     if (owned)
@@ -172,17 +172,17 @@ static ssize_t write_frames(Channel *channel)
     return count;
 }
 
-static gboolean connection_lost(GError **error)
+static bool connection_lost(GError **error)
 {
     return fail(error, BERTH_ERROR_BROKEN, "the connection was closed");
 }
 
-gboolean channel_flush(Channel *channel, GError **error)
+bool channel_flush(Channel *channel, GError **error)
 {
     while (channel->backlog > 0) {
         ssize_t count = write_frames(channel);
         if (count < 0 && (errno == EAGAIN || errno == EINTR))
-            return TRUE;
+            return true;
         if (count < 0) {
             /* Whoever holds the other ends of queued descriptors must not wait on them. */
             g_queue_clear_full(&channel->outgoing, outgoing_free);
@@ -199,10 +199,10 @@ gboolean channel_flush(Channel *channel, GError **error)
                 outgoing_free(g_queue_pop_head(&channel->outgoing));
         }
     }
-    return TRUE;
+    return true;
 }
 
-gboolean channel_supply_fd(Channel *channel, int fd, GError **error)
+bool channel_supply_fd(Channel *channel, int fd, GError **error)
 {
     g_queue_push_tail(&channel->received_fds, GINT_TO_POINTER(fd));
     return channel->received_fds.length <= MAX_UNCLAIMED_FDS ||
@@ -213,7 +213,7 @@ gboolean channel_supply_fd(Channel *channel, int fd, GError **error)
 static void make_room(Channel *channel)
 {
     gsize held = channel->end - channel->start;
-    gboolean was_full = channel->end == channel->capacity;
+    bool was_full = channel->end == channel->capacity;
     if (channel->start > 0 && (held == 0 || was_full)) {
         memmove(channel->buffer, channel->buffer + channel->start, held);
         channel->start = 0;
@@ -225,7 +225,7 @@ static void make_room(Channel *channel)
     }
 }
 
-gboolean channel_fill(Channel *channel, GError **error)
+bool channel_fill(Channel *channel, GError **error)
 {
     make_room(channel);
     struct iovec part = {channel->buffer + channel->end, channel->capacity - channel->end};
@@ -242,27 +242,27 @@ gboolean channel_fill(Channel *channel, GError **error)
     channel->end += (gsize)count;
 
     struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
-    gboolean accepted = TRUE;
+    bool accepted = true;
     for (gsize at = 0; rights && rights->cmsg_type == SCM_RIGHTS && CMSG_LEN(at) < rights->cmsg_len;
          at += sizeof(int)) {
         int fd;
         memcpy(&fd, CMSG_DATA(rights) + at, sizeof fd);
-        accepted &= channel_supply_fd(channel, fd, accepted ? error : NULL);
+        accepted &= channel_supply_fd(channel, fd, accepted ? error : nullptr);
     }
     return accepted;
 }
 
-gboolean channel_next(Channel *channel, Message *message, GError **error)
+bool channel_next(Channel *channel, Message *message, GError **error)
 {
     Header header;
     gsize held = channel->end - channel->start;
     if (held < sizeof header)
-        return FALSE;
+        return false;
     memcpy(&header, channel->buffer + channel->start, sizeof header);
     if (header.size > FRAME_MAX_SIZE || header.type >= N_MESSAGE_TYPES || header.n_fds > MESSAGE_MAX_FDS)
         return fail(error, BERTH_ERROR_PROTOCOL, "the peer sent a malformed or oversized frame");
     if (held - sizeof header < header.size)
-        return FALSE;
+        return false;
     if (channel->received_fds.length < header.n_fds)
         return fail(error, BERTH_ERROR_PROTOCOL,
                     "a message lost its descriptors; too many files may be open");
@@ -276,12 +276,12 @@ gboolean channel_next(Channel *channel, Message *message, GError **error)
     const char *body_type = message_body_type(message->type);
     if (body_type) {
         g_autoptr(GBytes) bytes = g_bytes_new(message->data, message->size);
-        message->body = g_variant_ref_sink(g_variant_new_from_bytes(G_VARIANT_TYPE(body_type), bytes, FALSE));
+        message->body = g_variant_ref_sink(g_variant_new_from_bytes(G_VARIANT_TYPE(body_type), bytes, false));
     }
-    return TRUE;
+    return true;
 }
 
-static gboolean wait_until(Channel *channel, short events, int cancel_fd, GError **error)
+static bool wait_until(Channel *channel, short events, int cancel_fd, GError **error)
 {
     struct pollfd fds[] = {{channel->fd, events, 0}, {cancel_fd, POLLIN, 0}};
     if (TEMP_FAILURE_RETRY(poll(fds, G_N_ELEMENTS(fds), -1)) < 0)
@@ -289,34 +289,34 @@ static gboolean wait_until(Channel *channel, short events, int cancel_fd, GError
     return !fds[1].revents || fail(error, BERTH_ERROR_STOPPED, "cancelled");
 }
 
-gboolean channel_drain(Channel *channel, GError **error)
+bool channel_drain(Channel *channel, GError **error)
 {
     while (channel_flush(channel, error)) {
         if (channel->backlog == 0)
-            return TRUE;
+            return true;
         if (!wait_until(channel, POLLOUT, -1, error))
             break;
     }
-    return FALSE;
+    return false;
 }
 
-gboolean channel_send(Channel *channel, MessageType type, GVariant *body, const int *fds, guint n_fds,
-                      GError **error)
+bool channel_send(Channel *channel, MessageType type, GVariant *body, const int *fds, guint n_fds,
+                  GError **error)
 {
     channel_queue(channel, type, 0, body, fds, n_fds);
     return channel_drain(channel, error);
 }
 
-gboolean channel_receive(Channel *channel, Message *message, int cancel_fd, GError **error)
+bool channel_receive(Channel *channel, Message *message, int cancel_fd, GError **error)
 {
-    GError *malformed = NULL;
+    GError *malformed = nullptr;
     while (!channel_next(channel, message, &malformed)) {
         if (malformed) {
             g_propagate_error(error, malformed);
-            return FALSE;
+            return false;
         }
         if (!wait_until(channel, POLLIN, cancel_fd, error) || !channel_fill(channel, error))
-            return FALSE;
+            return false;
     }
-    return TRUE;
+    return true;
 }

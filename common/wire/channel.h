@@ -26,11 +26,11 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Message, message_clear)
 typedef struct Channel Channel;
 
 /* Takes `fd`. Only a Unix socket to this kernel `carries_fds`. */
-Channel *channel_new(int fd, gboolean carries_fds);
+Channel *channel_new(int fd, bool carries_fds);
 void channel_free(Channel *channel);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Channel, channel_free)
 int channel_fd(const Channel *channel);
-gboolean channel_carries_fds(const Channel *channel);
+[[nodiscard]] bool channel_carries_fds(const Channel *channel);
 
 /*
  * Queues a frame. Sinks `body`, which may be NULL for a message without one, and takes the descriptors.
@@ -43,16 +43,16 @@ ssize_t channel_queue_from(Channel *channel, guint32 stream, int fd, gsize most)
 gsize channel_backlog(const Channel *channel);
 guint channel_queued_frames(const Channel *channel);
 /* Writes as much as the peer takes now. */
-gboolean channel_flush(Channel *channel, GError **error);
+[[nodiscard]] bool channel_flush(Channel *channel, GError **error);
 
 /* Reads what has arrived. The peer's end is the error BERTH_ERROR_BROKEN. */
-gboolean channel_fill(Channel *channel, GError **error);
-/* FALSE without an error when no whole frame is there yet. */
-gboolean channel_next(Channel *channel, Message *message, GError **error);
-gboolean channel_supply_fd(Channel *channel, int fd, GError **error);
+[[nodiscard]] bool channel_fill(Channel *channel, GError **error);
+/* False without an error when no whole frame is there yet. */
+[[nodiscard]] bool channel_next(Channel *channel, Message *message, GError **error);
+[[nodiscard]] bool channel_supply_fd(Channel *channel, int fd, GError **error);
 
 /* The blocking forms. A readable `cancel_fd` (or -1) gives BERTH_ERROR_STOPPED. */
-gboolean channel_drain(Channel *channel, GError **error);
-gboolean channel_send(Channel *channel, MessageType type, GVariant *body, const int *fds, guint n_fds,
-                      GError **error);
-gboolean channel_receive(Channel *channel, Message *message, int cancel_fd, GError **error);
+[[nodiscard]] bool channel_drain(Channel *channel, GError **error);
+[[nodiscard]] bool channel_send(Channel *channel, MessageType type, GVariant *body, const int *fds,
+                                guint n_fds, GError **error);
+[[nodiscard]] bool channel_receive(Channel *channel, Message *message, int cancel_fd, GError **error);

@@ -39,14 +39,14 @@ void link_hang_up(Link *link)
 static void flush(gpointer data)
 {
     Link *link = data;
-    gboolean waiting = channel_flush(link->channel, NULL) && channel_backlog(link->channel) > 0;
+    bool waiting = channel_flush(link->channel, nullptr) && channel_backlog(link->channel) > 0;
     if (link->watch)
         watch_set(link->watch, G_IO_IN | (waiting ? G_IO_OUT : 0));
     if (link->streams)
         streams_pace(link->streams);
 }
 
-static gboolean deliver(Link *link, GError **error)
+static bool deliver(Link *link, GError **error)
 {
     while (link->watch) {
         g_auto(Message) message = {0};
@@ -57,18 +57,18 @@ static gboolean deliver(Link *link, GError **error)
         else if (!link->streams)
             return fail(error, BERTH_ERROR_PROTOCOL, "the peer sent a stream where none is used");
         else if (!streams_handle(link->streams, &message, error))
-            return FALSE;
+            return false;
         if (channel_backlog(link->channel) > MAX_BACKLOG ||
             channel_queued_frames(link->channel) > MAX_QUEUED_FRAMES)
             return fail(error, BERTH_ERROR_PROTOCOL, "the peer has stopped reading");
     }
-    return TRUE;
+    return true;
 }
 
 static void on_ready(gpointer data)
 {
     Link *link = g_rc_box_acquire(data);
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     if (channel_fill(link->channel, &error) && deliver(link, &error)) {
         flush(link);
     } else if (link->watch) {
@@ -92,13 +92,13 @@ void link_send_fds(Link *link, MessageType type, guint32 id, GVariant *body, con
 {
     for (guint i = 0; link->streams && i < n_fds; i++)
         streams_offer(link->streams, fds[i]);
-    channel_queue(link->channel, type, id, body, link->streams ? NULL : fds, n_fds);
+    channel_queue(link->channel, type, id, body, link->streams ? nullptr : fds, n_fds);
     flush(link);
 }
 
 void link_send(Link *link, MessageType type, guint32 id, GVariant *body)
 {
-    link_send_fds(link, type, id, body, NULL, 0);
+    link_send_fds(link, type, id, body, nullptr, 0);
 }
 
 void link_forward(Link *link, guint32 id, Message *message)
@@ -109,5 +109,5 @@ void link_forward(Link *link, guint32 id, Message *message)
 
 void link_answer(Link *link, guint32 id, const GError *error)
 {
-    link_send(link, error ? MSG_ERROR : MSG_DONE, id, error ? error_to_body(error) : NULL);
+    link_send(link, error ? MSG_ERROR : MSG_DONE, id, error ? error_to_body(error) : nullptr);
 }

@@ -37,7 +37,7 @@ GError *error_from_body(GVariant *body)
     return g_error_new(BERTH_ERROR, code, "%.*s", MAX_ERROR_LENGTH, text);
 }
 
-gboolean secret_expect(int fd, const guint8 *half, int timeout_ms)
+bool secret_expect(int fd, const guint8 *half, int timeout_ms)
 {
     gint64 deadline = g_get_monotonic_time() / 1000 + timeout_ms;
     guint8 heard[SECRET_HALF_SIZE];
@@ -47,7 +47,7 @@ gboolean secret_expect(int fd, const guint8 *half, int timeout_ms)
         ssize_t count =
             poll(&wanted, 1, (int)MAX(left, 0)) > 0 ? read(fd, heard + held, sizeof heard - held) : 0;
         if (count <= 0)
-            return FALSE;
+            return false;
         held += (gsize)count;
     }
     guint8 difference = 0;
@@ -59,11 +59,11 @@ gboolean secret_expect(int fd, const guint8 *half, int timeout_ms)
 const RecordType routes_type = {
     sizeof(Routes),
     (const Field[]){
-        FIELD(Routes, names, FIELD_UINT),
-        FIELD(Routes, any_address, FIELD_UINT),
-        FIELD(Routes, addresses, FIELD_STRINGS),
-        FIELD(Routes, any_loopback, FIELD_UINT),
-        FIELD(Routes, loopback, FIELD_STRINGS),
+        FIELD(Routes, names),
+        FIELD(Routes, any_address),
+        FIELD(Routes, addresses),
+        FIELD(Routes, any_loopback),
+        FIELD(Routes, loopback),
         {0},
     },
 };
@@ -71,13 +71,13 @@ const RecordType routes_type = {
 const RecordType setup_type = {
     sizeof(Setup),
     (const Field[]){
-        FIELD(Setup, uid, FIELD_UINT),
-        FIELD(Setup, gid, FIELD_UINT),
-        FIELD(Setup, has_image, FIELD_UINT),
-        FIELD(Setup, root, FIELD_UINT),
-        FIELD(Setup, mounts, FIELD_STRINGS),
-        FIELD(Setup, max_processes, FIELD_UINT),
-        FIELD(Setup, max_cached_inodes, FIELD_UINT),
+        FIELD(Setup, uid),
+        FIELD(Setup, gid),
+        FIELD(Setup, has_image),
+        FIELD(Setup, root),
+        FIELD(Setup, mounts),
+        FIELD(Setup, max_processes),
+        FIELD(Setup, max_cached_inodes),
         {0},
     },
 };
@@ -85,33 +85,33 @@ const RecordType setup_type = {
 const RecordType command_type = {
     sizeof(Command),
     (const Field[]){
-        FIELD(Command, argv, FIELD_STRINGS),
-        FIELD(Command, env, FIELD_STRINGS),
-        FIELD(Command, workdir, FIELD_STRING),
-        FIELD(Command, flags, FIELD_UINT),
-        FIELD(Command, rows, FIELD_UINT),
-        FIELD(Command, columns, FIELD_UINT),
-        FIELD(Command, umask, FIELD_UINT),
-        FIELD(Command, first_line, FIELD_UINT),
-        FIELD(Command, max_lines, FIELD_UINT),
-        FIELD(Command, max_bytes, FIELD_UINT64),
-        FIELD(Command, old_text, FIELD_STRING),
-        FIELD(Command, new_text, FIELD_STRING),
-        FIELD(Command, include, FIELD_STRINGS),
-        FIELD(Command, ripgrep, FIELD_STRINGS),
-        FIELD(Command, timeout_ms, FIELD_UINT64),
-        FIELD(Command, justification, FIELD_STRING),
-        FIELD(Command, host_env, FIELD_STRINGS),
-        FIELD(Command, host_directory, FIELD_STRING),
-        FIELD(Command, host_path, FIELD_STRING),
-        FIELD(Command, allow_read, FIELD_STRINGS),
-        FIELD(Command, allow_write, FIELD_STRINGS),
-        FIELD(Command, allow_hosts, FIELD_STRINGS),
-        FIELD(Command, scope_routes, FIELD_RECORDS, &routes_type),
-        FIELD(Command, scope, FIELD_UINT),
-        FIELD(Command, scope_mounts, FIELD_STRINGS),
-        FIELD(Command, scope_without, FIELD_STRINGS),
-        FIELD(Command, scope_read_only, FIELD_STRINGS),
+        FIELD(Command, argv),
+        FIELD(Command, env),
+        FIELD(Command, workdir),
+        FIELD(Command, flags),
+        FIELD(Command, rows),
+        FIELD(Command, columns),
+        FIELD(Command, umask),
+        FIELD(Command, first_line),
+        FIELD(Command, max_lines),
+        FIELD(Command, max_bytes),
+        FIELD(Command, old_text),
+        FIELD(Command, new_text),
+        FIELD(Command, include),
+        FIELD(Command, ripgrep),
+        FIELD(Command, timeout_ms),
+        FIELD(Command, justification),
+        FIELD(Command, host_env),
+        FIELD(Command, host_directory),
+        FIELD(Command, host_path),
+        FIELD(Command, allow_read),
+        FIELD(Command, allow_write),
+        FIELD(Command, allow_hosts),
+        RECORDS(Command, scope_routes, &routes_type),
+        FIELD(Command, scope),
+        FIELD(Command, scope_mounts),
+        FIELD(Command, scope_without),
+        FIELD(Command, scope_read_only),
         {0},
     },
 };

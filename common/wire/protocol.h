@@ -103,8 +103,8 @@ GError *error_from_body(GVariant *body);
 
 /* A guest says the first half of the per-boot secret, and the host answers with the second. */
 #define SECRET_HALF_SIZE 32
-/* Reads the peer's half. FALSE when it is wrong, or not there within the deadline. */
-gboolean secret_expect(int fd, const guint8 *half, int timeout_ms);
+/* Reads the peer's half. False when it is wrong, or not there within the deadline. */
+[[nodiscard]] bool secret_expect(int fd, const guint8 *half, int timeout_ms);
 /* Console lines by which a guest says how far it has come. */
 #define GUEST_STAGE_PREFIX "berth-agent: stage: "
 /* Why it gives up a boot that is worth another try. */
@@ -116,18 +116,18 @@ gboolean secret_expect(int fd, const guint8 *half, int timeout_ms);
 
 /* Which connections of programs that ignore the proxy are carried to the host, where each is judged. */
 typedef struct {
-    gboolean names;        /* those to stand-in addresses */
-    gboolean any_address;  /* those to any IPv4 address outside loopback */
-    GPtrArray *addresses;  /* or only to these */
-    gboolean any_loopback; /* those to 127.0.0.1 that nothing inside answers */
-    GPtrArray *loopback;   /* "PORT HOST": those to this port, whatever is inside */
+    bool names;           /* those to stand-in addresses */
+    bool any_address;     /* those to any IPv4 address outside loopback */
+    GPtrArray *addresses; /* or only to these */
+    bool any_loopback;    /* those to 127.0.0.1 that nothing inside answers */
+    GPtrArray *loopback;  /* "PORT HOST": those to this port, whatever is inside */
 } Routes;
 extern const RecordType routes_type;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Routes, record_free)
 
 typedef struct {
     guint uid, gid;
-    gboolean has_image, root;
+    bool has_image, root;
     GPtrArray *mounts;
     /* The rest is for a guest. */
     guint max_processes;
@@ -200,5 +200,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Command, record_free)
 /* How many descriptors come with it. */
 static inline guint command_stream_count(const Command *command)
 {
-    return command->flags & COMMAND_DETACH ? 0 : command->flags & COMMAND_MERGE_STDERR ? 2 : 3;
+    if (command->flags & COMMAND_DETACH)
+        return 0;
+    return command->flags & COMMAND_MERGE_STDERR ? 2 : 3;
 }

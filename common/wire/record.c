@@ -7,8 +7,8 @@ typedef union {
 } Prefix;
 
 static const char *const packed_types[] = {
-    [FIELD_UINT] = "u",      [FIELD_UINT64] = "t",       [FIELD_STRING] = "ay",
-    [FIELD_STRINGS] = "aay", [FIELD_RECORDS] = "aa{sv}",
+    [FIELD_BOOL] = "u",    [FIELD_UINT] = "u",      [FIELD_UINT64] = "t",
+    [FIELD_STRING] = "ay", [FIELD_STRINGS] = "aay", [FIELD_RECORDS] = "aa{sv}",
 };
 
 #define MEMBER(type, record, field) G_STRUCT_MEMBER(type, record, (field)->offset)
@@ -45,23 +45,27 @@ void record_free(gpointer record)
 static GVariant *pack_list(const GPtrArray *list, FieldKind kind)
 {
     if (list->len == 0)
-        return NULL;
+        return nullptr;
     g_autofree GVariant **items = g_new(GVariant *, list->len);
     for (guint i = 0; i < list->len; i++)
         items[i] =
             kind == FIELD_STRINGS ? g_variant_new_bytestring(list->pdata[i]) : record_pack(list->pdata[i]);
-    return g_variant_new_array(NULL, items, list->len);
+    return g_variant_new_array(nullptr, items, list->len);
 }
 
 static GVariant *pack_field(gconstpointer record, const Field *field)
 {
     switch (field->kind) {
+    case FIELD_BOOL:
+        return MEMBER(bool, record, field) ? g_variant_new_uint32(1) : nullptr;
     case FIELD_UINT:
-        return MEMBER(guint, record, field) ? g_variant_new_uint32(MEMBER(guint, record, field)) : NULL;
+        return MEMBER(guint, record, field) ? g_variant_new_uint32(MEMBER(guint, record, field)) : nullptr;
     case FIELD_UINT64:
-        return MEMBER(guint64, record, field) ? g_variant_new_uint64(MEMBER(guint64, record, field)) : NULL;
+        return MEMBER(guint64, record, field) ? g_variant_new_uint64(MEMBER(guint64, record, field))
+                                              : nullptr;
     case FIELD_STRING:
-        return MEMBER(char *, record, field) ? g_variant_new_bytestring(MEMBER(char *, record, field)) : NULL;
+        return MEMBER(char *, record, field) ? g_variant_new_bytestring(MEMBER(char *, record, field))
+                                             : nullptr;
     default:
         return pack_list(MEMBER(GPtrArray *, record, field), field->kind);
     }
@@ -82,19 +86,21 @@ GVariant *record_pack(gconstpointer record)
 
 static void unpack_field(gpointer record, const Field *field, GVariant *value)
 {
-    if (field->kind == FIELD_UINT) {
+    if (field->kind == FIELD_BOOL) {
+        MEMBER(bool, record, field) = g_variant_get_uint32(value) != 0;
+    } else if (field->kind == FIELD_UINT) {
         MEMBER(guint, record, field) = g_variant_get_uint32(value);
     } else if (field->kind == FIELD_UINT64) {
         MEMBER(guint64, record, field) = g_variant_get_uint64(value);
     } else if (field->kind == FIELD_STRING) {
         g_free(MEMBER(char *, record, field));
-        MEMBER(char *, record, field) = g_variant_dup_bytestring(value, NULL);
+        MEMBER(char *, record, field) = g_variant_dup_bytestring(value, nullptr);
     } else {
         for (gsize i = 0, count = g_variant_n_children(value); i < count; i++) {
             g_autoptr(GVariant) item = g_variant_get_child_value(value, i);
-            g_ptr_array_add(MEMBER(GPtrArray *, record, field), field->items
-                                                                    ? record_unpack(field->items, item)
-                                                                    : g_variant_dup_bytestring(item, NULL));
+            g_ptr_array_add(MEMBER(GPtrArray *, record, field),
+                            field->items ? record_unpack(field->items, item)
+                                         : g_variant_dup_bytestring(item, nullptr));
         }
     }
 }
@@ -103,8 +109,8 @@ gpointer record_unpack(const RecordType *type, GVariant *packed)
 {
     gpointer record = record_new(type);
     for (gsize i = 0, count = g_variant_n_children(packed); i < count; i++) {
-        g_autofree char *name = NULL;
-        g_autoptr(GVariant) value = NULL;
+        g_autofree char *name = nullptr;
+        g_autoptr(GVariant) value = nullptr;
         g_variant_get_child(packed, i, "{sv}", &name, &value);
         for (const Field *field = type->fields; field->name; field++)
             if (g_str_equal(field->name, name) &&
@@ -122,18 +128,18 @@ gpointer record_copy(gconstpointer record)
 
 gpointer record_load(const char *path, const RecordType *type, GError **error)
 {
-    g_autofree char *text = NULL;
-    if (!g_file_get_contents(path, &text, NULL, error))
-        return NULL;
-    g_autoptr(GVariant) packed = g_variant_parse(G_VARIANT_TYPE_VARDICT, text, NULL, NULL, error);
+    g_autofree char *text = nullptr;
+    if (!g_file_get_contents(path, &text, nullptr, error))
+        return nullptr;
+    g_autoptr(GVariant) packed = g_variant_parse(G_VARIANT_TYPE_VARDICT, text, nullptr, nullptr, error);
     g_prefix_error(error, "%s is damaged: ", path);
-    return packed ? record_unpack(type, packed) : NULL;
+    return packed ? record_unpack(type, packed) : nullptr;
 }
 
-gboolean record_save(const char *path, gconstpointer record, GFileSetContentsFlags flags, GError **error)
+bool record_save(const char *path, gconstpointer record, GFileSetContentsFlags flags, GError **error)
 {
     g_autoptr(GVariant) packed = g_variant_ref_sink(record_pack(record));
-    g_autoptr(GString) text = g_string_append_c(g_variant_print_string(packed, NULL, TRUE), '\n');
+    g_autoptr(GString) text = g_string_append_c(g_variant_print_string(packed, nullptr, true), '\n');
     return g_file_set_contents_full(path, text->str, (gssize)text->len, flags, 0600, error);
 }
 
@@ -154,13 +160,13 @@ void put_list(GVariantBuilder *object, const char *key, const GPtrArray *items, 
 
 GVariant *variant_load(const char *path, const char *type)
 {
-    char *data = NULL;
+    char *data = nullptr;
     gsize size = 0;
-    g_file_get_contents(path, &data, &size, NULL);
-    return g_variant_ref_sink(g_variant_new_from_data(G_VARIANT_TYPE(type), data, size, FALSE, g_free, data));
+    g_file_get_contents(path, &data, &size, nullptr);
+    return g_variant_ref_sink(g_variant_new_from_data(G_VARIANT_TYPE(type), data, size, false, g_free, data));
 }
 
-gboolean variant_save(const char *path, GVariant *value, GError **error)
+bool variant_save(const char *path, GVariant *value, GError **error)
 {
     g_autoptr(GVariant) owned = g_variant_ref_sink(value);
     return g_file_set_contents(path, g_variant_get_data(owned), (gssize)g_variant_get_size(owned), error);

@@ -15,7 +15,7 @@ struct Streams {
     GHashTable *by_id;
     guint32 last_id;
     guint offered_by_peer;
-    gboolean paused;
+    bool paused;
 };
 
 typedef struct {
@@ -23,7 +23,7 @@ typedef struct {
     guint32 id;
     int fd;
     Watch *watch;
-    gboolean sending, receiving, peer_ended, enlarged;
+    bool sending, receiving, peer_ended, enlarged;
     gsize credit;         /* what the peer still takes */
     gsize unacknowledged; /* delivered, and not yet given back as credit */
     GByteArray *pending;  /* received, and not yet delivered */
@@ -42,19 +42,19 @@ static void stream_free(gpointer data)
 
 static void tell_peer(Stream *stream, MessageType type, GVariant *body)
 {
-    channel_queue(stream->streams->channel, type, stream->id, body, NULL, 0);
+    channel_queue(stream->streams->channel, type, stream->id, body, nullptr, 0);
 }
 
 static void update_watch(Stream *stream)
 {
-    gboolean may_send = stream->sending && stream->credit > 0 && !stream->streams->paused;
+    bool may_send = stream->sending && stream->credit > 0 && !stream->streams->paused;
     watch_set(stream->watch, (may_send ? G_IO_IN : 0) | (stream->pending->len > 0 ? G_IO_OUT : 0));
 }
 
 static void settle(Stream *stream)
 {
     if (stream->receiving && stream->peer_ended && stream->pending->len == 0) {
-        stream->receiving = FALSE;
+        stream->receiving = false;
         shutdown(stream->fd, SHUT_WR);
     }
     if (stream->sending || stream->receiving)
@@ -66,7 +66,7 @@ static void settle(Stream *stream)
 static void note_transfer(Stream *stream, gsize size)
 {
     if (size >= CHUNK_SIZE / 4 && !stream->enlarged) {
-        stream->enlarged = TRUE;
+        stream->enlarged = true;
         fcntl(stream->fd, F_SETPIPE_SZ, (int)STREAM_WINDOW);
     }
 }
@@ -77,8 +77,8 @@ static gsize deliver(Stream *stream, const guint8 *data, gsize size)
     note_transfer(stream, size);
     ssize_t count = write(stream->fd, data, size);
     if (count < 0 && errno != EAGAIN) {
-        stream->receiving = FALSE;
-        tell_peer(stream, MSG_STREAM_STOP, NULL);
+        stream->receiving = false;
+        tell_peer(stream, MSG_STREAM_STOP, nullptr);
         return size;
     }
     stream->unacknowledged += (gsize)MAX(count, 0);
@@ -97,8 +97,8 @@ static void send_some(Stream *stream)
         stream->credit -= (gsize)count;
         note_transfer(stream, (gsize)count);
     } else if (count == 0 || errno != EAGAIN) {
-        stream->sending = FALSE;
-        tell_peer(stream, MSG_STREAM_END, NULL);
+        stream->sending = false;
+        tell_peer(stream, MSG_STREAM_END, nullptr);
     }
 }
 
@@ -142,7 +142,7 @@ void streams_offer(Streams *streams, int fd)
               g_variant_new_int32(access));
 }
 
-static gboolean accept_offer(Streams *streams, guint32 id, int access, GError **error)
+static bool accept_offer(Streams *streams, guint32 id, int access, GError **error)
 {
     int ends[2];
     if (!(id & OFFERED_BY_PEER))
@@ -150,14 +150,14 @@ static gboolean accept_offer(Streams *streams, guint32 id, int access, GError **
     if (access != O_RDONLY && access != O_WRONLY)
         access = O_RDWR;
     if (!(access == O_RDWR ? make_socket_pair(ends, error) : make_pipe(ends, error)))
-        return FALSE;
-    gboolean peer_writes = access == O_WRONLY;
+        return false;
+    bool peer_writes = access == O_WRONLY;
     /* A command can cause this by connecting, so it costs only the one stream, which is closed at both ends.
      */
     if (streams->offered_by_peer >= (access == O_RDWR ? MAX_PEER_SOCKETS : MAX_PEER_STREAMS)) {
         close(ends[!peer_writes]);
-        channel_queue(streams->channel, MSG_STREAM_END, id, NULL, NULL, 0);
-        channel_queue(streams->channel, MSG_STREAM_STOP, id, NULL, NULL, 0);
+        channel_queue(streams->channel, MSG_STREAM_END, id, nullptr, nullptr, 0);
+        channel_queue(streams->channel, MSG_STREAM_STOP, id, nullptr, nullptr, 0);
         return channel_supply_fd(streams->channel, ends[peer_writes], error);
     }
     streams->offered_by_peer++;
@@ -168,18 +168,18 @@ static gboolean accept_offer(Streams *streams, guint32 id, int access, GError **
     return channel_supply_fd(streams->channel, ends[peer_writes], error);
 }
 
-static gboolean receive_data(Stream *stream, const Message *message, GError **error)
+static bool receive_data(Stream *stream, const Message *message, GError **error)
 {
     if (!stream->receiving || message->size == 0)
-        return TRUE;
+        return true;
     if (stream->pending->len + stream->unacknowledged + message->size > STREAM_WINDOW)
         return fail(error, BERTH_ERROR_PROTOCOL, "the peer sent more than a stream's window");
     gsize delivered = stream->pending->len > 0 ? 0 : deliver(stream, message->data, message->size);
     g_byte_array_append(stream->pending, message->data + delivered, (guint)(message->size - delivered));
-    return TRUE;
+    return true;
 }
 
-gboolean streams_handle(Streams *streams, const Message *message, GError **error)
+bool streams_handle(Streams *streams, const Message *message, GError **error)
 {
     guint32 id = message->id ^ OFFERED_BY_PEER;
     Stream *stream = g_hash_table_lookup(streams->by_id, GUINT_TO_POINTER(id));
@@ -188,36 +188,37 @@ gboolean streams_handle(Streams *streams, const Message *message, GError **error
                       : accept_offer(streams, id, g_variant_get_int32(message->body), error);
     /* Frames may cross the one that closed their stream. */
     if (!stream)
-        return TRUE;
+        return true;
     if (message->type == MSG_STREAM_DATA && !receive_data(stream, message, error))
-        return FALSE;
+        return false;
     if (message->type == MSG_STREAM_CREDIT)
         stream->credit = MIN(STREAM_WINDOW, stream->credit + g_variant_get_uint32(message->body));
     if (message->type == MSG_STREAM_END)
-        stream->peer_ended = TRUE;
+        stream->peer_ended = true;
     if (message->type == MSG_STREAM_STOP)
-        stream->sending = FALSE;
+        stream->sending = false;
     settle(stream);
-    return TRUE;
+    return true;
 }
 
 void streams_pace(Streams *streams)
 {
-    gboolean paused = channel_backlog(streams->channel) >= CHUNK_SIZE;
+    bool paused = channel_backlog(streams->channel) >= CHUNK_SIZE;
     if (paused == streams->paused)
         return;
     streams->paused = paused;
     GHashTableIter iter;
     gpointer stream;
     g_hash_table_iter_init(&iter, streams->by_id);
-    while (g_hash_table_iter_next(&iter, NULL, &stream))
+    while (g_hash_table_iter_next(&iter, nullptr, &stream))
         update_watch(stream);
 }
 
 Streams *streams_new(Channel *channel, void (*flush)(gpointer), gpointer data)
 {
     Streams *streams = g_new(Streams, 1);
-    *streams = (Streams){channel, flush, data, .by_id = g_hash_table_new_full(NULL, NULL, NULL, stream_free)};
+    *streams = (Streams){channel, flush, data,
+                         .by_id = g_hash_table_new_full(nullptr, nullptr, nullptr, stream_free)};
     return streams;
 }
 

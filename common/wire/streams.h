@@ -17,6 +17,6 @@ void streams_free(Streams *streams);
 
 /* Takes a pipe or socket. The peer's next message finds one like it among its descriptors. */
 void streams_offer(Streams *streams, int fd);
-gboolean streams_handle(Streams *streams, const Message *message, GError **error);
+[[nodiscard]] bool streams_handle(Streams *streams, const Message *message, GError **error);
 /* Stops reading while the channel is behind, so that bulk data never queues in front of a keystroke. */
 void streams_pace(Streams *streams);

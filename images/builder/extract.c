@@ -49,27 +49,27 @@ static int make_folders(int root, const char *path)
 
 static char *rooted(const char *path)
 {
-    g_autofree char *joined = g_strconcat("/./", path, NULL);
+    g_autofree char *joined = g_strconcat("/./", path, nullptr);
     return g_canonicalize_filename(joined, "/");
 }
 
 /* A whiteout is about lower layers, also when it comes after this layer's own files. */
-static gboolean remove_lower(const Extraction *extraction, int folder, const char *folder_path,
-                             const char *name, GError **error)
+static bool remove_lower(const Extraction *extraction, int folder, const char *folder_path, const char *name,
+                         GError **error)
 {
     g_autofree char *path = path_join(folder_path, name);
     if (*name && !g_hash_table_contains(extraction->own, path))
         return remove_tree(folder, name, error);
     auto_fd inner = open_no_links(folder, name, O_PATH | O_DIRECTORY);
     g_autofree char *pinned = path_through_fd(inner, ".");
-    g_autoptr(GDir) entries = inner >= 0 ? g_dir_open(pinned, 0, NULL) : NULL;
+    g_autoptr(GDir) entries = inner >= 0 ? g_dir_open(pinned, 0, nullptr) : nullptr;
     for (const char *entry; entries && (entry = g_dir_read_name(entries));)
         if (!remove_lower(extraction, inner, path, entry, error))
-            return FALSE;
-    return TRUE;
+            return false;
+    return true;
 }
 
-static gboolean apply_whiteout(const Extraction *extraction, const char *name, GError **error)
+static bool apply_whiteout(const Extraction *extraction, const char *name, GError **error)
 {
     const char *hidden = g_str_equal(name, OPAQUE) ? "" : name + strlen(WHITEOUT);
     if (!g_str_equal(name, OPAQUE) && (!*hidden || g_str_equal(hidden, ".") || g_str_equal(hidden, "..")))
@@ -77,8 +77,8 @@ static gboolean apply_whiteout(const Extraction *extraction, const char *name, G
     return remove_lower(extraction, extraction->folder, extraction->folder_path, hidden, error);
 }
 
-static gboolean write_file(const Extraction *extraction, struct archive_entry *entry, const char *name,
-                           GError **error)
+static bool write_file(const Extraction *extraction, struct archive_entry *entry, const char *name,
+                       GError **error)
 {
     mode_t mode = (archive_entry_perm(entry) & ACCESSPERMS) | S_IRUSR;
     auto_fd fd = openat(extraction->folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
@@ -90,7 +90,7 @@ static gboolean write_file(const Extraction *extraction, struct archive_entry *e
            fail_errno(error, "cannot write %s", archive_entry_pathname(entry));
 }
 
-static gboolean link_to(const Extraction *extraction, const char *other, const char *name)
+static bool link_to(const Extraction *extraction, const char *other, const char *name)
 {
     g_autofree char *path = rooted(other);
     g_autofree char *folder_path = g_path_get_dirname(path);
@@ -99,25 +99,25 @@ static gboolean link_to(const Extraction *extraction, const char *other, const c
 }
 
 /* Devices and pipes are left out: the sandbox has its own /dev. */
-static gboolean create(const Extraction *extraction, struct archive_entry *entry, const char *name,
-                       GError **error)
+static bool create(const Extraction *extraction, struct archive_entry *entry, const char *name,
+                   GError **error)
 {
     int folder = extraction->folder;
     const char *other = archive_entry_hardlink(entry);
     mode_t type = other ? 0 : archive_entry_filetype(entry);
     mode_t folder_mode = (archive_entry_perm(entry) & (ACCESSPERMS | S_ISVTX)) | S_IRWXU;
     struct stat old;
-    gboolean exists = fstatat(folder, name, &old, AT_SYMLINK_NOFOLLOW) == 0;
-    gboolean merges = exists && S_ISDIR(old.st_mode) && type == AE_IFDIR;
+    bool exists = fstatat(folder, name, &old, AT_SYMLINK_NOFOLLOW) == 0;
+    bool merges = exists && S_ISDIR(old.st_mode) && type == AE_IFDIR;
     if (exists && !merges && !remove_tree(folder, name, error))
-        return FALSE;
+        return false;
     if (type == AE_IFREG)
         return write_file(extraction, entry, name, error);
-    gboolean made = other    ? link_to(extraction, other, name)
-                    : merges ? fchmodat(folder, name, folder_mode, 0) == 0
-                    : type == AE_IFDIR
-                        ? mkdirat(folder, name, folder_mode) == 0
-                        : type != AE_IFLNK || symlinkat(archive_entry_symlink(entry), folder, name) == 0;
+    bool made = other    ? link_to(extraction, other, name)
+                : merges ? fchmodat(folder, name, folder_mode, 0) == 0
+                : type == AE_IFDIR
+                    ? mkdirat(folder, name, folder_mode) == 0
+                    : type != AE_IFLNK || symlinkat(archive_entry_symlink(entry), folder, name) == 0;
     return made || fail_errno(error, "cannot make %s", archive_entry_pathname(entry));
 }
 
@@ -128,7 +128,7 @@ static void remember(const Extraction *extraction, const char *path)
         *strrchr(rest, '/') = '\0';
 }
 
-static gboolean extract_entry(Extraction *extraction, struct archive_entry *entry, GError **error)
+static bool extract_entry(Extraction *extraction, struct archive_entry *entry, GError **error)
 {
     if (!archive_entry_pathname(entry))
         return fail(error, BERTH_ERROR_INVALID, "an entry has no name");
@@ -136,7 +136,7 @@ static gboolean extract_entry(Extraction *extraction, struct archive_entry *entr
     g_autofree char *folder_path = g_path_get_dirname(path);
     const char *name = strrchr(path, '/') + 1;
     if (!*name)
-        return TRUE;
+        return true;
     if (g_strcmp0(folder_path, extraction->folder_path) != 0) {
         close_fd(&extraction->folder);
         g_free(extraction->folder_path);
@@ -151,7 +151,7 @@ static gboolean extract_entry(Extraction *extraction, struct archive_entry *entr
     return create(extraction, entry, name, error);
 }
 
-Reader *reader_new(gboolean raw)
+Reader *reader_new(bool raw)
 {
     Reader *reader = archive_read_new();
     archive_read_support_filter_all(reader);
@@ -163,7 +163,7 @@ Reader *reader_new(gboolean raw)
     return reader;
 }
 
-static Reader *open_reader(int file, gboolean raw)
+static Reader *open_reader(int file, bool raw)
 {
     Reader *reader = reader_new(raw);
     lseek(file, 0, SEEK_SET);
@@ -171,7 +171,7 @@ static Reader *open_reader(int file, gboolean raw)
     return reader;
 }
 
-static gboolean extract_all(Extraction *extraction, off_t size, const char *what, GError **error)
+static bool extract_all(Extraction *extraction, off_t size, const char *what, GError **error)
 {
     struct archive_entry *entry;
     gint64 next_report = 0;
@@ -179,7 +179,7 @@ static gboolean extract_all(Extraction *extraction, off_t size, const char *what
     while ((result = archive_read_next_header(extraction->reader, &entry)) == ARCHIVE_OK ||
            result == ARCHIVE_WARN) {
         if (!extract_entry(extraction, entry, error))
-            return FALSE;
+            return false;
         if (size > 0 && g_get_monotonic_time() > next_report) {
             say(BUILD_PROGRESS_PREFIX, "unpacking %s: %d%%", what,
                 (int)(100 * archive_filter_bytes(extraction->reader, -1) / size));
@@ -191,26 +191,26 @@ static gboolean extract_all(Extraction *extraction, off_t size, const char *what
                 archive_error_string(extraction->reader));
 }
 
-gboolean extract(int file, int root, gboolean as_layer, const char *what, GError **error)
+bool extract(int file, int root, bool as_layer, const char *what, GError **error)
 {
     struct stat status = {0};
     fstat(file, &status);
-    g_autoptr(Reader) reader = open_reader(file, FALSE);
+    g_autoptr(Reader) reader = open_reader(file, false);
     g_autoptr(GHashTable) own =
-        as_layer ? g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL) : NULL;
+        as_layer ? g_hash_table_new_full(g_str_hash, g_str_equal, g_free, nullptr) : nullptr;
     Extraction extraction = {reader, root, own, .folder = -1};
-    gboolean done = extract_all(&extraction, status.st_size, what, error);
+    bool done = extract_all(&extraction, status.st_size, what, error);
     g_prefix_error(error, "cannot unpack %s: ", what);
     close_fd(&extraction.folder);
     g_free(extraction.folder_path);
     return done;
 }
 
-gboolean check_digest(int file, const char *digest, gboolean unpacked, GError **error)
+bool check_digest(int file, const char *digest, bool unpacked, GError **error)
 {
-    gboolean is_long = g_str_has_prefix(digest, "sha512:");
+    bool is_long = g_str_has_prefix(digest, "sha512:");
     g_autoptr(GChecksum) sum = g_checksum_new(is_long ? G_CHECKSUM_SHA512 : G_CHECKSUM_SHA256);
-    g_autoptr(Reader) reader = unpacked ? open_reader(file, TRUE) : NULL;
+    g_autoptr(Reader) reader = unpacked ? open_reader(file, true) : nullptr;
     g_autofree guchar *block = g_malloc(BLOCK_SIZE);
     struct archive_entry *entry;
     if (!is_long && !g_str_has_prefix(digest, "sha256:"))

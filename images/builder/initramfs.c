@@ -24,7 +24,7 @@ static struct archive *start_archive(GByteArray *bytes)
     struct archive *writer = archive_write_new();
     archive_write_set_format_cpio_newc(writer);
     archive_write_set_bytes_in_last_block(writer, 4);
-    archive_write_open(writer, bytes, NULL, append, NULL);
+    archive_write_open(writer, bytes, nullptr, append, nullptr);
     return writer;
 }
 
@@ -39,7 +39,7 @@ static void add_entry(struct archive *writer, const char *path, mode_t mode, GBy
     archive_entry_set_size(entry, (la_int64_t)size);
     archive_write_header(writer, entry);
     if (size > 0)
-        archive_write_data(writer, g_bytes_get_data(data, NULL), size);
+        archive_write_data(writer, g_bytes_get_data(data, nullptr), size);
     archive_entry_free(entry);
 }
 
@@ -48,7 +48,7 @@ static void add_entry(struct archive *writer, const char *path, mode_t mode, GBy
 static GStrv names_in(GBytes *module, const char *key)
 {
     g_autoptr(GString) wanted = g_string_append(g_string_new_len("", 1), key);
-    g_autoptr(GString) names = g_string_new(NULL);
+    g_autoptr(GString) names = g_string_new(nullptr);
     gsize size;
     const char *at = g_bytes_get_data(module, &size);
     for (const char *end = at + size;
@@ -70,37 +70,37 @@ static GPtrArray *dependencies(const Kernel *kernel, GBytes *module)
     g_auto(GStrv) soft = names_in(module, "softdep=pre:");
     for (char **name = hard; *name; name++)
         if (**name)
-            strings_add(needed, *name, NULL);
+            strings_add(needed, *name, nullptr);
     for (char **name = soft; *name; name++) {
-        g_autofree char *generic = g_strconcat(*name, "_generic", NULL);
+        g_autofree char *generic = g_strconcat(*name, "_generic", nullptr);
         const char *provider = g_hash_table_contains(kernel->modules, *name) ? *name : generic;
         if (g_hash_table_contains(kernel->modules, provider))
-            strings_add(needed, provider, NULL);
+            strings_add(needed, provider, nullptr);
     }
     return needed;
 }
 
-static gboolean add_module(struct archive *writer, const Kernel *kernel, const char *name, GPtrArray *written,
-                           GString *list, GError **error)
+static bool add_module(struct archive *writer, const Kernel *kernel, const char *name, GPtrArray *written,
+                       GString *list, GError **error)
 {
-    gpointer packaged = NULL;
-    if (!kernel->monolithic && !g_hash_table_lookup_extended(kernel->modules, name, NULL, &packaged))
+    gpointer packaged = nullptr;
+    if (!kernel->monolithic && !g_hash_table_lookup_extended(kernel->modules, name, nullptr, &packaged))
         return fail(error, BERTH_ERROR_UNAVAILABLE,
                     "the kernel has no module %s; choose another with --kernel", name);
     g_autofree char *line = g_strdup_printf("./%s.ko\n", name);
     g_autofree char *path = g_strdup_printf("modules/%s.ko", name);
     if (!packaged || strstr(list->str, line))
-        return TRUE;
+        return true;
     g_autoptr(GBytes) module = decompress(packaged);
     g_autoptr(GPtrArray) needed = dependencies(kernel, module);
     FOR_EACH (const char, other, needed)
         if (!add_module(writer, kernel, other, written, list, error))
-            return FALSE;
+            return false;
     g_string_append(list, line);
     if (!strings_contain(written, name))
         add_entry(writer, path, S_IFREG | 0600, module, 0);
-    strings_add(written, name, NULL);
-    return TRUE;
+    strings_add(written, name, nullptr);
+    return true;
 }
 
 GBytes *initramfs_of_modules(const Kernel *kernel, GError **error)
@@ -108,12 +108,12 @@ GBytes *initramfs_of_modules(const Kernel *kernel, GError **error)
     g_autoptr(GByteArray) bytes = g_byte_array_new();
     g_autoptr(GPtrArray) written = strings_new();
     struct archive *writer = start_archive(bytes);
-    gboolean complete = TRUE;
-    add_entry(writer, "dev", S_IFDIR | 0755, NULL, 0);
-    add_entry(writer, "dev/console", S_IFCHR | 0600, NULL, makedev(5, 1));
-    add_entry(writer, "modules", S_IFDIR | 0700, NULL, 0);
+    bool complete = true;
+    add_entry(writer, "dev", S_IFDIR | 0755, nullptr, 0);
+    add_entry(writer, "dev/console", S_IFCHR | 0600, nullptr, makedev(5, 1));
+    add_entry(writer, "modules", S_IFDIR | 0700, nullptr, 0);
     for (gsize i = 0; i < G_N_ELEMENTS(groups); i++) {
-        GString *list = g_string_new(NULL);
+        GString *list = g_string_new(nullptr);
         for (const char *const *name = groups[i].modules; *name && complete; name++)
             complete = add_module(writer, kernel, *name, written, list, error);
         g_autofree char *path = g_strdup_printf("modules/%s.list", groups[i].name);
@@ -121,7 +121,7 @@ GBytes *initramfs_of_modules(const Kernel *kernel, GError **error)
         add_entry(writer, path, S_IFREG | 0600, text, 0);
     }
     archive_write_free(writer);
-    return complete ? g_byte_array_free_to_bytes(g_steal_pointer(&bytes)) : NULL;
+    return complete ? g_byte_array_free_to_bytes(g_steal_pointer(&bytes)) : nullptr;
 }
 
 GBytes *initramfs_with_agent(GBytes *modules, GBytes *agent)

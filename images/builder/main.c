@@ -16,16 +16,16 @@ void say(const char *prefix, const char *format, ...)
 
 int main(int argc, char **argv)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     reset_signals();
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     /* apt's output is parsed. */
-    g_setenv("LC_ALL", "C", TRUE);
+    g_setenv("LC_ALL", "C", true);
     /* Or libarchive would refuse names that are not ASCII. */
     setlocale(LC_CTYPE, "C.UTF-8");
     if (argc == 4 && g_str_equal(argv[1], BUILD_IMPORT)
             ? image_import(argv[2], argv[3], &error)
-            : guest_build(argc > 1, argc > 2 ? argv[2] : NULL, &error))
+            : guest_build(argc > 1, argc > 2 ? argv[2] : nullptr, &error))
         return EXIT_SUCCESS;
     g_autofree char *line = printable(error->message);
     say("", "%s", line);

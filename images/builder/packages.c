@@ -18,48 +18,48 @@ void packages_clear(Packages *packages)
 static GPtrArray *apt_command(const char *tool, const char *verb, const GPtrArray *names)
 {
     GPtrArray *argv = strings_new();
-    g_autofree char *path = find_tool(tool, NULL, NULL);
-    strings_add(argv, path ? path : tool, "-q", "-o", "Acquire::http::Timeout=30", verb, NULL);
+    g_autofree char *path = find_tool(tool, nullptr, nullptr);
+    strings_add(argv, path ? path : tool, "-q", "-o", "Acquire::http::Timeout=30", verb, nullptr);
     FOR_EACH (const char, name, names)
-        strings_add(argv, name, NULL);
+        strings_add(argv, name, nullptr);
     return argv;
 }
 
 static char *apt_output(GPtrArray *argv)
 {
-    char *output = NULL;
-    g_spawn_sync(NULL, strings_get(argv), NULL, G_SPAWN_STDERR_TO_DEV_NULL, NULL, NULL, &output, NULL, NULL,
-                 NULL);
+    char *output = nullptr;
+    g_spawn_sync(nullptr, strings_get(argv), nullptr, G_SPAWN_STDERR_TO_DEV_NULL, nullptr, nullptr, &output,
+                 nullptr, nullptr, nullptr);
     return output ? output : g_strdup("");
 }
 
 static void add_kernel_dependencies(GPtrArray *names, const char *package)
 {
     g_autoptr(GPtrArray) asked = strings_new();
-    strings_add(asked, package, NULL);
+    strings_add(asked, package, nullptr);
     g_autoptr(GPtrArray) argv = apt_command("apt-cache", "depends", asked);
     g_autofree char *output = apt_output(argv);
     g_autoptr(GRegex) pattern =
-        g_regex_new("^ +Depends: (linux-(?:image|binary|modules)-[0-9]\\S+)$", G_REGEX_MULTILINE, 0, NULL);
-    g_autoptr(GMatchInfo) match = NULL;
+        g_regex_new("^ +Depends: (linux-(?:image|binary|modules)-[0-9]\\S+)$", G_REGEX_MULTILINE, 0, nullptr);
+    g_autoptr(GMatchInfo) match = nullptr;
     for (g_regex_match(pattern, output, 0, &match); g_match_info_matches(match);
-         g_match_info_next(match, NULL)) {
+         g_match_info_next(match, nullptr)) {
         g_autofree char *name = g_match_info_fetch(match, 1);
         if (!strings_contain(names, name)) {
-            strings_add(names, name, NULL);
+            strings_add(names, name, nullptr);
             add_kernel_dependencies(names, name);
         }
     }
 }
 
-gboolean packages_find(Packages *packages, GError **error)
+bool packages_find(Packages *packages, GError **error)
 {
     const char *const *meta_packages = host_architecture->kernel_packages;
     packages->names = strings_new();
     for (gsize i = 0; i < G_N_ELEMENTS(host_architecture->kernel_packages) && packages->names->len == 0; i++)
         add_kernel_dependencies(packages->names, meta_packages[i]);
     g_autoptr(GPtrArray) argv = apt_command("apt-get", "download", packages->names);
-    strings_add(argv, "--print-uris", NULL);
+    strings_add(argv, "--print-uris", nullptr);
     g_autofree char *output = apt_output(argv);
     g_auto(GStrv) lines = g_strsplit(output, "\n", -1);
     for (char **line = lines; *line; line++) {
@@ -69,7 +69,7 @@ gboolean packages_find(Packages *packages, GError **error)
             continue;
         if (!packages->version)
             packages->version = g_strndup(words[1], strlen(words[1]) - strlen(".deb"));
-        packages->size += g_ascii_strtoull(words[2], NULL, 10);
+        packages->size += g_ascii_strtoull(words[2], nullptr, 10);
     }
     return packages->size > 0 ||
            fail(error, BERTH_ERROR_UNAVAILABLE, "apt knows neither %s nor %s; run 'sudo apt-get update'",
@@ -83,22 +83,22 @@ void end_with_parent(gpointer unused)
 }
 
 /* apt checks each file against its signed index. */
-gboolean packages_download(const Packages *packages, const char *folder, GError **error)
+bool packages_download(const Packages *packages, const char *folder, GError **error)
 {
     g_autoptr(GPtrArray) argv = apt_command("apt-get", "download", packages->names);
     auto_fd complaints = -1;
     GPid pid;
     int status = 0;
-    if (!g_spawn_async_with_pipes(folder, strings_get(argv), NULL,
+    if (!g_spawn_async_with_pipes(folder, strings_get(argv), nullptr,
                                   G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDOUT_TO_DEV_NULL, end_with_parent,
-                                  NULL, &pid, NULL, NULL, &complaints, error))
-        return FALSE;
+                                  nullptr, &pid, nullptr, nullptr, &complaints, error))
+        return false;
     for (; waitpid(pid, &status, WNOHANG) == 0; g_usleep(PROGRESS_INTERVAL_US))
         say(BUILD_PROGRESS_PREFIX, "downloading: %u%%", (guint)(100 * tree_size(folder) / packages->size));
     char text[1024] = "";
     if (status == 0)
-        return TRUE;
-    const char *cause = read(complaints, text, sizeof text - 1) > 0 ? strstr(text, "E: ") : NULL;
+        return true;
+    const char *cause = read(complaints, text, sizeof text - 1) > 0 ? strstr(text, "E: ") : nullptr;
     cause = cause ? cause : "apt-get failed";
     return fail(error, BERTH_ERROR_FAILED,
                 "%.*s; check the network and run 'sudo apt-get update', or use --backend namespace",

@@ -9,12 +9,12 @@
 #define PAYLOAD_LENGTH 0x24c
 #define SECTOR_SIZE 512
 
-static Reader *open_memory(GBytes *data, gboolean raw)
+static Reader *open_memory(GBytes *data, bool raw)
 {
     Reader *reader = reader_new(raw);
     if (!raw)
         archive_read_support_format_ar(reader);
-    archive_read_open_memory(reader, g_bytes_get_data(data, NULL), g_bytes_get_size(data));
+    archive_read_open_memory(reader, g_bytes_get_data(data, nullptr), g_bytes_get_size(data));
     return reader;
 }
 
@@ -30,30 +30,31 @@ static GBytes *read_entry(Reader *reader)
 
 GBytes *decompress(GBytes *data)
 {
-    g_autoptr(Reader) reader = open_memory(data, TRUE);
+    g_autoptr(Reader) reader = open_memory(data, true);
     struct archive_entry *entry;
-    return archive_read_next_header(reader, &entry) == ARCHIVE_OK ? read_entry(reader) : g_bytes_new(NULL, 0);
+    return archive_read_next_header(reader, &entry) == ARCHIVE_OK ? read_entry(reader)
+                                                                  : g_bytes_new(nullptr, 0);
 }
 
 static char *module_name(const char *path)
 {
     const char *name = strrchr(path, '/');
-    const char *suffix = name ? strstr(name, ".ko") : NULL;
-    return suffix ? g_strdelimit(g_strndup(name + 1, (gsize)(suffix - name - 1)), "-", '_') : NULL;
+    const char *suffix = name ? strstr(name, ".ko") : nullptr;
+    return suffix ? g_strdelimit(g_strndup(name + 1, (gsize)(suffix - name - 1)), "-", '_') : nullptr;
 }
 
 static void add_built_in(Kernel *kernel, GBytes *list)
 {
-    g_autofree char *text = g_strndup(g_bytes_get_data(list, NULL), g_bytes_get_size(list));
+    g_autofree char *text = g_strndup(g_bytes_get_data(list, nullptr), g_bytes_get_size(list));
     g_auto(GStrv) paths = g_strsplit(text ? text : "", "\n", -1);
     for (char **path = paths; *path; path++)
         if (strstr(*path, ".ko"))
-            g_hash_table_insert(kernel->modules, module_name(*path), NULL);
+            g_hash_table_insert(kernel->modules, module_name(*path), nullptr);
 }
 
-static gboolean read_files(Kernel *kernel, GBytes *tar, GError **error)
+static bool read_files(Kernel *kernel, GBytes *tar, GError **error)
 {
-    g_autoptr(Reader) reader = open_memory(tar, FALSE);
+    g_autoptr(Reader) reader = open_memory(tar, false);
     struct archive_entry *entry;
     int result;
     while ((result = archive_read_next_header(reader, &entry)) == ARCHIVE_OK) {
@@ -74,13 +75,13 @@ static gboolean read_files(Kernel *kernel, GBytes *tar, GError **error)
                                          archive_error_string(reader));
 }
 
-gboolean kernel_read_package(Kernel *kernel, const char *path, GError **error)
+bool kernel_read_package(Kernel *kernel, const char *path, GError **error)
 {
-    g_autoptr(GMappedFile) file = g_mapped_file_new(path, FALSE, error);
+    g_autoptr(GMappedFile) file = g_mapped_file_new(path, false, error);
     if (!file)
-        return FALSE;
+        return false;
     g_autoptr(GBytes) package = g_mapped_file_get_bytes(file);
-    g_autoptr(Reader) reader = open_memory(package, FALSE);
+    g_autoptr(Reader) reader = open_memory(package, false);
     for (struct archive_entry *entry; archive_read_next_header(reader, &entry) == ARCHIVE_OK;) {
         if (g_str_has_prefix(archive_entry_pathname(entry), "data.tar")) {
             g_autoptr(GBytes) tar = read_entry(reader);
@@ -101,7 +102,7 @@ static GBytes *extract_elf(GBytes *image)
 {
     gsize size;
     const guint8 *data = g_bytes_get_data(image, &size);
-    gboolean has_header = size > PAYLOAD_LENGTH + 4;
+    bool has_header = size > PAYLOAD_LENGTH + 4;
     gsize start =
         has_header ? ((gsize)data[SETUP_SECTORS] + 1) * SECTOR_SIZE + read_le32(data + PAYLOAD_OFFSET) : 0;
     gsize length = has_header ? read_le32(data + PAYLOAD_LENGTH) : 0;
@@ -112,16 +113,17 @@ static GBytes *extract_elf(GBytes *image)
             g_bytes_new_from_bytes(image, start, data[start] == 0x1f ? length : length - 4);
         g_autoptr(GBytes) elf = decompress(payload);
         if (g_bytes_get_size(elf) == expected && expected > SELFMAG &&
-            memcmp(g_bytes_get_data(elf, NULL), ELFMAG, SELFMAG) == 0)
+            memcmp(g_bytes_get_data(elf, nullptr), ELFMAG, SELFMAG) == 0)
             return g_steal_pointer(&elf);
     }
-    return NULL;
+    return nullptr;
 }
 
 static const char *find_bytes(GBytes *data, const char *wanted, gsize size)
 {
-    return g_bytes_get_size(data) ? memmem(g_bytes_get_data(data, NULL), g_bytes_get_size(data), wanted, size)
-                                  : NULL;
+    return g_bytes_get_size(data)
+               ? memmem(g_bytes_get_data(data, nullptr), g_bytes_get_size(data), wanted, size)
+               : nullptr;
 }
 
 static char *release_of(GBytes *unpacked)
@@ -136,12 +138,12 @@ static char *release_of(GBytes *unpacked)
         if (g_ascii_isdigit(*rest))
             return g_strndup(rest, strcspn(rest, " /"));
     }
-    return NULL;
+    return nullptr;
 }
 
 GBytes *kernel_unpack(GBytes *image, GError **error)
 {
-    GBytes *elf = host_architecture->has_bzimage ? extract_elf(image) : NULL;
+    GBytes *elf = host_architecture->has_bzimage ? extract_elf(image) : nullptr;
     g_autoptr(GBytes) unpacked = elf ? elf : decompress(image);
     g_autofree char *release = release_of(unpacked);
     if (release)
@@ -149,10 +151,10 @@ GBytes *kernel_unpack(GBytes *image, GError **error)
     g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID,
                 "that is no Linux kernel for %s that can be unpacked; give a vmlinuz or vmlinux",
                 host_architecture->name);
-    return NULL;
+    return nullptr;
 }
 
-gboolean kernel_starts_unpacked(GBytes *unpacked)
+bool kernel_starts_unpacked(GBytes *unpacked)
 {
     /* The type and name of the ELF note that gives the PVH entry. */
     static const char note[] = "\x12\0\0\0Xen";
@@ -161,17 +163,17 @@ gboolean kernel_starts_unpacked(GBytes *unpacked)
 
 static void read_module_folder(Kernel *kernel, char *folder)
 {
-    FTS *walk = fts_open((char *[]){folder, NULL}, FTS_LOGICAL, NULL);
+    FTS *walk = fts_open((char *[]){folder, nullptr}, FTS_LOGICAL, nullptr);
     for (FTSENT *entry; walk && (entry = fts_read(walk));) {
         if (entry->fts_level == 1 &&
             (g_str_equal(entry->fts_name, "build") || g_str_equal(entry->fts_name, "source")))
             fts_set(walk, entry, FTS_SKIP);
         g_autofree char *module = module_name(entry->fts_path);
-        gboolean is_list = g_str_equal(entry->fts_name, "modules.builtin");
+        bool is_list = g_str_equal(entry->fts_name, "modules.builtin");
         g_autoptr(GMappedFile) file = entry->fts_info == FTS_F && (module || is_list)
-                                          ? g_mapped_file_new(entry->fts_path, FALSE, NULL)
-                                          : NULL;
-        g_autoptr(GBytes) content = file ? g_mapped_file_get_bytes(file) : NULL;
+                                          ? g_mapped_file_new(entry->fts_path, false, nullptr)
+                                          : nullptr;
+        g_autoptr(GBytes) content = file ? g_mapped_file_get_bytes(file) : nullptr;
         if (content && is_list)
             add_built_in(kernel, content);
         else if (content)

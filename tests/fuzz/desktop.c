@@ -31,7 +31,7 @@ void processes_pace(Server *server)
 static void exchange(int peer, GByteArray *replies)
 {
     guint8 chunk[4096];
-    g_main_context_iteration(NULL, FALSE);
+    g_main_context_iteration(nullptr, false);
     for (ssize_t count; (count = recv(peer, chunk, sizeof chunk, MSG_DONTWAIT)) > 0;)
         g_byte_array_append(replies, chunk, (guint)count);
 }
@@ -42,7 +42,7 @@ static guint count_replies(const GByteArray *replies)
     for (guint32 start = 0, size; start < replies->len; start += sizeof size + size, count++) {
         memcpy(&size, replies->data + start, sizeof size);
         size = GUINT32_FROM_BE(size);
-        g_autoptr(JsonNode) reply = message_parse((char *)replies->data + start + sizeof size, size, NULL);
+        g_autoptr(JsonNode) reply = message_parse((char *)replies->data + start + sizeof size, size, nullptr);
         g_assert_nonnull(member_node(json_node_get_object(reply), "success"));
     }
     return count;
@@ -56,7 +56,7 @@ static guint converse(const uint8_t *data, gsize size, gsize piece)
     g_autoptr(GByteArray) replies = g_byte_array_new();
     Server server = {.stopping = stopping, .connections = connections};
     int ends[2];
-    g_assert_true(make_socket_pair(ends, NULL));
+    g_assert_true(make_socket_pair(ends, nullptr));
     auto_fd peer = ends[1];
     set_nonblocking(ends[0]);
     connection_accept(&server, ends[0]);

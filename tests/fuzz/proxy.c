@@ -8,27 +8,26 @@
 static GSocketConnection *connection_to(int *peer)
 {
     int ends[2];
-    g_assert_true(make_socket_pair(ends, NULL));
+    g_assert_true(make_socket_pair(ends, nullptr));
     *peer = ends[1];
-    g_autoptr(GSocket) socket = g_socket_new_from_fd(ends[0], NULL);
+    g_autoptr(GSocket) socket = g_socket_new_from_fd(ends[0], nullptr);
     g_socket_set_timeout(socket, 1);
     return g_socket_connection_factory_create_connection(socket);
 }
 
 static int server_end = -1;
 
-gboolean connection_dial(Connection *connection, const char *host, guint port, Upstream *upstream,
-                         GError **error)
+bool connection_dial(Connection *connection, const char *host, guint port, Upstream *upstream, GError **error)
 {
-    g_autofree char *canonical = host ? host_canonical(host) : NULL;
+    g_autofree char *canonical = host ? host_canonical(host) : nullptr;
     if (!canonical || port % 2)
         return fail(error, BERTH_ERROR_POLICY, "refused");
     g_assert_null(connection->server);
     connection->server = connection_to(&server_end);
-    return TRUE;
+    return true;
 }
 
-void connection_start_pumps(Connection *connection, gboolean both_ways)
+void connection_start_pumps(Connection *connection, bool both_ways)
 {
     g_assert_nonnull(connection->server);
 }

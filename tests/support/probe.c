@@ -62,7 +62,7 @@ static int use_socket(const char *path, int serve)
 static int write_mapped(const char *path, const char *text)
 {
     int fd = open(path, O_RDWR);
-    char *page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    char *page = mmap(nullptr, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (page == MAP_FAILED)
         return 1;
     close(fd);
@@ -98,9 +98,9 @@ static int hide_descriptor(const char *path)
 
 static int fill_memory(const char *mebibytes)
 {
-    size_t size = strtoul(mebibytes, NULL, 10) << 20;
+    size_t size = strtoul(mebibytes, nullptr, 10) << 20;
     char *memory =
-        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     for (size_t at = 0; memory != MAP_FAILED && at < size; at += PAGE)
         memory[at] = 1;
     return memory == MAP_FAILED;

@@ -33,26 +33,26 @@ static void case_free(gpointer data)
     g_free(test);
 }
 
-static gboolean run_script(const char *script, const char *first, const char *second)
+static bool run_script(const char *script, const char *first, const char *second)
 {
-    const char *argv[] = {"/bin/sh", "-ec", script, "sh", first, second, NULL};
+    const char *argv[] = {"/bin/sh", "-ec", script, "sh", first, second, nullptr};
     int status = -1;
-    g_spawn_sync(NULL, (char **)argv, NULL, G_SPAWN_CHILD_INHERITS_STDIN, NULL, NULL, NULL, NULL, &status,
-                 NULL);
+    g_spawn_sync(nullptr, (char **)argv, nullptr, G_SPAWN_CHILD_INHERITS_STDIN, nullptr, nullptr, nullptr,
+                 nullptr, &status, nullptr);
     return status == 0;
 }
 
 /* Orphans become this process's children, so whatever a case has left is found here, and ended by its id. */
 static GString *end_leftovers(void)
 {
-    GString *names = g_string_new(NULL);
+    GString *names = g_string_new(nullptr);
     g_autofree char *list = g_strdup_printf("/proc/self/task/%d/children", getpid());
     gint64 deadline = g_get_monotonic_time() + LEFTOVER_DEADLINE_US;
-    for (pid_t reaped; (reaped = waitpid(-1, NULL, WNOHANG)) >= 0;) {
+    for (pid_t reaped; (reaped = waitpid(-1, nullptr, WNOHANG)) >= 0;) {
         pid_t child = reaped == 0 && g_get_monotonic_time() > deadline ? (pid_t)read_counter(list, "") : 0;
         g_autofree char *path = g_strdup_printf("/proc/%d/cmdline", child);
-        g_autofree char *name = NULL;
-        if (child > 0 && g_file_get_contents(path, &name, NULL, NULL) && kill(child, SIGKILL) == 0)
+        g_autofree char *name = nullptr;
+        if (child > 0 && g_file_get_contents(path, &name, nullptr, nullptr) && kill(child, SIGKILL) == 0)
             g_string_append_printf(names, " %s", name);
         if (reaped == 0)
             g_usleep(5000);
@@ -62,8 +62,9 @@ static GString *end_leftovers(void)
 
 static void print_log(const char *path)
 {
-    g_autofree char *text = NULL;
-    g_auto(GStrv) lines = g_strsplit(g_file_get_contents(path, &text, NULL, NULL) ? text : "", "\n", 40);
+    g_autofree char *text = nullptr;
+    g_auto(GStrv) lines =
+        g_strsplit(g_file_get_contents(path, &text, nullptr, nullptr) ? text : "", "\n", 40);
     for (char **line = lines; *line; line++) {
         g_autofree char *safe = printable(*line);
         fprintf(stderr, "%.2000s\n", safe);
@@ -76,14 +77,14 @@ static void run_case(gconstpointer data)
     g_autofree char *folder = path_join(base, "case");
     g_autofree char *log = path_join(folder, "log");
     g_assert_cmpint(mkdir(folder, 0755), ==, 0);
-    g_setenv("CASE", folder, TRUE);
-    gboolean passed = run_script("timeout -k 5 \"${CASE_DEADLINE:-400}\" bash \"$SUPPORT/case.sh\" \"$1\" "
-                                 "\"$2\" </dev/null >\"$CASE/log\" 2>&1",
-                                 test->file, test->function);
+    g_setenv("CASE", folder, true);
+    bool passed = run_script("timeout -k 5 \"${CASE_DEADLINE:-400}\" bash \"$SUPPORT/case.sh\" \"$1\" "
+                             "\"$2\" </dev/null >\"$CASE/log\" 2>&1",
+                             test->file, test->function);
     g_autoptr(GString) leftovers = end_leftovers();
-    gboolean clean = run_script(
-        "set -- \"$CASE\"/sanitizer.*; test ! -e \"$1\" || { cat \"$@\" >>\"$CASE/log\"; exit 1; }", NULL,
-        NULL);
+    bool clean = run_script(
+        "set -- \"$CASE\"/sanitizer.*; test ! -e \"$1\" || { cat \"$@\" >>\"$CASE/log\"; exit 1; }", nullptr,
+        nullptr);
     if (!passed || !clean || leftovers->len) {
         print_log(log);
         g_test_fail_printf("%s%s",
@@ -93,15 +94,15 @@ static void run_case(gconstpointer data)
                            leftovers->str);
     }
     g_autofree char *skipped = path_join(folder, "skipped");
-    g_autofree char *reason = NULL;
-    if (g_file_get_contents(skipped, &reason, NULL, NULL))
+    g_autofree char *reason = nullptr;
+    if (g_file_get_contents(skipped, &reason, nullptr, nullptr))
         g_test_skip(g_strchomp(reason));
-    g_assert_true(remove_tree(AT_FDCWD, folder, NULL));
+    g_assert_true(remove_tree(AT_FDCWD, folder, nullptr));
 }
 
 static int report_unusable(const char *backend)
 {
-    gboolean required = g_getenv("CI") != NULL;
+    bool required = g_getenv("CI") != nullptr;
     printf("1..1\n%s 1 %s # %sthe backend does not work here\n", required ? "not ok" : "ok", backend,
            required ? "" : "SKIP ");
     return required;
@@ -111,8 +112,9 @@ static void add_suite(const char *path)
 {
     g_autofree char *name = g_path_get_basename(path);
     g_autofree char *copy = path_join(base, name);
-    g_autofree char *text = NULL;
-    g_assert_true(g_file_get_contents(path, &text, NULL, NULL) && g_file_set_contents(copy, text, -1, NULL));
+    g_autofree char *text = nullptr;
+    g_assert_true(g_file_get_contents(path, &text, nullptr, nullptr) &&
+                  g_file_set_contents(copy, text, -1, nullptr));
     *strrchr(name, '.') = '\0';
     g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
     for (char **line = lines; *line; line++) {
@@ -138,22 +140,22 @@ static void leave_root(void)
     prctl(PR_SET_DUMPABLE, 1);
     struct stat status;
     g_assert_true(lstat(cache, &status) == 0 && status.st_uid == TEST_UID);
-    g_setenv("XDG_CACHE_HOME", cache, TRUE);
-    g_setenv("HOME", base, TRUE);
+    g_setenv("XDG_CACHE_HOME", cache, true);
+    g_setenv("HOME", base, true);
 }
 
 int main(int argc, char **argv)
 {
-    g_test_init(&argc, &argv, NULL);
+    g_test_init(&argc, &argv, nullptr);
     g_test_set_nonfatal_assertions();
     g_assert_cmpint(argc, >=, 4);
     const char *backend = argv[1];
     umask(022);
-    base = g_dir_make_tmp("berth-test-XXXXXX", NULL);
+    base = g_dir_make_tmp("berth-test-XXXXXX", nullptr);
     g_autofree char *support = path_join(base, "support");
-    g_setenv("SUPPORT", support, TRUE);
-    g_setenv("BACKEND", backend, TRUE);
-    g_setenv("XDG_CACHE_HOME", g_get_user_cache_dir(), TRUE);
+    g_setenv("SUPPORT", support, true);
+    g_setenv("BACKEND", backend, true);
+    g_setenv("XDG_CACHE_HOME", g_get_user_cache_dir(), true);
     g_assert_true(run_script(
         "chmod 755 \"$2\"; mkdir \"$2/bin\"; cp -r \"${SUPPORT_SOURCE:?}\" \"$SUPPORT\"; cp "
         "\"$1/tests/probe\" \"$1/tests/stand-in-agent\" \"$SUPPORT\";"
@@ -173,12 +175,12 @@ int main(int argc, char **argv)
     g_assert_cmpint(chdir(base), ==, 0);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 
-    gboolean named = g_str_equal(backend, "vm") || g_str_equal(backend, "namespace");
-    gboolean usable = !named || run_script("timeout 600 bin/berth doctor --boot --backend \"$1\" --accel tcg "
-                                           ">doctor || { cat doctor >&2; exit 1; }",
-                                           backend, NULL);
+    bool named = g_str_equal(backend, "vm") || g_str_equal(backend, "namespace");
+    bool usable = !named || run_script("timeout 600 bin/berth doctor --boot --backend \"$1\" --accel tcg "
+                                       ">doctor || { cat doctor >&2; exit 1; }",
+                                       backend, nullptr);
     int status = usable ? g_test_run() : report_unusable(backend);
-    g_string_free(end_leftovers(), TRUE);
-    remove_tree(AT_FDCWD, base, NULL);
+    g_string_free(end_leftovers(), true);
+    remove_tree(AT_FDCWD, base, nullptr);
     return status;
 }

@@ -8,11 +8,11 @@
 static void flood(Channel *channel)
 {
     g_autofree char *long_name = g_strnfill((gsize)1024 * 1024, 'a');
-    for (guint32 round = 0; round < ROUNDS && channel_drain(channel, NULL); round++) {
+    for (guint32 round = 0; round < ROUNDS && channel_drain(channel, nullptr); round++) {
         channel_queue(channel, MSG_LOOK_UP, round,
-                      g_variant_new("(u^ay)", 0, "\033[2J\n{\"event\":\"forged\"}"), NULL, 0);
+                      g_variant_new("(u^ay)", 0, "\033[2J\n{\"event\":\"forged\"}"), nullptr, 0);
         channel_queue(channel, MSG_CONNECT, round,
-                      g_variant_new("(u^ayq)", 0, round < 200 ? long_name : "a.test", 80), NULL, 0);
+                      g_variant_new("(u^ayq)", 0, round < 200 ? long_name : "a.test", 80), nullptr, 0);
     }
 }
 
@@ -20,7 +20,7 @@ static GVariant *body_with_path(MessageType type, const char *path)
 {
     const char *signature = message_body_type(type);
     if (g_strcmp0(signature, "(ayb)") == 0)
-        return g_variant_new("(^ayb)", path, TRUE);
+        return g_variant_new("(^ayb)", path, true);
     if (g_strcmp0(signature, "(a{sv}b)") == 0)
         return g_variant_new_parsed("({'source': <%^ay>, 'target': <b'/taken'>}, true)", path);
     return g_strcmp0(signature, "a{sv}") == 0
@@ -33,9 +33,9 @@ static void say_everything(Channel *channel, guint32 command, const char *path)
     for (guint32 id = 0; id < 20; id++)
         for (MessageType type = MSG_HELLO; type < N_MESSAGE_TYPES; type++)
             if (id != command || (type != MSG_ERROR && type != MSG_EXITED))
-                channel_queue(channel, type, id, body_with_path(type, path), NULL, 0);
+                channel_queue(channel, type, id, body_with_path(type, path), nullptr, 0);
     g_autoptr(GError) error = g_error_new(BERTH_ERROR, 12345, "\033[2J\nforged line");
-    channel_queue(channel, MSG_ERROR, command, error_to_body(error), NULL, 0);
+    channel_queue(channel, MSG_ERROR, command, error_to_body(error), nullptr, 0);
 }
 
 static void misbehave(Channel *channel, const char *manner, const Message *message)
@@ -54,18 +54,18 @@ static void misbehave(Channel *channel, const char *manner, const Message *messa
 
 int main(void)
 {
-    g_autoptr(Channel) channel = channel_new(INHERITED_FD, TRUE);
-    g_autoptr(Setup) setup = NULL;
+    g_autoptr(Channel) channel = channel_new(INHERITED_FD, true);
+    g_autoptr(Setup) setup = nullptr;
     signal(SIGPIPE, SIG_IGN);
-    for (g_auto(Message) message = {0}; channel_receive(channel, &message, -1, NULL);
+    for (g_auto(Message) message = {0}; channel_receive(channel, &message, -1, nullptr);
          message_clear(&message)) {
         if (!setup)
             setup = record_unpack(&setup_type, message.body);
         if (message.type == MSG_SPAWN)
             misbehave(channel, setup->mounts->pdata[0], &message);
         else
-            channel_queue(channel, MSG_DONE, message.id, NULL, NULL, 0);
-        channel_drain(channel, NULL);
+            channel_queue(channel, MSG_DONE, message.id, nullptr, nullptr, 0);
+        channel_drain(channel, nullptr);
     }
     return EXIT_SUCCESS;
 }

@@ -15,17 +15,17 @@ static void test_spellings(void)
         {"１２７。０。０。１", "127.0.0.1"},
         {"[::FFFF:7f00:1]", "127.0.0.1"},
         {"0:0:0:0:0:0:0:1", "::1"},
-        {"", NULL},
-        {".", NULL},
-        {"a..b", NULL},
-        {"a b", NULL},
-        {"127.0.0.1 x", NULL},
-        {"a/b", NULL},
-        {"a@b", NULL},
-        {"a\nb", NULL},
-        {"\xff", NULL},
-        {"[a]", NULL},
-        {"fe80::1%lo", NULL},
+        {"", nullptr},
+        {".", nullptr},
+        {"a..b", nullptr},
+        {"a b", nullptr},
+        {"127.0.0.1 x", nullptr},
+        {"a/b", nullptr},
+        {"a@b", nullptr},
+        {"a\nb", nullptr},
+        {"\xff", nullptr},
+        {"[a]", nullptr},
+        {"fe80::1%lo", nullptr},
     };
     for (gsize i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autofree char *host = host_canonical(cases[i][0]);
@@ -81,7 +81,7 @@ static GPtrArray *rules_after(const char *changes)
     GPtrArray *rules = strings_new();
     g_auto(GStrv) words = g_strsplit(changes, " ", -1);
     for (char **word = words; *word; word++)
-        g_assert_true(host_rules_change(rules, *word + (**word == '-'), **word != '-', NULL));
+        g_assert_true(host_rules_change(rules, *word + (**word == '-'), **word != '-', nullptr));
     return rules;
 }
 
@@ -90,37 +90,37 @@ static void test_verdicts(void)
     static const struct {
         const char *changes, *host, *address;
         guint port;
-        gboolean allowed;
+        bool allowed;
     } cases[] = {
-        {"a.test", "a.test", "192.0.2.1", 22, TRUE},
-        {"a.test", "b.a.test", "192.0.2.1", 22, FALSE},
-        {"*.a.test", "a.test", "192.0.2.1", 22, FALSE},
-        {"*.a.test", "bada.test", "192.0.2.1", 22, FALSE},
-        {"a.test:443", "a.test", "192.0.2.1", 80, FALSE},
-        {"https://a.test", "a.test", "192.0.2.1", 443, TRUE},
-        {"a.test -a.test:22", "a.test", "192.0.2.1", 22, FALSE},
-        {"a.test -a.test:22", "a.test", "192.0.2.1", 23, TRUE},
-        {"*.test -a.test a.test:22", "a.test", "192.0.2.1", 22, TRUE},
-        {"* -192.0.2.1", "a.test", "192.0.2.1", 22, FALSE},
-        {"*", "10.0.0.1", "10.0.0.1", 22, FALSE},
-        {"a.test", "a.test", "10.0.0.1", 22, FALSE},
-        {"a.test 10.0.0.1:22", "a.test", "10.0.0.1", 22, TRUE},
-        {"10.0.0.1 *", "10.0.0.1", "10.0.0.1", 22, TRUE},
-        {"10.0.0.1 a.test -*", "10.0.0.1", "10.0.0.1", 22, FALSE},
-        {"10.0.0.1 a.test -10.0.0.1:22 *", "10.0.0.1", "10.0.0.1", 22, FALSE},
-        {"private:a.test a.test *", "a.test", "10.0.0.1", 22, TRUE},
-        {"private:a.test -a.test:22 *", "a.test", "10.0.0.1", 22, FALSE},
-        {"private:a.test:80 a.test", "a.test", "10.0.0.1", 22, FALSE},
-        {"localhost:22", "::1", "::1", 22, TRUE},
-        {"localhost:22 *", "127.0.0.2", "127.0.0.2", 22, FALSE},
-        {"127.0.0.1 [::1]:22 -localhost", "::1", "::1", 22, FALSE},
+        {"a.test", "a.test", "192.0.2.1", 22, true},
+        {"a.test", "b.a.test", "192.0.2.1", 22, false},
+        {"*.a.test", "a.test", "192.0.2.1", 22, false},
+        {"*.a.test", "bada.test", "192.0.2.1", 22, false},
+        {"a.test:443", "a.test", "192.0.2.1", 80, false},
+        {"https://a.test", "a.test", "192.0.2.1", 443, true},
+        {"a.test -a.test:22", "a.test", "192.0.2.1", 22, false},
+        {"a.test -a.test:22", "a.test", "192.0.2.1", 23, true},
+        {"*.test -a.test a.test:22", "a.test", "192.0.2.1", 22, true},
+        {"* -192.0.2.1", "a.test", "192.0.2.1", 22, false},
+        {"*", "10.0.0.1", "10.0.0.1", 22, false},
+        {"a.test", "a.test", "10.0.0.1", 22, false},
+        {"a.test 10.0.0.1:22", "a.test", "10.0.0.1", 22, true},
+        {"10.0.0.1 *", "10.0.0.1", "10.0.0.1", 22, true},
+        {"10.0.0.1 a.test -*", "10.0.0.1", "10.0.0.1", 22, false},
+        {"10.0.0.1 a.test -10.0.0.1:22 *", "10.0.0.1", "10.0.0.1", 22, false},
+        {"private:a.test a.test *", "a.test", "10.0.0.1", 22, true},
+        {"private:a.test -a.test:22 *", "a.test", "10.0.0.1", 22, false},
+        {"private:a.test:80 a.test", "a.test", "10.0.0.1", 22, false},
+        {"localhost:22", "::1", "::1", 22, true},
+        {"localhost:22 *", "127.0.0.2", "127.0.0.2", 22, false},
+        {"127.0.0.1 [::1]:22 -localhost", "::1", "::1", 22, false},
     };
     for (gsize i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(GPtrArray) rules = rules_after(cases[i].changes);
         g_autoptr(Allowlist) list = allowlist_new();
         allowlist_set(list, 0, (const char *const *)strings_get(rules));
-        gboolean allowed = allowlist_has_host(list, 0, cases[i].host, cases[i].port) &&
-                           allowlist_has_address(list, 0, cases[i].host, cases[i].address, cases[i].port);
+        bool allowed = allowlist_has_host(list, 0, cases[i].host, cases[i].port) &&
+                       allowlist_has_address(list, 0, cases[i].host, cases[i].address, cases[i].port);
         if (allowed != cases[i].allowed)
             g_test_fail_printf("after '%s', %s at %s port %u", cases[i].changes, cases[i].host,
                                cases[i].address, cases[i].port);
@@ -134,13 +134,13 @@ static void test_mistyped_rules(void)
         "*.1.2.3.4", "10.0.0.0/8", "a.test/path", "!a.test",      "git://a.test", "private:*"};
     g_autoptr(GPtrArray) rules = strings_new();
     for (gsize i = 0; i < G_N_ELEMENTS(wrong); i++)
-        if (host_rules_change(rules, wrong[i], TRUE, NULL))
+        if (host_rules_change(rules, wrong[i], true, nullptr))
             g_test_fail_printf("'%s' was taken for a rule", wrong[i]);
 }
 
 int main(int argc, char **argv)
 {
-    g_test_init(&argc, &argv, NULL);
+    g_test_init(&argc, &argv, nullptr);
     g_test_add_func("/hosts/spellings", test_spellings);
     g_test_add_func("/hosts/private-addresses", test_private_addresses);
     g_test_add_func("/rules/verdicts", test_verdicts);

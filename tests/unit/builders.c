@@ -8,7 +8,7 @@ static const Machine accelerated = {
     .controller = "/usr/libexec/berth/berth-vmm",
     .qemu = "/usr/bin/qemu-system-x86_64",
     .virtiofsd = "/usr/libexec/virtiofsd",
-    .rust_virtiofsd = TRUE,
+    .rust_virtiofsd = true,
     .kernel = "/cache/vmlinux",
     .initramfs = "/cache/initramfs",
     .accel = ACCEL_KVM,
@@ -33,11 +33,11 @@ static const Machine emulated = {
 
 static void assert_golden(const char *name, const char *text)
 {
-    const char *path = g_test_get_filename(G_TEST_DIST, "golden", name, NULL);
-    g_autofree char *expected = NULL;
+    const char *path = g_test_get_filename(G_TEST_DIST, "golden", name, nullptr);
+    g_autofree char *expected = nullptr;
     if (g_getenv("UPDATE_GOLDEN"))
-        g_assert_true(g_file_set_contents(path, text, -1, NULL));
-    g_assert_true(g_file_get_contents(path, &expected, NULL, NULL));
+        g_assert_true(g_file_set_contents(path, text, -1, nullptr));
+    g_assert_true(g_file_get_contents(path, &expected, nullptr, nullptr));
     g_assert_cmpstr(text, ==, expected);
 }
 
@@ -58,16 +58,16 @@ static void test_machine(gconstpointer data)
     g_autoptr(GPtrArray) argv = strings_new();
     machine_controller_args(machine, argv);
     append_command(text, argv);
-    machine_file_server_args(machine, VIEW_SYSTEM, TRUE, argv);
+    machine_file_server_args(machine, VIEW_SYSTEM, true, argv);
     append_command(text, argv);
-    machine_file_server_args(machine, VIEW_EXPORT, FALSE, argv);
+    machine_file_server_args(machine, VIEW_EXPORT, false, argv);
     append_command(text, argv);
     assert_golden(machine == &emulated ? "emulated.txt" : "accelerated.txt", text->str);
 }
 
 static void test_namespace(void)
 {
-    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(nullptr);
     g_autoptr(GPtrArray) argv = strings_new();
     bwrap_args_for_agent(argv, "/usr/bin/bwrap", "/usr/libexec/berth/berth-agent");
     append_command(text, argv);
@@ -76,7 +76,7 @@ static void test_namespace(void)
 
 int main(int argc, char **argv)
 {
-    g_test_init(&argc, &argv, NULL);
+    g_test_init(&argc, &argv, nullptr);
     g_test_add_data_func("/builders/accelerated", &accelerated, test_machine);
     g_test_add_data_func("/builders/emulated", &emulated, test_machine);
     g_test_add_func("/builders/namespace", test_namespace);

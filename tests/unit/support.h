@@ -5,9 +5,9 @@
 /* A file with this text, in the test's own folder. */
 static inline char *file_with(const char *text, gssize size)
 {
-    char *path = g_build_filename(g_get_user_data_dir(), "file", NULL);
+    char *path = g_build_filename(g_get_user_data_dir(), "file", nullptr);
     g_assert_cmpint(g_mkdir_with_parents(g_get_user_data_dir(), 0700), ==, 0);
-    g_assert_true(g_file_set_contents(path, text, size, NULL));
+    g_assert_true(g_file_set_contents(path, text, size, nullptr));
     return path;
 }
 

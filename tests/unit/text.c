@@ -13,11 +13,11 @@ static void test_sizes(void)
                                         "2X", "2GG", "1e3M", "0x10M", "99999999999T", "2G b"};
     guint64 bytes = 0;
     for (gsize i = 0; i < G_N_ELEMENTS(two_gib); i++) {
-        g_assert_true(parse_size(two_gib[i], &bytes, NULL));
+        g_assert_true(parse_size(two_gib[i], &bytes, nullptr));
         g_assert_cmpuint(bytes, ==, 2048 * MIB);
     }
     for (gsize i = 0; i < G_N_ELEMENTS(wrong); i++)
-        if (parse_size(wrong[i], &bytes, NULL))
+        if (parse_size(wrong[i], &bytes, nullptr))
             g_test_fail_printf("'%s' was taken for a size", wrong[i]);
 }
 
@@ -30,7 +30,8 @@ static void test_durations(void)
                  {"0", 0},      {"1m30s", 0},   {"-1", 0},       {"50d", 0},     {"", 0}};
     for (gsize i = 0; i < G_N_ELEMENTS(cases); i++) {
         guint64 value = 0;
-        g_assert_cmpuint(parse_duration(cases[i].text, &value, NULL) ? value : 0, ==, cases[i].milliseconds);
+        g_assert_cmpuint(parse_duration(cases[i].text, &value, nullptr) ? value : 0, ==,
+                         cases[i].milliseconds);
     }
 }
 
@@ -49,7 +50,7 @@ static void test_policy_as_it_is_saved(void)
         "# old line ends\r [policy] \r\tallow-vm=no\rmax-memory=2g\rforbidden-folders=/no/a;/no/b c\r",
     };
     for (gsize i = 0; i < G_N_ELEMENTS(forms); i++) {
-        g_autoptr(GError) error = NULL;
+        g_autoptr(GError) error = nullptr;
         g_autofree char *path = file_with(forms[i], -1);
         g_autoptr(Policy) policy = policy_load(path, &error);
         g_assert_no_error(error);
@@ -57,7 +58,7 @@ static void test_policy_as_it_is_saved(void)
         g_assert_true(policy->allow_namespace);
         g_assert_cmpuint(policy->max_memory, ==, 2048 * MIB);
         g_assert_cmpstrv(strings_get(policy->forbidden_folders),
-                         ((const char *[]){"/no/a", "/no/b c", NULL}));
+                         ((const char *[]){"/no/a", "/no/b c", nullptr}));
     }
 }
 
@@ -78,8 +79,8 @@ static void test_policy_that_could_be_misread(void)
         {"[policy]\nforbidden-folders=\"/no/a\"\n", "without quotes"},
     };
     for (gsize i = 0; i <= G_N_ELEMENTS(cases); i++) {
-        gboolean utf16 = i == G_N_ELEMENTS(cases);
-        g_autoptr(GError) error = NULL;
+        bool utf16 = i == G_N_ELEMENTS(cases);
+        g_autoptr(GError) error = nullptr;
         g_autofree char *path = utf16 ? file_with("\xff\xfe#\0\n\0", 6) : file_with(cases[i][0], -1);
         g_assert_null(policy_load(path, &error));
         assert_error_says(error, BERTH_ERROR_POLICY, utf16 ? "UTF-16" : cases[i][1]);
@@ -107,9 +108,9 @@ static void test_json_strings(void)
         {"\xed\xa0\x80", "\xef\xbf\xbd\xef\xbf\xbd\xef\xbf\xbd"},
     };
     for (int round = 0; round < 500; round++) {
-        g_autoptr(GString) text = g_string_new(NULL);
+        g_autoptr(GString) text = g_string_new(nullptr);
         g_autoptr(GString) expected = g_string_new("\"");
-        g_autoptr(GString) json = g_string_new(NULL);
+        g_autoptr(GString) json = g_string_new(nullptr);
         int kinds = g_test_rand_int_range(1, G_N_ELEMENTS(forms) + 1);
         for (int left = g_test_rand_int_range(0, round < 450 ? 20 : 9000); left > 0; left--) {
             const char *const *form = forms[g_test_rand_int_range(0, kinds)];
@@ -123,18 +124,18 @@ static void test_json_strings(void)
 
 static void test_env_file(void)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     g_autoptr(GPtrArray) env = strings_new();
-    g_setenv("PASSED", "on", TRUE);
+    g_setenv("PASSED", "on", true);
     g_autofree char *path = file_with(
         "\xef\xbb\xbf# comment\r\n\r\nPLAIN=a=b#c\r\n export SPACED = two words  # why\r\nEMPTY=\r\n"
         "SINGLE='$a \\n #'\r\nDOUBLE=\"a\\\"\\n\r\nb\" # "
         "why\r\nCOLOUR=#fff\r\nPASSED\r\nABSENT\r\nLAST=C:\\dir",
         -1);
     g_assert_true(env_file_read(path, env, &error));
-    g_assert_cmpstrv(strings_get(env),
-                     ((const char *[]){"PLAIN=a=b#c", "SPACED=two words", "EMPTY=", "SINGLE=$a \\n #",
-                                       "DOUBLE=a\"\n\nb", "COLOUR=#fff", "PASSED=on", "LAST=C:\\dir", NULL}));
+    g_assert_cmpstrv(strings_get(env), ((const char *[]){"PLAIN=a=b#c", "SPACED=two words", "EMPTY=",
+                                                         "SINGLE=$a \\n #", "DOUBLE=a\"\n\nb", "COLOUR=#fff",
+                                                         "PASSED=on", "LAST=C:\\dir", nullptr}));
 }
 
 static void test_env_file_mistakes(void)
@@ -142,7 +143,7 @@ static void test_env_file_mistakes(void)
     static const char *const wrong[] = {"A=1\nB: secret\n", "A=1\n=secret\n", "A=1\nB=\"secret\n",
                                         "A=1\nB='a'secret\n"};
     for (gsize i = 0; i < G_N_ELEMENTS(wrong); i++) {
-        g_autoptr(GError) error = NULL;
+        g_autoptr(GError) error = nullptr;
         g_autoptr(GPtrArray) env = strings_new();
         g_autofree char *path = file_with(wrong[i], -1);
         g_assert_false(env_file_read(path, env, &error));
@@ -153,7 +154,7 @@ static void test_env_file_mistakes(void)
 
 int main(int argc, char **argv)
 {
-    g_test_init(&argc, &argv, G_TEST_OPTION_ISOLATE_DIRS, NULL);
+    g_test_init(&argc, &argv, G_TEST_OPTION_ISOLATE_DIRS, nullptr);
     g_test_add_func("/values/sizes", test_sizes);
     g_test_add_func("/values/durations", test_durations);
     g_test_add_func("/values/printable", test_printable);

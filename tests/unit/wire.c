@@ -3,9 +3,9 @@
 
 #include "qemu/doorway.h"
 #include "qemu/machine.h"
+#include "util/sockets.h"
 #include "wire/link.h"
 #include "wire/streams.h"
-#include "util/sockets.h"
 
 #include <signal.h>
 #include <sys/socket.h>
@@ -37,10 +37,10 @@ static void set_up(Fixture *fixture, gconstpointer unused)
 {
     static const LinkHandlers handlers = {keep_descriptors, note_closing};
     int ends[2];
-    g_assert_true(make_socket_pair(ends, NULL));
+    g_assert_true(make_socket_pair(ends, nullptr));
     set_nonblocking(ends[1]);
-    *fixture = (Fixture){link_new(channel_new(ends[0], FALSE), &handlers, fixture), ends[1], NULL,
-                         g_array_new(FALSE, FALSE, sizeof(int))};
+    *fixture = (Fixture){link_new(channel_new(ends[0], false), &handlers, fixture), ends[1], nullptr,
+                         g_array_new(false, false, sizeof(int))};
 }
 
 static void tear_down(Fixture *fixture, gconstpointer unused)
@@ -55,7 +55,7 @@ static void tear_down(Fixture *fixture, gconstpointer unused)
 
 static void settle(void)
 {
-    while (g_main_context_iteration(NULL, FALSE))
+    while (g_main_context_iteration(nullptr, false))
         continue;
 }
 
@@ -83,13 +83,13 @@ static void open_stream(Fixture *fixture, guint32 id)
 
 static void test_oversized_frame(Fixture *fixture, gconstpointer unused)
 {
-    send_frame(fixture, MSG_DONE, 1, 0, NULL, FRAME_MAX_SIZE + 1);
+    send_frame(fixture, MSG_DONE, 1, 0, nullptr, FRAME_MAX_SIZE + 1);
     assert_error_says(fixture->closed, BERTH_ERROR_PROTOCOL, "oversized");
 }
 
 static void test_missing_descriptors(Fixture *fixture, gconstpointer unused)
 {
-    send_frame(fixture, MSG_DONE, 1, 2, NULL, 0);
+    send_frame(fixture, MSG_DONE, 1, 2, nullptr, 0);
     assert_error_says(fixture->closed, BERTH_ERROR_PROTOCOL, "lost its descriptors");
 }
 
@@ -105,7 +105,7 @@ static void test_window(Fixture *fixture, gconstpointer unused)
     static const char block[4096];
     gsize sent = 0;
     open_stream(fixture, PEERS_OWN_STREAM);
-    send_frame(fixture, MSG_DONE, 1, 1, NULL, 0);
+    send_frame(fixture, MSG_DONE, 1, 1, nullptr, 0);
     for (; !fixture->closed && sent < 10 * STREAM_WINDOW; sent += sizeof block)
         send_frame(fixture, MSG_STREAM_DATA, PEERS_OWN_STREAM, 0, block, sizeof block);
     assert_error_says(fixture->closed, BERTH_ERROR_PROTOCOL, "window");
@@ -118,10 +118,10 @@ static void test_credit_without_reading(Fixture *fixture, gconstpointer unused)
     static const char block[65536];
     int ends[2];
     gsize taken = 0;
-    g_assert_true(make_pipe(ends, NULL));
+    g_assert_true(make_pipe(ends, nullptr));
     auto_fd source = ends[1];
     set_nonblocking(source);
-    link_send_fds(fixture->link, MSG_DONE, 1, NULL, ends, 1);
+    link_send_fds(fixture->link, MSG_DONE, 1, nullptr, ends, 1);
     for (int round = 0; round < 1000; round++) {
         send_frame(fixture, MSG_STREAM_CREDIT, HOSTS_FIRST_STREAM, 0, &(guint32){G_MAXUINT32},
                    sizeof(guint32));
@@ -169,20 +169,20 @@ static void test_secret(gconstpointer knows_it)
     auto_fd folder = open(g_get_user_data_dir(), O_PATH);
     g_autofree char *path = path_through_fd(folder, "");
     g_autofree char *file = path_join(path, EXPORT_SECRET);
-    g_autofree char *secret = NULL;
-    Admission admission = {-1, NULL};
-    Doorway *doorway = doorway_new(folder, folder, FALSE, NULL);
+    g_autofree char *secret = nullptr;
+    Admission admission = {-1, nullptr};
+    Doorway *doorway = doorway_new(folder, folder, false, nullptr);
     doorway_open(doorway, 0, note_admission, &admission);
-    g_assert_true(g_file_get_contents(file, &secret, NULL, NULL));
+    g_assert_true(g_file_get_contents(file, &secret, nullptr, nullptr));
     if (!knows_it)
         secret[SECRET_HALF_SIZE - 1] ^= 1;
     auto_fd guest = knock(path);
     g_assert_true(write_all(guest, secret, SECRET_HALF_SIZE));
     settle();
 
-    g_assert_cmpint(admission.fd >= 0, ==, knows_it != NULL);
-    g_assert_cmpint(admission.error == NULL, ==, knows_it != NULL);
-    g_assert_cmpint(secret_expect(guest, (guint8 *)secret + SECRET_HALF_SIZE, 0), ==, knows_it != NULL);
+    g_assert_cmpint(admission.fd >= 0, ==, knows_it != nullptr);
+    g_assert_cmpint(admission.error == nullptr, ==, knows_it != nullptr);
+    g_assert_cmpint(secret_expect(guest, (guint8 *)secret + SECRET_HALF_SIZE, 0), ==, knows_it != nullptr);
     g_assert_false(g_file_test(file, G_FILE_TEST_EXISTS));
     g_assert_cmpint(knock(path), ==, -1);
     close_fd(&admission.fd);
@@ -192,7 +192,7 @@ static void test_secret(gconstpointer knows_it)
 
 int main(int argc, char **argv)
 {
-    g_test_init(&argc, &argv, G_TEST_OPTION_ISOLATE_DIRS, NULL);
+    g_test_init(&argc, &argv, G_TEST_OPTION_ISOLATE_DIRS, nullptr);
     signal(SIGPIPE, SIG_IGN);
     static const struct {
         const char *name;
@@ -206,8 +206,8 @@ int main(int argc, char **argv)
         {"/link/malformed-bodies", test_malformed_bodies},
     };
     for (gsize i = 0; i < G_N_ELEMENTS(tests); i++)
-        g_test_add(tests[i].name, Fixture, NULL, set_up, tests[i].run, tear_down);
+        g_test_add(tests[i].name, Fixture, nullptr, set_up, tests[i].run, tear_down);
     g_test_add_data_func("/doorway/right-secret", "", test_secret);
-    g_test_add_data_func("/doorway/wrong-secret", NULL, test_secret);
+    g_test_add_data_func("/doorway/wrong-secret", nullptr, test_secret);
     return g_test_run();
 }

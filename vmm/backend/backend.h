@@ -9,7 +9,7 @@
 typedef struct Backend Backend;
 
 typedef struct {
-    gboolean (*start)(Backend *backend, GError **error);
+    bool (*start)(Backend *backend, GError **error);
     /* The agent's stream has closed: the error that tells why, as far as that is known by now. */
     GError *(*explain)(Backend *backend);
     /* Called when everything under the view is dead. */
@@ -25,22 +25,22 @@ struct Backend {
     View *view;
     Limits limits; /* 0 where none was asked for */
     Limits caps;   /* the policy's, which apply where none was */
-    gboolean has_image;
-    gboolean guarded; /* whether nodelete must be enforceable */
-    gboolean may_boot_again;
+    bool has_image;
+    bool guarded; /* whether nodelete must be enforceable */
+    bool may_boot_again;
     void (*notify)(BerthNotice kind, const char *text, gpointer data);
     gpointer data;
 
     /* Set by the backend, in `start` or later from the main loop. */
     int agent_fd;
-    gboolean shares_kernel; /* descriptors pass to the agent, and its clock is the host's */
-    gboolean limits_memory;
+    bool shares_kernel; /* descriptors pass to the agent, and its clock is the host's */
+    bool limits_memory;
     const char *transport;
     int guard_listener;
     Setup *setup;
     GError *failure;
-    gboolean kvm_is_at_fault;
-    gboolean wants_another_boot; /* its failure was a matter of chance, before anything ran */
+    bool kvm_is_at_fault;
+    bool wants_another_boot; /* its failure was a matter of chance, before anything ran */
     gpointer state;
 };
 

@@ -1,7 +1,7 @@
 #include "backend/bwrap-args.h"
 
-#include "view/layout.h"
 #include "util/places.h"
+#include "view/layout.h"
 
 /*
  * Each namespace is named, because --unshare-all goes on without some. Every option is in bubblewrap 0.4.
@@ -11,7 +11,7 @@
 static void add_isolation(GPtrArray *argv, const char *bwrap)
 {
     strings_add(argv, bwrap, "--unshare-user", "--unshare-ipc", "--unshare-pid", "--unshare-net",
-                "--unshare-uts", "--unshare-cgroup", "--new-session", "--proc", "/proc", NULL);
+                "--unshare-uts", "--unshare-cgroup", "--new-session", "--proc", "/proc", nullptr);
 }
 
 void bwrap_args_for_agent(GPtrArray *argv, const char *bwrap, const char *agent)
@@ -22,16 +22,16 @@ void bwrap_args_for_agent(GPtrArray *argv, const char *bwrap, const char *agent)
      * and only the agent keeps them. The view has set nodev on all but its few devices.
      */
     strings_add(argv, "--as-pid-1", "--hostname", SANDBOX_HOSTNAME, "--cap-add", "ALL", "--dev-bind",
-                HELPER_VIEW, VIEW_PATH, "--ro-bind", agent, "/berth-agent", "/berth-agent", NULL);
+                HELPER_VIEW, VIEW_PATH, "--ro-bind", agent, "/berth-agent", "/berth-agent", nullptr);
 }
 
 void bwrap_args_for_tool(GPtrArray *argv, const char *bwrap, const char *tool)
 {
     add_isolation(argv, bwrap);
     for (const char *const *folder = system_folders; *folder; folder++)
-        strings_add(argv, "--ro-bind-try", *folder, *folder, NULL);
+        strings_add(argv, "--ro-bind-try", *folder, *folder, nullptr);
     strings_add(argv, "--ro-bind-try", "/etc/ld.so.cache", "/etc/ld.so.cache", "--dev", "/dev", "--dir",
-                "/tmp", NULL);
+                "/tmp", nullptr);
     if (!is_system_path(tool))
-        strings_add(argv, "--ro-bind", tool, tool, NULL);
+        strings_add(argv, "--ro-bind", tool, tool, nullptr);
 }

@@ -26,8 +26,8 @@ static void finish_line(Output *output)
         g_free(g_queue_pop_head(&output->tail));
 }
 
-/* FALSE at the end. */
-static gboolean take_in(Output *output)
+/* False at the end. */
+static bool take_in(Output *output)
 {
     char chunk[16384];
     ssize_t count = read(output->fd, chunk, sizeof chunk);
@@ -38,9 +38,9 @@ static gboolean take_in(Output *output)
             g_string_append_c(output->partial, chunk[i]);
     }
     if (count > 0 || (count < 0 && errno == EAGAIN))
-        return TRUE;
+        return true;
     finish_line(output);
-    return FALSE;
+    return false;
 }
 
 static void on_readable(gpointer data)
@@ -58,7 +58,7 @@ Output *output_new(int fd, const char *name, const OutputHandlers *handlers, gpo
     Output *output = g_new(Output, 1);
     set_nonblocking(fd);
     *output = (Output){
-        fd,          watch_new(fd, G_IO_IN, on_readable, output), name, handlers, data, g_string_new(NULL),
+        fd,          watch_new(fd, G_IO_IN, on_readable, output), name, handlers, data, g_string_new(nullptr),
         G_QUEUE_INIT};
     return output;
 }
@@ -67,7 +67,7 @@ void output_free(Output *output)
 {
     watch_clear(&output->watch);
     close_fd(&output->fd);
-    g_string_free(output->partial, TRUE);
+    g_string_free(output->partial, true);
     g_queue_clear_full(&output->tail, g_free);
     g_free(output);
 }

@@ -7,8 +7,8 @@
 typedef struct Output Output;
 
 typedef struct {
-    /* Lines are printable and bounded. Returning TRUE keeps one out of the tail. May be NULL. */
-    gboolean (*line)(const char *text, gpointer data);
+    /* Lines are printable and bounded. Returning true keeps one out of the tail. May be NULL. */
+    bool (*line)(const char *text, gpointer data);
     void (*ended)(Output *output, gpointer data); /* may be NULL */
 } OutputHandlers;
 

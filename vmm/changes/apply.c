@@ -1,38 +1,38 @@
 /* Each change is put in place in one step, and one that is in place is no change, so a second run resumes. */
 #include "changes/review.h"
 
-#include "view/plan.h"
 #include "util/files.h"
+#include "view/plan.h"
 
 /* Only rename() replaces a file in one step, and it needs a name to start from. */
 #define TEMPORARY_NAME ".berth-apply"
 
-static gboolean stage_file(const Review *review, const Change *change, int dir)
+static bool stage_file(const Review *review, const Change *change, int dir)
 {
     auto_fd from = open_no_links(review->upper, change->path, O_RDONLY | O_NONBLOCK);
     return from >= 0 && copy_to_new_file(from, dir, TEMPORARY_NAME, change->new.mode & 0777);
 }
 
-static gboolean stage_link(const Review *review, const Change *change, int dir)
+static bool stage_link(const Review *review, const Change *change, int dir)
 {
-    g_autoptr(GBytes) target = read_side(review->upper, change->path, &change->new, NULL);
-    return target && symlinkat(g_bytes_get_data(target, NULL), dir, TEMPORARY_NAME) == 0;
+    g_autoptr(GBytes) target = read_side(review->upper, change->path, &change->new, nullptr);
+    return target && symlinkat(g_bytes_get_data(target, nullptr), dir, TEMPORARY_NAME) == 0;
 }
 
-static gboolean remove_old(const Change *change, int dir, const char *name)
+static bool remove_old(const Change *change, int dir, const char *name)
 {
     return !change->old.mode || unlinkat(dir, name, S_ISDIR(change->old.mode) ? AT_REMOVEDIR : 0) == 0;
 }
 
 /* Looked at again just before each step, because a large apply takes a while. */
-static gboolean is_as_scanned(const Change *change, int dir, const char *name)
+static bool is_as_scanned(const Change *change, int dir, const char *name)
 {
     Side now = side_of(dir, name);
     errno = ESTALE;
     return now.mode == change->old.mode && (S_ISDIR(now.mode) || now.changed_at == change->old.changed_at);
 }
 
-static gboolean carry_out(const Review *review, const Change *change, int dir, const char *name)
+static bool carry_out(const Review *review, const Change *change, int dir, const char *name)
 {
     if (!change->new.mode)
         return is_as_scanned(change, dir, name) && remove_old(change, dir, name);
@@ -43,11 +43,11 @@ static gboolean carry_out(const Review *review, const Change *change, int dir, c
     if ((S_ISLNK(change->new.mode) ? stage_link(review, change, dir) : stage_file(review, change, dir)) &&
         is_as_scanned(change, dir, name) && (!S_ISDIR(change->old.mode) || remove_old(change, dir, name)) &&
         renameat(dir, TEMPORARY_NAME, dir, name) == 0)
-        return TRUE;
+        return true;
     int cause = errno;
     unlinkat(dir, TEMPORARY_NAME, 0);
     errno = cause;
-    return FALSE;
+    return false;
 }
 
 static void record(Review *review, const Change *change, int dir, const char *name)
@@ -57,7 +57,7 @@ static void record(Review *review, const Change *change, int dir, const char *na
 }
 
 /* NULL when it is applied, else why not. */
-static const char *apply_change(Review *review, const Change *change, const GPtrArray *rules, gboolean force)
+static const char *apply_change(Review *review, const Change *change, const GPtrArray *rules, bool force)
 {
     g_autofree char *on_host = path_join(review->share->source, change->path);
     g_autofree char *parent = g_path_get_dirname(change->path);
@@ -75,7 +75,7 @@ static const char *apply_change(Review *review, const Change *change, const GPtr
                                 : strerrordesc_np(errno);
     if (!S_ISDIR(change->new.mode))
         record(review, change, dir, name);
-    return NULL;
+    return nullptr;
 }
 
 /* Last, and from the inside out, since a folder's mode may forbid writing to it. */
@@ -92,16 +92,16 @@ static void set_folder_modes(Review *review, const GPtrArray *folders)
     }
 }
 
-gboolean review_apply(Review *review, const Spec *spec, gboolean force, GPtrArray *refusals, GError **error)
+bool review_apply(Review *review, const Spec *spec, bool force, GPtrArray *refusals, GError **error)
 {
     if (review->lower < 0)
         return fail(error, BERTH_ERROR_NOT_FOUND, "%s is gone, or has become a link; restore it",
                     review->share->source);
     g_autoptr(GPtrArray) rules = rules_new(spec);
     g_autoptr(GPtrArray) folders = g_ptr_array_new();
-    review_select_folders_above(review, TRUE);
+    review_select_folders_above(review, true);
     FOR_EACH (Change, change, review->changes) {
-        const char *cause = change->selected ? apply_change(review, change, rules, force) : NULL;
+        const char *cause = change->selected ? apply_change(review, change, rules, force) : nullptr;
         if (cause)
             g_ptr_array_add(refusals, g_strdup_printf("%s/%s was not applied: %s", review->share->source,
                                                       change->path, cause));

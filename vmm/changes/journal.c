@@ -25,7 +25,7 @@ static void add_entry(gpointer path, gpointer value, gpointer builder)
     g_variant_builder_add(builder, "(^ayxx)", path, entry->applied, entry->host);
 }
 
-gboolean journal_save(const Review *review, GError **error)
+bool journal_save(const Review *review, GError **error)
 {
     g_autofree char *file = path_through_fd(review->folder, REVIEW_JOURNAL);
     GVariantBuilder builder = G_VARIANT_BUILDER_INIT(G_VARIANT_TYPE(JOURNAL_TYPE));

@@ -14,8 +14,8 @@ typedef struct {
 typedef struct {
     char *path; /* relative to the share */
     Side old, new;
-    gboolean conflict; /* the host has changed it meanwhile */
-    gboolean selected;
+    bool conflict; /* the host has changed it meanwhile */
+    bool selected;
 } Change;
 
 /* What is known of a path that was applied or discarded. */
@@ -42,14 +42,14 @@ typedef struct {
 Review *review_open(const Store *store, const Share *share, GError **error);
 void review_free(Review *review);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Review, review_free)
-gboolean review_scan(Review *review, GError **error);
+[[nodiscard]] bool review_scan(Review *review, GError **error);
 /* Fails with BERTH_ERROR_CONFLICT when there are unapplied changes. */
-gboolean review_check_settled(const Store *store, const Share *share, GError **error);
+[[nodiscard]] bool review_check_settled(const Store *store, const Share *share, GError **error);
 
 Side side_of(int dir, const char *name);
 gint64 side_stamp(const Side *side);
-gboolean is_whiteout(int dir, const char *name);
-gboolean is_opaque(int dir);
+[[nodiscard]] bool is_whiteout(int dir, const char *name);
+[[nodiscard]] bool is_opaque(int dir);
 /* Sorted; empty for -1. */
 GPtrArray *list_folder(int dir, GError **error);
 /* The target of a link, or the bytes of a file. */
@@ -59,7 +59,7 @@ GBytes *read_side(int root, const char *path, const Side *side, GError **error);
 
 void journal_load(Review *review);
 void journal_put(Review *review, const char *path, JournalEntry entry);
-gboolean journal_save(const Review *review, GError **error);
+[[nodiscard]] bool journal_save(const Review *review, GError **error);
 
 /* select.c */
 
@@ -69,18 +69,19 @@ gboolean journal_save(const Review *review, GError **error);
  */
 GPtrArray *reviews_select(const Store *store, const Spec *spec, const char *const *paths,
                           const char **unmatched, GError **error);
-void review_select(Review *review, const char *const *paths, gboolean *matched);
+void review_select(Review *review, const char *const *paths, bool *matched);
 /* Also selects the folders above the selected changes that were `made`, or else those that were deleted. */
-void review_select_folders_above(Review *review, gboolean made);
+void review_select_folders_above(Review *review, bool made);
 
 /* apply.c */
 
 /* Appends a sentence to `refusals` for each selected change that it leaves unapplied. */
-gboolean review_apply(Review *review, const Spec *spec, gboolean force, GPtrArray *refusals, GError **error);
+[[nodiscard]] bool review_apply(Review *review, const Spec *spec, bool force, GPtrArray *refusals,
+                                GError **error);
 
 /* settle.c: these edit the upper folder, which must not be mounted. */
 
 /* Removes the selected changes, and all that is no change. */
-gboolean review_discard(Review *review, GError **error);
+[[nodiscard]] bool review_discard(Review *review, GError **error);
 /* Makes the folders that a mount needs, and clears out what has been applied. */
-gboolean review_prepare(const Store *store, const Share *share, GError **error);
+[[nodiscard]] bool review_prepare(const Store *store, const Share *share, GError **error);

@@ -11,8 +11,8 @@ typedef struct {
     int upper, lower;
     const char *path;
     guint depth;
-    gboolean opaque; /* what the upper folder lacks is deleted */
-    gboolean moved;  /* the host has put another folder here, whose files carry old times */
+    bool opaque; /* what the upper folder lacks is deleted */
+    bool moved;  /* the host has put another folder here, whose files carry old times */
 } Level;
 
 Side side_of(int dir, const char *name)
@@ -29,12 +29,12 @@ gint64 side_stamp(const Side *side)
 }
 
 /* Commands can make no other device. */
-gboolean is_whiteout(int dir, const char *name)
+bool is_whiteout(int dir, const char *name)
 {
     return S_ISCHR(side_of(dir, name).mode);
 }
 
-gboolean is_opaque(int dir)
+bool is_opaque(int dir)
 {
     char value = 0;
     return fgetxattr(dir, OPAQUE_ATTRIBUTE, &value, 1) == 1 && value == 'y';
@@ -43,12 +43,12 @@ gboolean is_opaque(int dir)
 GPtrArray *list_folder(int dir, GError **error)
 {
     g_autofree char *path = path_through_fd(dir, "");
-    g_autoptr(GDir) entries = dir >= 0 ? g_dir_open(path, 0, error) : NULL;
+    g_autoptr(GDir) entries = dir >= 0 ? g_dir_open(path, 0, error) : nullptr;
     if (dir >= 0 && !entries)
-        return NULL;
+        return nullptr;
     GPtrArray *names = strings_new();
     for (const char *name; entries && (name = g_dir_read_name(entries));)
-        strings_add(names, name, NULL);
+        strings_add(names, name, nullptr);
     strings_sort(names);
     return names;
 }
@@ -68,19 +68,19 @@ GBytes *read_side(int root, const char *path, const Side *side, GError **error)
                                          : read(fd, data, (gsize)side->size);
     if (size < 0) {
         set_errno_error(error, "cannot read %s", path);
-        return NULL;
+        return nullptr;
     }
     data[size] = '\0';
     return g_bytes_new_take(g_steal_pointer(&data), (gsize)size);
 }
 
 /* A file that cannot be read counts as changed. */
-static gboolean same_content(const Level *level, const char *name, const Change *change)
+static bool same_content(const Level *level, const char *name, const Change *change)
 {
     if (S_ISLNK(change->new.mode)) {
-        g_autoptr(GBytes) old = read_side(level->lower, name, &change->old, NULL);
-        g_autoptr(GBytes) new = read_side(level->upper, name, &change->new, NULL);
-        return old && new &&g_bytes_equal(old, new);
+        g_autoptr(GBytes) old = read_side(level->lower, name, &change->old, nullptr);
+        g_autoptr(GBytes) new = read_side(level->upper, name, &change->new, nullptr);
+        return old && new && g_bytes_equal(old, new);
     }
     auto_fd old = open_file(level->lower, name);
     auto_fd new = open_file(level->upper, name);
@@ -93,24 +93,24 @@ static gboolean same_content(const Level *level, const char *name, const Change 
     return count == 0;
 }
 
-static gboolean was_copied_up(const Level *level, const char *name)
+static bool was_copied_up(const Level *level, const char *name)
 {
     g_autofree char *path = path_through_fd(level->upper, name);
-    return lgetxattr(path, "user.overlay.origin", NULL, 0) >= 0;
+    return lgetxattr(path, "user.overlay.origin", nullptr, 0) >= 0;
 }
 
 static void consider(Review *review, const Level *level, const char *name, Change change)
 {
     const JournalEntry *entry = g_hash_table_lookup(review->journal, change.path);
-    gboolean host_changed = entry             ? entry->host != change.old.changed_at
-                            : change.old.mode ? change.old.changed_at > review->baseline || level->moved
-                                              : S_ISREG(change.new.mode) && was_copied_up(level, name);
+    bool host_changed = entry             ? entry->host != change.old.changed_at
+                        : change.old.mode ? change.old.changed_at > review->baseline || level->moved
+                                          : S_ISREG(change.new.mode) && was_copied_up(level, name);
     /* The difference is the host's own, made after this very file was applied. */
     if (entry && host_changed && entry->applied == side_stamp(&change.new))
         return;
     if (change.old.mode == change.new.mode &&
         (!change.new.mode || S_ISDIR(change.new.mode) ||
-         (change.old.size == change.new.size &&same_content(level, name, &change)))) {
+         (change.old.size == change.new.size && same_content(level, name, &change)))) {
         /* An apply that was killed has put it there, and not noted that. */
         if (host_changed && !S_ISDIR(change.new.mode))
             journal_put(review, change.path, (JournalEntry){side_stamp(&change.new), change.old.changed_at});
@@ -123,10 +123,10 @@ static void consider(Review *review, const Level *level, const char *name, Chang
     g_ptr_array_add(review->changes, g_memdup2(&change, sizeof change));
 }
 
-static gboolean scan_level(Review *review, const Level *level, GError **error);
+static bool scan_level(Review *review, const Level *level, GError **error);
 
-static gboolean descend(Review *review, const Level *level, const char *name, const Change *change,
-                        GError **error)
+static bool descend(Review *review, const Level *level, const char *name, const Change *change,
+                    GError **error)
 {
     auto_fd upper =
         S_ISDIR(change->new.mode) ? open_no_links(level->upper, name, O_RDONLY | O_DIRECTORY) : -1;
@@ -140,9 +140,8 @@ static gboolean descend(Review *review, const Level *level, const char *name, co
                     review->share->target, MAX_DEPTH);
     /* Moving a folder sets its ctime alone, and adding to one sets both times. */
     struct stat times;
-    gboolean moved = lower >= 0 && fstat(lower, &times) == 0 &&
-                     NANOSECONDS(times.st_ctim) > review->baseline &&
-                     NANOSECONDS(times.st_mtim) < review->baseline;
+    bool moved = lower >= 0 && fstat(lower, &times) == 0 && NANOSECONDS(times.st_ctim) > review->baseline &&
+                 NANOSECONDS(times.st_mtim) < review->baseline;
     Level inner = {upper,
                    lower,
                    change->path,
@@ -152,12 +151,12 @@ static gboolean descend(Review *review, const Level *level, const char *name, co
     return scan_level(review, &inner, error);
 }
 
-static gboolean scan_name(Review *review, const Level *level, const char *name, GError **error)
+static bool scan_name(Review *review, const Level *level, const char *name, GError **error)
 {
     g_autofree char *path = path_join(level->path, name);
     Change change = {.path = path, .old = side_of(level->lower, name), .new = side_of(level->upper, name)};
     if (!change.new.mode && !level->opaque)
-        return TRUE;
+        return true;
     /* A whiteout, or a pipe or socket, which is of no use outside. */
     if (!S_ISDIR(change.new.mode) && !S_ISREG(change.new.mode) && !S_ISLNK(change.new.mode))
         change.new = (Side){0};
@@ -165,31 +164,32 @@ static gboolean scan_name(Review *review, const Level *level, const char *name, 
         consider(review, level, name, change);
     if ((S_ISDIR(change.new.mode) || S_ISDIR(change.old.mode)) &&
         !descend(review, level, name, &change, error))
-        return FALSE;
+        return false;
     if (!S_ISDIR(change.new.mode))
         consider(review, level, name, change);
-    return TRUE;
+    return true;
 }
 
-static gboolean scan_level(Review *review, const Level *level, GError **error)
+static bool scan_level(Review *review, const Level *level, GError **error)
 {
     g_autoptr(GPtrArray) names = list_folder(level->upper, error);
-    g_autoptr(GPtrArray) lower_names = names ? list_folder(level->opaque ? level->lower : -1, error) : NULL;
+    g_autoptr(GPtrArray) lower_names =
+        names ? list_folder(level->opaque ? level->lower : -1, error) : nullptr;
     if (!lower_names)
-        return FALSE;
+        return false;
     FOR_EACH (const char, name, lower_names)
-        strings_add(names, name, NULL);
+        strings_add(names, name, nullptr);
     strings_sort(names);
     const char *previous = "";
     FOR_EACH (const char, name, names) {
         if (!g_str_equal(name, previous) && !scan_name(review, level, name, error))
-            return FALSE;
+            return false;
         previous = name;
     }
-    return TRUE;
+    return true;
 }
 
-gboolean review_scan(Review *review, GError **error)
+bool review_scan(Review *review, GError **error)
 {
     g_ptr_array_set_size(review->changes, 0);
     return scan_level(review, &(Level){.upper = review->upper, .lower = review->lower, .path = ""}, error);
@@ -211,7 +211,7 @@ Review *review_open(const Store *store, const Share *share, GError **error)
                     : open_no_links(folder, REVIEW_UPPER, O_RDONLY | O_DIRECTORY);
     if (folder < 0 || (upper < 0 && errno != ENOENT)) {
         set_errno_error(error, "cannot open the changes in %s", path);
-        return NULL;
+        return nullptr;
     }
     struct stat baseline = {0};
     fstatat(folder, REVIEW_BASELINE, &baseline, 0);
@@ -237,11 +237,11 @@ void review_free(Review *review)
     g_free(review);
 }
 
-gboolean review_check_settled(const Store *store, const Share *share, GError **error)
+bool review_check_settled(const Store *store, const Share *share, GError **error)
 {
     g_autoptr(Review) review = review_open(store, share, error);
     if (!review || !review_scan(review, error))
-        return FALSE;
+        return false;
     return review->changes->len == 0 || fail(error, BERTH_ERROR_CONFLICT,
                                              "%s has unapplied changes; see them with 'berth diff %s', then "
                                              "'berth apply %s' or 'berth discard %s'",

@@ -16,18 +16,18 @@ static char *relative_to_share(const Share *share, const char *typed)
         return g_strdup(below);
     if (*typed == '/' || path_below(real_here, share->source) || g_str_has_prefix(typed, "..") ||
         g_str_equal(as_printed, "/"))
-        return NULL;
+        return nullptr;
     return g_strdup(as_printed + 1);
 }
 
-void review_select(Review *review, const char *const *paths, gboolean *matched)
+void review_select(Review *review, const char *const *paths, bool *matched)
 {
     FOR_EACH (Change, change, review->changes)
         change->selected = !paths[0];
     for (guint i = 0; paths[i]; i++) {
-        g_autofree char *relative = *paths[i] ? relative_to_share(review->share, paths[i]) : NULL;
+        g_autofree char *relative = *paths[i] ? relative_to_share(review->share, paths[i]) : nullptr;
         FOR_EACH (Change, change, review->changes) {
-            gboolean meant = relative && (!*relative || path_below(change->path, relative));
+            bool meant = relative && (!*relative || path_below(change->path, relative));
             change->selected |= meant;
             if (matched)
                 matched[i] |= meant;
@@ -39,20 +39,20 @@ GPtrArray *reviews_select(const Store *store, const Spec *spec, const char *cons
                           const char **unmatched, GError **error)
 {
     g_autoptr(GPtrArray) reviews = g_ptr_array_new_with_free_func((GDestroyNotify)review_free);
-    g_autofree gboolean *matched = g_new0(gboolean, g_strv_length((char **)paths) + 1);
+    g_autofree bool *matched = g_new0(bool, g_strv_length((char **)paths) + 1);
     FOR_EACH (const Share, share, spec->shares) {
         if (share->mode != SHARE_REVIEW)
             continue;
         g_autoptr(Review) review = review_open(store, share, error);
         if (!review || !review_scan(review, error))
-            return NULL;
+            return nullptr;
         review_select(review, paths, matched);
         g_ptr_array_add(reviews, g_steal_pointer(&review));
     }
     if (reviews->len == 0) {
         g_set_error(error, BERTH_ERROR, BERTH_ERROR_NOT_FOUND,
                     "workspace '%s' has no review share; mount one as SRC:review", store->name);
-        return NULL;
+        return nullptr;
     }
     guint first = 0;
     while (matched[first])
@@ -62,9 +62,9 @@ GPtrArray *reviews_select(const Store *store, const Spec *spec, const char *cons
     return g_steal_pointer(&reviews);
 }
 
-void review_select_folders_above(Review *review, gboolean made)
+void review_select_folders_above(Review *review, bool made)
 {
-    g_autoptr(GHashTable) above = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GHashTable) above = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, nullptr);
     FOR_EACH (const Change, change, review->changes)
         for (const char *slash = change->path; change->selected && (slash = strchr(slash + 1, '/'));)
             g_hash_table_add(above, g_strndup(change->path, (gsize)(slash - change->path)));

@@ -16,16 +16,16 @@ static const int forwarded_signals[] = {SIGINT,  SIGTERM,  SIGHUP,  SIGQUIT, SIG
 typedef struct {
     GThread *thread;
     int source, sink;
-    gboolean done;
+    _Atomic bool done;
     int failure;
 } Relay;
 
 /* Static, since the threads for input and signals run until the process exits. */
 static struct {
     BerthProcess *process;
-    gboolean terminal;
+    bool terminal;
     int signals;
-    gint exited;
+    _Atomic bool exited;
     Relay relays[3];
 } session;
 
@@ -33,7 +33,7 @@ static void on_relay_done(Pump *pump, int sink, int failure, gpointer data)
 {
     Relay *relay = data;
     relay->failure = failure;
-    g_atomic_int_set(&relay->done, TRUE);
+    relay->done = true;
 }
 
 static gpointer run_relay(gpointer data)
@@ -43,9 +43,9 @@ static gpointer run_relay(gpointer data)
     g_main_context_push_thread_default(context);
     pump_new(relay->source, relay->sink, on_relay_done, relay);
     while (!relay->done)
-        g_main_context_iteration(context, TRUE);
+        g_main_context_iteration(context, true);
     g_main_context_pop_thread_default(context);
-    return NULL;
+    return nullptr;
 }
 
 static void start_relay(int number)
@@ -70,12 +70,12 @@ static void handle_signal(int number)
     } else if (number == SIGTSTP) {
         /* A group without a terminal ignores SIGTSTP. */
         berth_process_send_signal(session.process, SIGSTOP);
-        gboolean was_raw = terminal_restore();
+        bool was_raw = terminal_restore();
         raise(SIGSTOP);
         if (was_raw)
             terminal_make_raw();
         berth_process_send_signal(session.process, SIGCONT);
-    } else if (g_atomic_int_get(&session.exited)) {
+    } else if (session.exited) {
         /* Only a reader that does not read is keeping this process. */
         terminal_restore();
         _exit(128 + number);
@@ -89,7 +89,7 @@ static gpointer forward_signals(gpointer unused)
     for (struct pollfd pending = {session.signals, POLLIN, 0}; TEMP_FAILURE_RETRY(poll(&pending, 1, -1)) > 0;)
         for (int number; (number = signals_next(session.signals));)
             handle_signal(number);
-    return NULL;
+    return nullptr;
 }
 
 /* Not before: until the command runs, Ctrl-C must reach this process, to give up a slow start. */
@@ -103,7 +103,7 @@ static void on_notice(BerthWorkspace *workspace, BerthNotice kind, const char *t
         start_relay(number);
 }
 
-static gboolean same_file(int one, int other)
+static bool same_file(int one, int other)
 {
     struct stat first, second;
     return fstat(one, &first) == 0 && fstat(other, &second) == 0 && is_same_file(&first, &second);
@@ -120,10 +120,10 @@ static void prepare_options(Invocation *call)
     }
     /* Two streams to one place would arrive in another order than they were written. */
     if (same_file(STDOUT_FILENO, STDERR_FILENO) || (session.terminal && call->force_terminal))
-        berth_options_set(call->options, "merge-stderr", NULL, NULL);
+        berth_options_set(call->options, "merge-stderr", nullptr, nullptr);
     if (call->detach)
-        berth_options_set(call->options, "detach", NULL, NULL);
-    g_signal_connect(call->workspace, "notice", G_CALLBACK(on_notice), NULL);
+        berth_options_set(call->options, "detach", nullptr, nullptr);
+    g_signal_connect(call->workspace, "notice", G_CALLBACK(on_notice), nullptr);
 }
 
 /* A sandbox that hangs never closes its ends of the pipes. */
@@ -132,14 +132,14 @@ static void give_up_on_output(void)
     gint64 deadline = g_get_monotonic_time() + LAST_OUTPUT_US;
     for (int number = STDOUT_FILENO; number <= STDERR_FILENO; number++) {
         Relay *relay = &session.relays[number];
-        while (relay->thread && !g_atomic_int_get(&relay->done) && g_get_monotonic_time() < deadline)
+        while (relay->thread && !relay->done && g_get_monotonic_time() < deadline)
             g_usleep(1000);
-        if (!g_atomic_int_get(&relay->done))
+        if (!relay->done)
             g_clear_pointer(&relay->thread, g_thread_unref);
     }
 }
 
-static gboolean finish_output(GError **error)
+static bool finish_output(GError **error)
 {
     for (int number = STDOUT_FILENO; number <= STDERR_FILENO; number++)
         if (session.relays[number].thread)
@@ -165,24 +165,24 @@ static int attach(Invocation *call, BerthProcess *process, GError **error)
         signal(SIGTTIN, SIG_IGN);
         signal(SIGPIPE, SIG_IGN);
         session.signals = signals_open(forwarded_signals);
-        g_thread_unref(g_thread_new("signals", forward_signals, NULL));
+        g_thread_unref(g_thread_new("signals", forward_signals, nullptr));
     }
     for (int number = 0; number < 3 && !session.terminal; number++)
         start_relay(number);
-    gboolean ran = berth_process_wait(process, &status, NULL, error);
-    g_atomic_int_set(&session.exited, TRUE);
+    bool ran = berth_process_wait(process, &status, nullptr, error);
+    session.exited = true;
     if (!ran)
         give_up_on_output();
-    finish_output(ran ? error : NULL);
+    finish_output(ran ? error : nullptr);
     return status;
 }
 
 void remove_unless_changed(BerthWorkspace *workspace)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     const char *name = berth_workspace_get_name(workspace);
-    if (berth_workspace_stop(workspace, NULL, &error) &&
-        !berth_workspace_remove(workspace, FALSE, NULL, &error) && error->code != BERTH_ERROR_NOT_FOUND)
+    if (berth_workspace_stop(workspace, nullptr, &error) &&
+        !berth_workspace_remove(workspace, false, nullptr, &error) && error->code != BERTH_ERROR_NOT_FOUND)
         fprintf(stderr,
                 "berth: the changes are kept in workspace %s; see 'berth diff %s', then 'berth apply %s' or "
                 "'berth rm --force %s'\n",
@@ -193,7 +193,7 @@ int do_run(Invocation *call, GError **error)
 {
     prepare_options(call);
     int status = attach(
-        call, berth_workspace_run(call->workspace, call->options, call->arguments, NULL, error), error);
+        call, berth_workspace_run(call->workspace, call->options, call->arguments, nullptr, error), error);
     const char *name = berth_workspace_get_name(call->workspace);
     if (name && !call->detach)
         remove_unless_changed(call->workspace);
@@ -205,7 +205,7 @@ int do_run(Invocation *call, GError **error)
 int do_exec(Invocation *call, GError **error)
 {
     prepare_options(call);
-    return attach(call, berth_workspace_exec(call->workspace, call->options, call->arguments, NULL, error),
+    return attach(call, berth_workspace_exec(call->workspace, call->options, call->arguments, nullptr, error),
                   error);
 }
 
@@ -213,7 +213,7 @@ int do_shell(Invocation *call, GError **error)
 {
     static const char *const shell[] = {
         "/bin/sh", "-c",
-        "SHELL=$(command -v \"${SHELL:-bash}\" || echo /bin/sh); export SHELL; exec \"$SHELL\"", NULL};
+        "SHELL=$(command -v \"${SHELL:-bash}\" || echo /bin/sh); export SHELL; exec \"$SHELL\"", nullptr};
     call->arguments = shell;
     return do_exec(call, error);
 }

@@ -12,9 +12,9 @@ typedef struct {
     const char *const *arguments; /* after the name and the options */
     const char *name;             /* of the subcommand */
     const char *socket, *kernel, *limit;
-    gboolean json, stat, force, boot, detach, with_parent;
-    gboolean has_options; /* that libberth reads */
-    gboolean force_terminal, forbid_terminal;
+    bool json, stat, force, boot, detach, with_parent;
+    bool has_options; /* that libberth reads */
+    bool force_terminal, forbid_terminal;
 } Invocation;
 
 /* Each returns the exit status, or sets the error. */
@@ -54,7 +54,7 @@ typedef struct {
     NameUse name_use;
     OptionGroups groups;
     guint min_arguments, max_arguments;
-    gboolean runs_command; /* its arguments are a command line, whose options are not berth's */
+    bool runs_command; /* its arguments are a command line, whose options are not berth's */
 } Subcommand;
 
 /* Ends with one that has no name. */
@@ -78,8 +78,8 @@ extern const Option known_options[];
 
 /* `argv` starts at the subcommand, and is reordered. Sets `help` instead of failing when help is asked for.
  */
-gboolean parse_arguments(const Subcommand *subcommand, int argc, char **argv, Invocation *call,
-                         gboolean *help, GError **error);
+[[nodiscard]] bool parse_arguments(const Subcommand *subcommand, int argc, char **argv, Invocation *call,
+                                   bool *help, GError **error);
 /* help.c */
 
 void print_help(FILE *stream);
@@ -108,11 +108,11 @@ void remove_unless_changed(BerthWorkspace *workspace);
 /* terminal.c */
 
 /* Whether stdin and stdout are a terminal that this process has in the foreground. */
-gboolean terminal_is_ours(void);
+[[nodiscard]] bool terminal_is_ours(void);
 void terminal_size(guint *rows, guint *columns);
 void terminal_make_raw(void);
 /* Whether it was raw. */
-gboolean terminal_restore(void);
+[[nodiscard]] bool terminal_restore(void);
 
 /* reports.c and servers.c in berth-json, and forward.c in berth. */
 

@@ -12,7 +12,7 @@ static void offer_listed(GVariant *(*list)(BerthHost *, GCancellable *, GError *
                          const char *typed)
 {
     g_autoptr(BerthHost) host = berth_host_new();
-    g_autoptr(GVariant) items = list(host, NULL, NULL);
+    g_autoptr(GVariant) items = list(host, nullptr, nullptr);
     for (gsize i = 0; items && i < g_variant_n_children(items); i++) {
         g_autoptr(GVariant) item = g_variant_get_child_value(items, i);
         const char *word;
@@ -41,7 +41,7 @@ static const Option *option_that_takes_value(const char *word)
         if (option->value && (word[1] == '-' ? g_str_equal(word + 2, option->name)
                                              : word[1] && word[1] == option->letter && !word[2]))
             return option;
-    return NULL;
+    return nullptr;
 }
 
 static void offer_values(const Option *option, const char *typed)
@@ -56,7 +56,7 @@ static void offer_values(const Option *option, const char *typed)
 static void offer_options(const Subcommand *subcommand, const char *typed)
 {
     for (const Option *option = known_options; option->name; option++) {
-        g_autofree char *word = g_strconcat("--", option->name, NULL);
+        g_autofree char *word = g_strconcat("--", option->name, nullptr);
         if (option->group & subcommand->groups)
             offer(word, -1, typed);
     }
@@ -78,10 +78,10 @@ void print_completions(char **words)
     if (count == 0)
         return;
     const char *typed = words[--count];
-    const Subcommand *subcommand = find_subcommand(words, &used, NULL);
+    const Subcommand *subcommand = find_subcommand(words, &used, nullptr);
     if (!subcommand || used > count) {
         if (count < 2)
-            offer_subcommands(count ? words[0] : NULL, typed);
+            offer_subcommands(count ? words[0] : nullptr, typed);
         return;
     }
     guint arguments = 0;

@@ -8,16 +8,16 @@
 #define HEALTH_CHECK_MS 500
 
 /* Whether the tool has failed, which it can do without ever closing its pipes. */
-static gboolean has_failed(BerthProcess *process)
+static bool has_failed(BerthProcess *process)
 {
     g_autoptr(GCancellable) at_once = g_cancellable_new();
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     g_cancellable_cancel(at_once);
-    return !berth_process_wait(process, NULL, at_once, &error) && error->domain == BERTH_ERROR;
+    return !berth_process_wait(process, nullptr, at_once, &error) && error->domain == BERTH_ERROR;
 }
 
 /* A sink whose reader has gone is no failure here. */
-static gboolean copy_stream(BerthProcess *process, int from, int to, const char *what, GError **error)
+static bool copy_stream(BerthProcess *process, int from, int to, const char *what, GError **error)
 {
     static char chunk[128 * 1024];
     for (ssize_t count = 1; count > 0;) {
@@ -29,10 +29,10 @@ static gboolean copy_stream(BerthProcess *process, int from, int to, const char 
         if (count < 0 || !write_all(to, chunk, (gsize)count))
             return errno == EPIPE || fail_errno(error, "cannot pass on %s", what);
     }
-    return TRUE;
+    return true;
 }
 
-static gboolean transfer(BerthProcess *process, gboolean writes, GError **error)
+static bool transfer(BerthProcess *process, bool writes, GError **error)
 {
     auto_fd input = writes ? berth_process_take_fd(process, STDIN_FILENO) : -1;
     auto_fd output = berth_process_take_fd(process, STDOUT_FILENO);
@@ -43,18 +43,18 @@ static gboolean transfer(BerthProcess *process, gboolean writes, GError **error)
 int do_fs(Invocation *call, GError **error)
 {
     const char *tool = strchr(call->name, ' ') + 1;
-    const char *argv[] = {tool, call->arguments[0], call->arguments[1], NULL};
-    gboolean is_search = *tool == 'g';
+    const char *argv[] = {tool, call->arguments[0], call->arguments[1], nullptr};
+    bool is_search = *tool == 'g';
     int status = 0;
     if (is_search && !call->limit)
         call->limit = DEFAULT_RESULTS;
     signal(SIGPIPE, SIG_IGN);
     g_autoptr(BerthProcess) process =
         !call->limit || berth_options_set(call->options, "limit", call->limit, error)
-            ? berth_workspace_fs(call->workspace, call->options, argv, NULL, error)
-            : NULL;
+            ? berth_workspace_fs(call->workspace, call->options, argv, nullptr, error)
+            : nullptr;
     if (!process || !transfer(process, g_str_equal(tool, "write"), error) ||
-        !berth_process_wait(process, &status, NULL, error))
+        !berth_process_wait(process, &status, nullptr, error))
         g_prefix_error(error, "%s: ", error_code(*error));
     else if (berth_process_was_cut(process))
         fprintf(stderr, "berth: cut after %s lines; there are more, so raise --limit\n", call->limit);

@@ -21,7 +21,7 @@ void print_subcommand_help(const Subcommand *subcommand)
     printf("Usage: berth %s %s\n\n%s\n%s", subcommand->name, subcommand->usage, subcommand->summary,
            subcommand->groups ? "\n" : "");
     for (const Option *option = known_options; option->name; option++) {
-        g_autofree char *form = g_strjoin(" ", option->name, option->value, NULL);
+        g_autofree char *form = g_strjoin(" ", option->name, option->value, nullptr);
         if (option->group & subcommand->groups)
             printf(option->letter ? "  -%c, --%-26s %s\n" : "  %c   --%-26s %s\n",
                    option->letter ? option->letter : ' ', form, option->help);
@@ -33,7 +33,7 @@ G_GNUC_PRINTF(1, 2) static void print_roff(const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(nullptr);
     g_string_append_vprintf(text, format, args);
     va_end(args);
     g_string_replace(text, "-", "\\-", 0);
@@ -44,7 +44,7 @@ G_GNUC_PRINTF(1, 2) static void print_roff(const char *format, ...)
 
 static void print_manual_option(const Option *option)
 {
-    g_autoptr(GString) users = g_string_new(NULL);
+    g_autoptr(GString) users = g_string_new(nullptr);
     for (const Subcommand *subcommand = subcommands; subcommand->name; subcommand++)
         if (option->group & subcommand->groups)
             g_string_append_printf(users, "%s%s", users->len ? ", " : "", subcommand->name);
@@ -88,7 +88,7 @@ static guint distance(const char *one, const char *other)
             }
             guint best = MIN(cost[i - 1][j], cost[i][j - 1]) + 1;
             best = MIN(best, cost[i - 1][j - 1] + (g_ascii_tolower(one[i - 1]) != other[j - 1]));
-            gboolean swapped = i > 1 && j > 1 && one[i - 1] == other[j - 2] && one[i - 2] == other[j - 1];
+            bool swapped = i > 1 && j > 1 && one[i - 1] == other[j - 2] && one[i - 2] == other[j - 1];
             cost[i][j] = swapped ? MIN(best, cost[i - 2][j - 2] + 1) : best;
         }
     }
@@ -97,7 +97,7 @@ static guint distance(const char *one, const char *other)
 
 char *suggestion(const char *typed, const GPtrArray *names, const char *prefix)
 {
-    const char *nearest = NULL;
+    const char *nearest = nullptr;
     guint least = strlen(typed) > 4 ? 3 : 2;
     FOR_EACH (const char, name, names) {
         guint edits = distance(typed, name);

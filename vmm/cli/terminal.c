@@ -5,9 +5,9 @@
 #include <termios.h>
 
 static struct termios saved_modes;
-static gboolean modes_saved;
+static bool modes_saved;
 
-gboolean terminal_is_ours(void)
+bool terminal_is_ours(void)
 {
     pid_t foreground = tcgetpgrp(STDIN_FILENO);
     return isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && (foreground < 0 || foreground == getpgrp());
@@ -26,7 +26,7 @@ void terminal_size(guint *rows, guint *columns)
 static void start_restorer(void)
 {
     static int lifeline[2] = {-1, -1};
-    if (lifeline[0] >= 0 || !make_pipe(lifeline, NULL) || fork() != 0)
+    if (lifeline[0] >= 0 || !make_pipe(lifeline, nullptr) || fork() != 0)
         return;
     char byte;
     struct termios now;
@@ -49,16 +49,16 @@ void terminal_make_raw(void)
         return;
     struct termios raw = saved_modes;
     cfmakeraw(&raw);
-    modes_saved = TRUE;
+    modes_saved = true;
     start_restorer();
     tcsetattr(STDIN_FILENO, TCSADRAIN, &raw);
 }
 
-gboolean terminal_restore(void)
+bool terminal_restore(void)
 {
-    gboolean was_raw = modes_saved;
+    bool was_raw = modes_saved;
     if (was_raw)
         tcsetattr(STDIN_FILENO, TCSADRAIN, &saved_modes);
-    modes_saved = FALSE;
+    modes_saved = false;
     return was_raw;
 }

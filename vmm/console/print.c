@@ -1,12 +1,12 @@
 #include "console/print.h"
 
-static gboolean progress_showing;
+static bool progress_showing;
 
 void clear_progress(void)
 {
     if (progress_showing)
         fputs("\r\033[K", stderr);
-    progress_showing = FALSE;
+    progress_showing = false;
 }
 
 /* With a carriage return on a terminal, which may be in raw mode. */
@@ -20,7 +20,7 @@ static void print_line(const char *prefix, const char *text)
 const char *error_code(const GError *error)
 {
     g_autoptr(GEnumClass) codes = g_type_class_ref(berth_error_get_type());
-    const GEnumValue *code = error->domain == BERTH_ERROR ? g_enum_get_value(codes, error->code) : NULL;
+    const GEnumValue *code = error->domain == BERTH_ERROR ? g_enum_get_value(codes, error->code) : nullptr;
     return code ? code->value_nick : "failed";
 }
 

@@ -19,7 +19,7 @@ struct Connection {
     GQueue outgoing; /* of GBytes */
     gsize backlog, sent;
     guint open_requests;
-    gboolean input_ended, subscribed, has_read;
+    bool input_ended, subscribed, has_read;
 };
 
 static void connection_clear(gpointer data)
@@ -35,12 +35,12 @@ static void connection_release(Connection *connection)
 }
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Connection, connection_release)
 
-static gboolean has_subscriber(const Server *server)
+static bool has_subscriber(const Server *server)
 {
     FOR_EACH (const Connection, connection, server->connections)
         if (connection->subscribed)
-            return TRUE;
-    return FALSE;
+            return true;
+    return false;
 }
 
 static gboolean on_stall_deadline(gpointer data)
@@ -48,9 +48,8 @@ static gboolean on_stall_deadline(gpointer data)
     Server *server = data;
     for (guint i = server->connections->len; i-- > 0;) {
         Connection *connection = server->connections->pdata[i];
-        gboolean stalled =
-            connection->subscribed && connection->backlog > MAX_BACKLOG && !connection->has_read;
-        connection->has_read = FALSE;
+        bool stalled = connection->subscribed && connection->backlog > MAX_BACKLOG && !connection->has_read;
+        connection->has_read = false;
         if (stalled)
             connection_close(connection);
     }
@@ -59,7 +58,7 @@ static gboolean on_stall_deadline(gpointer data)
 
 static void update_congestion(Server *server)
 {
-    gboolean congested = server->unheard_size > MAX_BACKLOG;
+    bool congested = server->unheard_size > MAX_BACKLOG;
     FOR_EACH (const Connection, connection, server->connections)
         congested |= connection->subscribed && connection->backlog > MAX_BACKLOG;
     if (congested == server->congested)
@@ -71,9 +70,9 @@ static void update_congestion(Server *server)
     processes_pace(server);
 }
 
-static gboolean is_event(GBytes *frame)
+static bool is_event(GBytes *frame)
 {
-    return g_str_has_prefix((const char *)g_bytes_get_data(frame, NULL) + HEADER_SIZE, "{\"type\"");
+    return g_str_has_prefix((const char *)g_bytes_get_data(frame, nullptr) + HEADER_SIZE, "{\"type\"");
 }
 
 static void keep_unheard(Server *server, GBytes *frame)
@@ -97,8 +96,8 @@ void connection_close(Connection *connection)
     connection_release(connection);
 }
 
-/* FALSE when the peer has gone. */
-static gboolean write_frames(Connection *connection)
+/* False when the peer has gone. */
+static bool write_frames(Connection *connection)
 {
     for (GBytes *frame; (frame = g_queue_peek_head(&connection->outgoing));) {
         gsize size;
@@ -106,26 +105,26 @@ static gboolean write_frames(Connection *connection)
         ssize_t count = send(connection->fd, data + connection->sent, size - connection->sent, MSG_NOSIGNAL);
         if (count < 0)
             return errno == EAGAIN || errno == EINTR;
-        connection->has_read = TRUE;
+        connection->has_read = true;
         connection->backlog -= (gsize)count;
         connection->sent = (connection->sent + (gsize)count) % size;
         if (connection->sent == 0)
             g_bytes_unref(g_queue_pop_head(&connection->outgoing));
     }
-    return TRUE;
+    return true;
 }
 
 static void flush(Connection *connection)
 {
     if (connection->fd < 0)
         return;
-    gboolean is_done = connection->input_ended && !connection->subscribed && connection->open_requests == 0;
+    bool is_done = connection->input_ended && !connection->subscribed && connection->open_requests == 0;
     if (!write_frames(connection) || (is_done && connection->backlog == 0)) {
         connection_close(connection);
         return;
     }
-    gboolean may_read = !connection->input_ended && connection->backlog <= MAX_BACKLOG &&
-                        connection->open_requests < MAX_OPEN_REQUESTS;
+    bool may_read = !connection->input_ended && connection->backlog <= MAX_BACKLOG &&
+                    connection->open_requests < MAX_OPEN_REQUESTS;
     watch_set(connection->watch, (may_read ? G_IO_IN : 0) | (connection->backlog > 0 ? G_IO_OUT : 0));
     update_congestion(connection->server);
 }
@@ -167,7 +166,7 @@ void connection_subscribe(Connection *connection)
     Server *server = connection->server;
     if (connection->fd < 0)
         return;
-    connection->subscribed = TRUE;
+    connection->subscribed = true;
     for (GBytes *frame; (frame = g_queue_pop_head(&server->unheard));)
         g_queue_push_tail(&connection->outgoing, frame);
     connection->backlog += server->unheard_size;
@@ -178,7 +177,7 @@ void connection_subscribe(Connection *connection)
 void request_finish(Request *request)
 {
     g_autoptr(Connection) connection = request->connection;
-    GString *reply = g_string_new(NULL);
+    GString *reply = g_string_new(nullptr);
     if (request->result->len > MAX_FRAME_SIZE - 1024)
         g_set_error(&request->error, BERTH_ERROR, BERTH_ERROR_TOO_LARGE, "the result does not fit a frame");
     if (request->error)
@@ -194,35 +193,35 @@ void request_finish(Request *request)
     g_clear_pointer(&request->process, process_release);
     g_clear_error(&request->error);
     g_object_unref(request->cancellable);
-    g_string_free(request->result, TRUE);
+    g_string_free(request->result, true);
     json_node_unref(request->message);
     g_free(request->id);
     g_free(request);
 }
 
-/* FALSE for a frame that is no request. */
-static gboolean serve_frame(Connection *connection, const char *body, gsize size)
+/* False for a frame that is no request. */
+static bool serve_frame(Connection *connection, const char *body, gsize size)
 {
-    g_autoptr(JsonNode) root = message_parse(body, size, NULL);
-    JsonObject *message = root && JSON_NODE_HOLDS_OBJECT(root) ? json_node_get_object(root) : NULL;
-    g_autofree char *method = member_text(message, "method", NULL);
+    g_autoptr(JsonNode) root = message_parse(body, size, nullptr);
+    JsonObject *message = root && JSON_NODE_HOLDS_OBJECT(root) ? json_node_get_object(root) : nullptr;
+    g_autofree char *method = member_text(message, "method", nullptr);
     g_autofree char *id = id_to_json(member_node(message, "id"));
     if (!message || (id && strlen(id) > 256))
-        return FALSE;
+        return false;
     Request *request = g_new(Request, 1);
     *request = (Request){connection->server,
                          g_rc_box_acquire(connection),
                          g_steal_pointer(&id),
                          g_steal_pointer(&root),
                          member_object(message, "params"),
-                         g_string_new(NULL),
+                         g_string_new(nullptr),
                          g_object_ref(connection->server->stopping)};
     connection->open_requests++;
     request_serve(request, method ? method : "");
-    return TRUE;
+    return true;
 }
 
-static gboolean serve_frames(Connection *connection)
+static bool serve_frames(Connection *connection)
 {
     GByteArray *incoming = connection->incoming;
     gsize start = 0;
@@ -231,14 +230,14 @@ static gboolean serve_frames(Connection *connection)
         memcpy(&size, incoming->data + start, HEADER_SIZE);
         size = GUINT32_FROM_BE(size);
         if (size == 0 || size > MAX_FRAME_SIZE)
-            return FALSE;
+            return false;
         if (incoming->len - start - HEADER_SIZE < size)
             break;
         if (!serve_frame(connection, (const char *)incoming->data + start + HEADER_SIZE, size))
-            return FALSE;
+            return false;
     }
     g_byte_array_remove_range(incoming, 0, (guint)start);
-    return TRUE;
+    return true;
 }
 
 static void on_ready(gpointer data)

@@ -27,16 +27,16 @@ typedef struct {
     GPtrArray *connections;
     GQueue unheard; /* events, while nobody subscribes */
     gsize unheard_size;
-    gboolean congested;
+    bool congested;
     guint stall_timer;
     GHashTable *processes; /* by id */
     GQueue finished;       /* their ids, oldest first */
-    gboolean running, connected, debugging;
+    bool running, connected, debugging;
 } Server;
 
 /* A call, from its frame to its reply. */
 typedef struct Request Request;
-typedef gboolean (*Step)(Request *request, GError **error);
+typedef bool (*Step)(Request *request, GError **error);
 
 struct Request {
     Server *server;
@@ -55,7 +55,7 @@ struct Request {
 /* listener.c */
 
 /* Returns on SIGTERM, SIGINT or SIGHUP. `socket` is NULL for the path that the app uses. */
-gboolean desktop_serve(const char *socket, BerthOptions *options, gboolean with_parent, GError **error);
+[[nodiscard]] bool desktop_serve(const char *socket, BerthOptions *options, bool with_parent, GError **error);
 
 /* connection.c */
 
@@ -79,8 +79,8 @@ void server_log(const char *subject, const char *text);
 
 /* The rule that allows the host of the URL in a member, or NULL. */
 char *endpoint_rule(JsonObject *object, const char *key);
-gboolean spawn_begin(Request *request, GError **error);
-gboolean mount_path_begin(Request *request, GError **error);
+[[nodiscard]] bool spawn_begin(Request *request, GError **error);
+[[nodiscard]] bool mount_path_begin(Request *request, GError **error);
 
 /* process.c: in the main loop. Counted with g_atomic_rc_box_acquire() and process_release(). */
 
@@ -97,7 +97,7 @@ struct Process {
     GQueue input;
     gsize input_size, input_sent;
     int early_signal;
-    gboolean started, exited, over;
+    bool started, exited, over;
     int status;
     GError *failure;
 };
@@ -107,7 +107,7 @@ void process_release(gpointer process);
 /* Once the reply to its spawn is out. Without a handle it never ran, and is forgotten. */
 void process_attach(Process *process);
 /* Takes `data`. */
-gboolean process_write(Process *process, GBytes *data, GError **error);
+[[nodiscard]] bool process_write(Process *process, GBytes *data, GError **error);
 void process_signal(Process *process, int number);
 /* Stops reading output while `server->congested`, and goes on when not. */
 void processes_pace(Server *server);
@@ -130,7 +130,7 @@ struct Session {
     GHashTable *mounted; /* by target */
     char *hosts;
     GCancellable *started_under;
-    gboolean running; /* since `mounted` and `hosts` were last learnt */
+    bool running; /* since `mounted` and `hosts` were last learnt */
 };
 
 /* Sessions last as long as the server. */
@@ -139,8 +139,8 @@ Session *session_get(Server *server, const char *name, GError **error);
 /* Those that have a workspace, also from earlier runs of the server. */
 GPtrArray *sessions_stored(Server *server);
 /* Learns what the workspace has. With `create` it makes one where there is none. */
-gboolean session_open(Session *session, gboolean create, GCancellable *cancellable, GError **error);
-gboolean session_start(Session *session, GCancellable *cancellable, GError **error);
+[[nodiscard]] bool session_open(Session *session, bool create, GCancellable *cancellable, GError **error);
+[[nodiscard]] bool session_start(Session *session, GCancellable *cancellable, GError **error);
 /* The live processes, with a reference to each, except `other_than`. */
 GPtrArray *session_processes(Session *session, const Process *other_than);
 
@@ -153,18 +153,18 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Mount, mount_free)
 /* From the client's form of a mount. Makes a writable one's folder. */
 Mount *mount_parse(const char *subpath, const char *mode, GError **error);
 char *mount_target(const Session *session, const char *name, GError **error);
-gboolean session_mount(Session *session, const char *target, const Mount *mount, gboolean force,
-                       GCancellable *cancellable, GError **error);
+[[nodiscard]] bool session_mount(Session *session, const char *target, const Mount *mount, bool force,
+                                 GCancellable *cancellable, GError **error);
 /* Gives the session what the process wants, and takes from `options` whatever else it has. Drops from
  * `wanted` what fails. */
-gboolean session_arrange(Session *session, Process *process, BerthOptions *options, GCancellable *cancellable,
-                         GError **error);
+[[nodiscard]] bool session_arrange(Session *session, Process *process, BerthOptions *options,
+                                   GCancellable *cancellable, GError **error);
 
 /* A stopped workspace does not start with a share whose folder is gone. */
 void session_drop_missing(Session *session, GCancellable *cancellable);
 
 /* disk.c */
 
-gboolean disk_report(Request *request, GError **error);
-gboolean disk_delete(Request *request, GError **error);
-gboolean disk_prune(Request *request, GError **error);
+[[nodiscard]] bool disk_report(Request *request, GError **error);
+[[nodiscard]] bool disk_delete(Request *request, GError **error);
+[[nodiscard]] bool disk_prune(Request *request, GError **error);

@@ -8,14 +8,14 @@ int main(int argc, char **argv)
         return EXIT_SUCCESS;
     if (argc > 1 && *argv[1] != '-')
         argv[1] = argv[0], argv++, argc--;
-    gboolean has_socket = argc == 3 && (g_str_equal(argv[1], "-socket") || g_str_equal(argv[1], "--socket"));
+    bool has_socket = argc == 3 && (g_str_equal(argv[1], "-socket") || g_str_equal(argv[1], "--socket"));
     if (argc > 1 && !has_socket) {
         fputs("usage: berth-cowork-helper [SCRIPT] [-socket PATH]\n", stderr);
         return EXIT_BERTH_FAILED;
     }
     g_autofree char *program = helper_path("berth-json");
-    execl(program, argv[0], "serve", "--with-parent", has_socket ? "--socket" : NULL,
-          has_socket ? argv[2] : NULL, NULL);
+    execl(program, argv[0], "serve", "--with-parent", has_socket ? "--socket" : nullptr,
+          has_socket ? argv[2] : nullptr, nullptr);
     fprintf(stderr, "berth: cannot run %s: %s; reinstall berth\n", program, g_strerror(errno));
     return EXIT_BERTH_FAILED;
 }

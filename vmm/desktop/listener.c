@@ -30,7 +30,7 @@ static void listener_clear(Listener *listener)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Listener, listener_clear)
 
-static gboolean claim(Listener *listener, const char *path, GError **error)
+static bool claim(Listener *listener, const char *path, GError **error)
 {
     struct stat status;
     if (fstatat(listener->folder, listener->name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
@@ -45,10 +45,10 @@ static gboolean claim(Listener *listener, const char *path, GError **error)
     if (listener->fd < 0 || fstatat(listener->folder, listener->name, &listener->identity, 0) < 0)
         return fail_errno(error, "cannot listen on %s", path);
     set_nonblocking(listener->fd);
-    return TRUE;
+    return true;
 }
 
-static gboolean listen_at(Listener *listener, const char *socket, GError **error)
+static bool listen_at(Listener *listener, const char *socket, GError **error)
 {
     const char *runtime = g_getenv("XDG_RUNTIME_DIR");
     if (!socket && (!runtime || *runtime != '/'))
@@ -62,20 +62,20 @@ static gboolean listen_at(Listener *listener, const char *socket, GError **error
         return fail_errno(error, "cannot listen in %s", folder);
     /* Or two that start at once would each take the other's socket for stale. */
     flock(listener->folder, LOCK_EX);
-    gboolean claimed = claim(listener, path, error);
+    bool claimed = claim(listener, path, error);
     flock(listener->folder, LOCK_UN);
     return claimed;
 }
 
 /* A sandbox that was shared the socket's folder must not get to mount what it likes. */
-static gboolean is_sandboxed(pid_t pid)
+static bool is_sandboxed(pid_t pid)
 {
     g_autofree char *theirs = g_strdup_printf("/proc/%d/ns/user", pid);
     g_autofree char *status = g_strdup_printf("/proc/%d/status", pid);
     struct stat own, other;
     /* It is outside this server's own container, and so below none of its keepers. */
     if (pid == 0)
-        return FALSE;
+        return false;
     /* Commands are under a filter, in another user namespace. A peer that has gone may have been one. */
     return access(status, F_OK) < 0 || (read_counter(status, "Seccomp:") &&
                                         (stat(theirs, &other) < 0 || stat("/proc/self/ns/user", &own) < 0 ||
@@ -85,7 +85,7 @@ static gboolean is_sandboxed(pid_t pid)
 static void on_connection(gpointer data)
 {
     const Listener *listener = data;
-    auto_fd fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    auto_fd fd = accept4(listener->fd, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
     struct ucred peer;
     socklen_t size = sizeof peer;
     if (fd >= 0 && getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid() &&
@@ -95,10 +95,10 @@ static void on_connection(gpointer data)
 
 static void set_true(gpointer flag)
 {
-    *(gboolean *)flag = TRUE;
+    *(bool *)flag = true;
 }
 
-gboolean desktop_serve(const char *socket, BerthOptions *options, gboolean with_parent, GError **error)
+bool desktop_serve(const char *socket, BerthOptions *options, bool with_parent, GError **error)
 {
     /* Threads may still use it while the process exits. The keepers of its sessions then stop by themselves.
      */
@@ -110,26 +110,26 @@ gboolean desktop_serve(const char *socket, BerthOptions *options, gboolean with_
     signal(SIGPIPE, SIG_IGN);
     raise_file_limit();
     if (!listen_at(&listener, socket, error))
-        return FALSE;
-    berth_options_set(options, "no-default-share", NULL, NULL);
-    berth_options_set(options, "leased", NULL, NULL);
+        return false;
+    berth_options_set(options, "no-default-share", nullptr, nullptr);
+    berth_options_set(options, "leased", nullptr, nullptr);
     server = (Server){
         .options = g_object_ref(options),
-        .pool = g_thread_pool_new(request_work, NULL, -1, FALSE, NULL),
+        .pool = g_thread_pool_new(request_work, nullptr, -1, false, nullptr),
         .sessions = g_hash_table_new(g_str_hash, g_str_equal),
         .stopping = g_cancellable_new(),
         .connections = g_ptr_array_new(),
-        .processes = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, process_release),
+        .processes = g_hash_table_new_full(g_str_hash, g_str_equal, nullptr, process_release),
     };
-    gboolean leaving = with_parent && getppid() != parent;
+    bool leaving = with_parent && getppid() != parent;
     Watch *watches[] = {
         watch_new(listener.fd, G_IO_IN, on_connection, &listener),
         watch_new(signals, G_IO_IN, set_true, &leaving),
         watch_new(parent_fd, parent_fd >= 0 ? G_IO_IN : 0, set_true, &leaving),
     };
     while (!leaving)
-        g_main_context_iteration(NULL, TRUE);
+        g_main_context_iteration(nullptr, true);
     for (gsize i = 0; i < G_N_ELEMENTS(watches); i++)
         watch_clear(&watches[i]);
-    return TRUE;
+    return true;
 }

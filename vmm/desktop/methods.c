@@ -11,19 +11,19 @@
 
 void server_log(const char *subject, const char *text)
 {
-    g_autofree char *line = g_strconcat(subject, ": ", text, NULL);
-    print_notice(NULL, BERTH_NOTICE_INFO, line, NULL);
+    g_autofree char *line = g_strconcat(subject, ": ", text, nullptr);
+    print_notice(nullptr, BERTH_NOTICE_INFO, line, nullptr);
 }
 
-static gboolean accept_only(Request *request, GError **error)
+static bool accept_only(Request *request, GError **error)
 {
-    return TRUE;
+    return true;
 }
 
 /* berth does not probe the API: this says that its proxy is there. */
 static void report_status(Server *server, Connection *only)
 {
-    GString *events[] = {g_string_new(NULL), g_string_new(NULL)};
+    GString *events[] = {g_string_new(nullptr), g_string_new(nullptr)};
     json_append(events[0], "{'type':'networkStatus','status':%s}",
                 server->connected ? "CONNECTED" : "NOT_CONNECTED");
     json_append(events[1], "{'type':'apiReachability','status':%s}",
@@ -43,16 +43,16 @@ static void subscribe(Request *request)
         report_status(request->server, request->connection);
 }
 
-static gboolean subscribe_events(Request *request, GError **error)
+static bool subscribe_events(Request *request, GError **error)
 {
     json_append(request->result, "'subscribed':true");
     request->then = subscribe;
-    return TRUE;
+    return true;
 }
 
 static void report_step(Server *server, const char *status)
 {
-    GString *event = g_string_new(NULL);
+    GString *event = g_string_new(nullptr);
     json_append(event, "{'type':'startupStep','step':'sandbox','status':%s}", status);
     server_emit(server, event);
 }
@@ -71,7 +71,7 @@ static void end_trial(Trial *trial, GError *error)
             report_failure(error);
         server->running = server->connected = !error;
         report_step(server, error ? "failed" : "completed");
-        report_status(server, NULL);
+        report_status(server, nullptr);
     }
     g_clear_error(&error);
     g_object_unref(trial->cancellable);
@@ -80,15 +80,15 @@ static void end_trial(Trial *trial, GError *error)
 
 static void on_trial_ended(GObject *process, GAsyncResult *result, gpointer trial)
 {
-    GError *error = NULL;
-    berth_process_wait_finish(BERTH_PROCESS(process), result, NULL, &error);
+    GError *error = nullptr;
+    berth_process_wait_finish(BERTH_PROCESS(process), result, nullptr, &error);
     end_trial(trial, error);
 }
 
 static void on_trial_started(GObject *workspace, GAsyncResult *result, gpointer data)
 {
     Trial *trial = data;
-    GError *error = NULL;
+    GError *error = nullptr;
     g_autoptr(BerthProcess) process = berth_workspace_run_finish(BERTH_WORKSPACE(workspace), result, &error);
     if (process)
         berth_process_wait_async(process, trial->cancellable, on_trial_ended, trial);
@@ -100,42 +100,42 @@ static void on_trial_started(GObject *workspace, GAsyncResult *result, gpointer 
  */
 static void start_trial(Request *request)
 {
-    g_autoptr(BerthWorkspace) workspace = berth_workspace_new(NULL);
+    g_autoptr(BerthWorkspace) workspace = berth_workspace_new(nullptr);
     Trial *trial = g_new(Trial, 1);
     *trial = (Trial){request->server, g_object_ref(request->cancellable)};
     report_step(request->server, "started");
-    g_signal_connect(workspace, "notice", G_CALLBACK(print_notice), NULL);
-    berth_workspace_run_async(workspace, request->server->options, (const char *[]){"true", NULL},
+    g_signal_connect(workspace, "notice", G_CALLBACK(print_notice), nullptr);
+    berth_workspace_run_async(workspace, request->server->options, (const char *[]){"true", nullptr},
                               trial->cancellable, on_trial_started, trial);
 }
 
 static void replace_text(Server *server, char **member, char *text)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&server->lock);
+    [[maybe_unused]] g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&server->lock);
     g_free(*member);
     *member = text;
 }
 
-static gboolean start_vm(Request *request, GError **error)
+static bool start_vm(Request *request, GError **error)
 {
     Server *server = request->server;
     replace_text(server, &server->probe_host, endpoint_rule(request->params, "apiProbeURL"));
-    request->then = server->running ? NULL : start_trial;
-    server->running = TRUE;
-    return TRUE;
+    request->then = server->running ? nullptr : start_trial;
+    server->running = true;
+    return true;
 }
 
 static gpointer stop_session(gpointer data)
 {
     Session *session = data;
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) busy = g_mutex_locker_new(&session->busy);
+    [[maybe_unused]] g_autoptr(GMutexLocker) busy = g_mutex_locker_new(&session->busy);
     /* Not one that a later call has started again meanwhile. */
     if (!session->started_under || g_cancellable_is_cancelled(session->started_under))
-        berth_workspace_stop(session->workspace, NULL, NULL);
-    return NULL;
+        berth_workspace_stop(session->workspace, nullptr, nullptr);
+    return nullptr;
 }
 
-static gboolean stop_sessions(Request *request, GError **error)
+static bool stop_sessions(Request *request, GError **error)
 {
     g_autoptr(GPtrArray) sessions = sessions_stored(request->server);
     g_autoptr(GPtrArray) threads = g_ptr_array_new();
@@ -144,60 +144,60 @@ static gboolean stop_sessions(Request *request, GError **error)
             g_ptr_array_add(threads, g_thread_new("stop", stop_session, session));
     FOR_EACH (GThread, thread, threads)
         g_thread_join(thread);
-    return TRUE;
+    return true;
 }
 
-static gboolean stop_vm(Request *request, GError **error)
+static bool stop_vm(Request *request, GError **error)
 {
     Server *server = request->server;
     g_cancellable_cancel(server->stopping);
     g_object_unref(server->stopping);
     server->stopping = g_cancellable_new();
-    server->running = server->connected = FALSE;
+    server->running = server->connected = false;
     request->work = stop_sessions;
-    return TRUE;
+    return true;
 }
 
-static gboolean is_running(Request *request, GError **error)
+static bool is_running(Request *request, GError **error)
 {
     json_append(request->result, "'running':%j", truth(request->server->running));
-    return TRUE;
+    return true;
 }
 
-static gboolean is_guest_connected(Request *request, GError **error)
+static bool is_guest_connected(Request *request, GError **error)
 {
     json_append(request->result, "'connected':%j", truth(request->server->connected));
-    return TRUE;
+    return true;
 }
 
-static gboolean install_sdk(Request *request, GError **error)
+static bool install_sdk(Request *request, GError **error)
 {
     g_autofree char *subpath = member_text(request->params, "sdkSubpath", error);
-    g_autofree char *version = subpath ? member_text(request->params, "version", error) : NULL;
+    g_autofree char *version = subpath ? member_text(request->params, "version", error) : nullptr;
     if (version)
         replace_text(request->server, &request->server->cli,
-                     g_strconcat(subpath, "/", version, "/claude", NULL));
-    return version != NULL;
+                     g_strconcat(subpath, "/", version, "/claude", nullptr));
+    return version != nullptr;
 }
 
 static Process *find_process(const Request *request)
 {
-    g_autofree char *id = member_text(request->params, "id", NULL);
-    return id ? g_hash_table_lookup(request->server->processes, id) : NULL;
+    g_autofree char *id = member_text(request->params, "id", nullptr);
+    return id ? g_hash_table_lookup(request->server->processes, id) : nullptr;
 }
 
-static gboolean write_stdin(Request *request, GError **error)
+static bool write_stdin(Request *request, GError **error)
 {
     Process *process = find_process(request);
-    GBytes *data = process ? node_bytes(member_node(request->params, "data")) : NULL;
+    GBytes *data = process ? node_bytes(member_node(request->params, "data")) : nullptr;
     return data ? process_write(process, data, error)
                 : fail(error, BERTH_ERROR_NOT_FOUND, "there is no such process, or 'data' is no string");
 }
 
-static gboolean kill_process(Request *request, GError **error)
+static bool kill_process(Request *request, GError **error)
 {
     Process *process = find_process(request);
-    g_autofree char *given = member_text(request->params, "signal", NULL);
+    g_autofree char *given = member_text(request->params, "signal", nullptr);
     const char *name =
         !given || !*given ? "TERM" : given + (g_ascii_strncasecmp(given, "SIG", 3) == 0 ? 3 : 0);
     for (int number = 1; number <= SIGSYS; number++) {
@@ -205,65 +205,65 @@ static gboolean kill_process(Request *request, GError **error)
             continue;
         if (process)
             process_signal(process, number);
-        return TRUE;
+        return true;
     }
     return fail(error, BERTH_ERROR_INVALID, "there is no signal '%.40s'", given);
 }
 
-static gboolean is_process_running(Request *request, GError **error)
+static bool is_process_running(Request *request, GError **error)
 {
     const Process *process = find_process(request);
     json_append(request->result, "'running':%j", truth(process && !process->exited));
     if (process && process->exited)
         json_append(request->result, ",'exitCode':%d", (gint64)process->status);
-    return TRUE;
+    return true;
 }
 
 static BerthProcess *start_reading(Request *request, Session *session, const char *path, GError **error)
 {
     g_autoptr(BerthOptions) options = berth_options_new();
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) busy = g_mutex_locker_new(&session->busy);
+    [[maybe_unused]] g_autoptr(GMutexLocker) busy = g_mutex_locker_new(&session->busy);
     if (!berth_options_set(options, "max-bytes", MAX_READ, error) ||
         !berth_options_set(options, "workdir", session->home, error) ||
-        !session_open(session, FALSE, request->cancellable, error))
-        return NULL;
+        !session_open(session, false, request->cancellable, error))
+        return nullptr;
     session_drop_missing(session, request->cancellable);
     return session_start(session, request->cancellable, error)
-               ? berth_workspace_fs(session->workspace, options, (const char *[]){"read", path, NULL},
+               ? berth_workspace_fs(session->workspace, options, (const char *[]){"read", path, nullptr},
                                     request->cancellable, error)
-               : NULL;
+               : nullptr;
 }
 
-static gboolean read_file(Request *request, GError **error)
+static bool read_file(Request *request, GError **error)
 {
     g_autofree char *name = member_text(request->params, "processName", error);
-    g_autofree char *path = name ? member_text(request->params, "filePath", error) : NULL;
-    Session *session = path ? session_get(request->server, name, error) : NULL;
-    g_autoptr(BerthProcess) process = session ? start_reading(request, session, path, error) : NULL;
-    g_autoptr(GBytes) content = NULL;
+    g_autofree char *path = name ? member_text(request->params, "filePath", error) : nullptr;
+    Session *session = path ? session_get(request->server, name, error) : nullptr;
+    g_autoptr(BerthProcess) process = session ? start_reading(request, session, path, error) : nullptr;
+    g_autoptr(GBytes) content = nullptr;
     int status = 0;
-    if (!process || !berth_process_communicate(process, NULL, MAX_READ_SIZE, &content, NULL, &status,
+    if (!process || !berth_process_communicate(process, nullptr, MAX_READ_SIZE, &content, nullptr, &status,
                                                request->cancellable, error))
-        return FALSE;
+        return false;
     if (status != 0 || berth_process_was_cut(process))
         return fail(error, BERTH_ERROR_TOO_LARGE, "%s: %s", path,
                     status ? "reading was interrupted"
                            : "a file of more than " MAX_READ " does not fit a frame");
-    g_autofree char *encoded = g_base64_encode(g_bytes_get_data(content, NULL), g_bytes_get_size(content));
+    g_autofree char *encoded = g_base64_encode(g_bytes_get_data(content, nullptr), g_bytes_get_size(content));
     json_append(request->result, "'content':'%j'", encoded);
-    return TRUE;
+    return true;
 }
 
-static gboolean set_debug_logging(Request *request, GError **error)
+static bool set_debug_logging(Request *request, GError **error)
 {
     request->server->debugging = member_flag(request->params, "enabled");
-    return TRUE;
+    return true;
 }
 
-static gboolean get_network_drives(Request *request, GError **error)
+static bool get_network_drives(Request *request, GError **error)
 {
     json_append(request->result, "'drives':[]");
-    return TRUE;
+    return true;
 }
 
 static const struct {
@@ -304,7 +304,7 @@ void request_work(gpointer request, gpointer unused)
 {
     Request *own = request;
     own->work(own, &own->error);
-    g_idle_add_full(G_PRIORITY_DEFAULT, finish_in_main_loop, own, NULL);
+    g_idle_add_full(G_PRIORITY_DEFAULT, finish_in_main_loop, own, nullptr);
 }
 
 void request_serve(Request *request, const char *method)
@@ -323,7 +323,7 @@ void request_serve(Request *request, const char *method)
         methods[index].begin(request, &request->error);
     }
     if (request->work && !request->error)
-        g_thread_pool_push(request->server->pool, request, NULL);
+        g_thread_pool_push(request->server->pool, request, nullptr);
     else
         request_finish(request);
 }

@@ -27,23 +27,23 @@ Mount *mount_new(const char *source, BerthMode mode)
     return mount;
 }
 
-static gboolean has_part(const char *path, const char *const *parts)
+static bool has_part(const char *path, const char *const *parts)
 {
     g_auto(GStrv) names = g_strsplit(path, "/", -1);
     for (char **name = names; *name; name++)
         if (g_strv_contains(parts, *name))
-            return TRUE;
+            return true;
     return !*path;
 }
 
 Mount *mount_parse(const char *subpath, const char *mode, GError **error)
 {
     g_autofree char *path = path_join("/", subpath);
-    gboolean writable = g_str_equal(mode, "rw") || g_str_equal(mode, "rwd");
-    if (has_part(subpath, (const char *[]){"..", NULL}) || (!writable && !g_str_equal(mode, "ro"))) {
+    bool writable = g_str_equal(mode, "rw") || g_str_equal(mode, "rwd");
+    if (has_part(subpath, (const char *[]){"..", nullptr}) || (!writable && !g_str_equal(mode, "ro"))) {
         g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID,
                     "a mount needs a path without '..', and the mode ro, rw or rwd");
-        return NULL;
+        return nullptr;
     }
     g_autofree char *real = path_resolve(path);
     if (!real && errno == ENOENT && writable && g_mkdir_with_parents(path, 0777) == 0)
@@ -53,16 +53,16 @@ Mount *mount_parse(const char *subpath, const char *mode, GError **error)
                                : g_str_equal(mode, "rw") ? BERTH_MODE_NODELETE
                                                          : BERTH_MODE_RW);
     set_errno_error(error, "cannot share %s", path);
-    return NULL;
+    return nullptr;
 }
 
 char *mount_target(const Session *session, const char *name, GError **error)
 {
-    if (!has_part(name, (const char *[]){"", ".", "..", NULL}))
-        return g_strconcat(session->home, "/mnt/", name, NULL);
+    if (!has_part(name, (const char *[]){"", ".", "..", nullptr}))
+        return g_strconcat(session->home, "/mnt/", name, nullptr);
     g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID,
                 "no part of a mount's name can be empty, '.' or '..'");
-    return NULL;
+    return nullptr;
 }
 
 /* The folder on the host that holds the mount point of `target`, and the path from there. */
@@ -76,10 +76,10 @@ static const char *find_outer(const Session *session, const char *target, const 
         if (outer || g_str_equal(parent, session->home))
             return outer ? outer->source : session->home_on_host;
     }
-    return NULL;
+    return nullptr;
 }
 
-static gboolean is_same(const Mount *one, const Mount *other)
+static bool is_same(const Mount *one, const Mount *other)
 {
     return one && one->inode == other->inode && g_str_equal(one->source, other->source);
 }
@@ -99,24 +99,24 @@ static void make_mount_points(const Session *session, const char *target, const 
                                  g_file_test(((Mount *)inner)->source, G_FILE_TEST_IS_DIR));
 }
 
-gboolean session_mount(Session *session, const char *target, const Mount *mount, gboolean force,
-                       GCancellable *cancellable, GError **error)
+bool session_mount(Session *session, const char *target, const Mount *mount, bool force,
+                   GCancellable *cancellable, GError **error)
 {
     const Mount *present = g_hash_table_lookup(session->mounted, target);
     if (is_same(present, mount) && present->mode == mount->mode)
-        return TRUE;
+        return true;
     make_mount_points(session, target, mount);
     if (!berth_workspace_mount(session->workspace, mount->source, target, mount->mode, force, cancellable,
                                error))
-        return FALSE;
+        return false;
     g_hash_table_insert(session->mounted, g_strdup(target), mount_new(mount->source, mount->mode));
-    return TRUE;
+    return true;
 }
 
-static void unmount(Session *session, const char *target, gboolean force, GCancellable *cancellable)
+static void unmount(Session *session, const char *target, bool force, GCancellable *cancellable)
 {
     const char *below;
-    if (!berth_workspace_unmount(session->workspace, target, force, cancellable, NULL))
+    if (!berth_workspace_unmount(session->workspace, target, force, cancellable, nullptr))
         return;
     g_hash_table_remove(session->mounted, target);
     const char *outer = find_outer(session, target, &below);
@@ -131,27 +131,27 @@ static GPtrArray *targets_of(GHashTable *mounts)
     GPtrArray *targets = strings_new();
     g_autoptr(GList) keys = g_hash_table_get_keys(mounts);
     for (const GList *key = keys; key; key = key->next)
-        strings_add(targets, key->data, NULL);
+        strings_add(targets, key->data, nullptr);
     strings_sort(targets);
     return targets;
 }
 
-static gboolean is_wanted(const GPtrArray *processes, const char *target)
+static bool is_wanted(const GPtrArray *processes, const char *target)
 {
     FOR_EACH (const Process, process, processes)
         if (g_hash_table_contains(process->wanted, target))
-            return TRUE;
-    return FALSE;
+            return true;
+    return false;
 }
 
 static void add_wanted(Session *session, Process *process, const GPtrArray *others, GCancellable *cancellable)
 {
     g_autoptr(GPtrArray) targets = targets_of(process->wanted);
     FOR_EACH (const char, target, targets) {
-        g_autoptr(GError) error = NULL;
+        g_autoptr(GError) error = nullptr;
         const Mount *mount = g_hash_table_lookup(process->wanted, target);
-        gboolean stays_looser = mount->mode == BERTH_MODE_RO && is_wanted(others, target) &&
-                                is_same(g_hash_table_lookup(session->mounted, target), mount);
+        bool stays_looser = mount->mode == BERTH_MODE_RO && is_wanted(others, target) &&
+                            is_same(g_hash_table_lookup(session->mounted, target), mount);
         if (stays_looser || session_mount(session, target, mount, others->len == 0, cancellable, &error))
             continue;
         server_log(target, error->message);
@@ -169,39 +169,39 @@ static void drop_unwanted(Session *session, const Process *process, const GPtrAr
             unmount(session, targets->pdata[i], others->len == 0, cancellable);
 }
 
-static gboolean narrow(const Session *session, Process *process, BerthOptions *options, GError **error)
+static bool narrow(const Session *session, Process *process, BerthOptions *options, GError **error)
 {
     g_autoptr(GPtrArray) targets = targets_of(session->mounted);
     g_autoptr(GPtrArray) left_out = strings_new();
     FOR_EACH (const char, target, targets) {
         const Mount *present = g_hash_table_lookup(session->mounted, target);
         const Mount *wanted = g_hash_table_lookup(process->wanted, target);
-        gboolean covered = FALSE;
+        bool covered = false;
         FOR_EACH (const char, outer, left_out)
-            covered |= path_below(target, outer) != NULL;
+            covered |= path_below(target, outer) != nullptr;
         if (covered)
             g_hash_table_remove(process->wanted, target);
         else if (!wanted)
-            strings_add(left_out, target, NULL);
+            strings_add(left_out, target, nullptr);
         else if (wanted->mode != present->mode && !berth_options_set(options, "read-only-at", target, error))
-            return FALSE;
+            return false;
     }
     FOR_EACH (const char, target, left_out)
         if (!berth_options_set(options, "without", target, error))
-            return FALSE;
-    return TRUE;
+            return false;
+    return true;
 }
 
-gboolean session_arrange(Session *session, Process *process, BerthOptions *options, GCancellable *cancellable,
-                         GError **error)
+bool session_arrange(Session *session, Process *process, BerthOptions *options, GCancellable *cancellable,
+                     GError **error)
 {
     g_autoptr(GPtrArray) others = session_processes(session, process);
     drop_unwanted(session, process, others, cancellable);
     add_wanted(session, process, others, cancellable);
     /* Again, for what an older mount has left at the place of one that failed. */
     drop_unwanted(session, process, others, cancellable);
-    make_own_mount_point(session->home_on_host, "/tmp", TRUE);
-    make_own_mount_point(session->home_on_host, "/mnt", TRUE);
+    make_own_mount_point(session->home_on_host, "/tmp", true);
+    make_own_mount_point(session->home_on_host, "/mnt", true);
     return narrow(session, process, options, error);
 }
 
@@ -210,5 +210,5 @@ void session_drop_missing(Session *session, GCancellable *cancellable)
     g_autoptr(GPtrArray) targets = targets_of(session->mounted);
     for (guint i = targets->len; !session->running && i-- > 0;)
         if (((Mount *)g_hash_table_lookup(session->mounted, targets->pdata[i]))->inode == 0)
-            unmount(session, targets->pdata[i], TRUE, cancellable);
+            unmount(session, targets->pdata[i], true, cancellable);
 }

@@ -20,8 +20,8 @@ static void process_clear(gpointer data)
 {
     Process *process = data;
     g_queue_clear_full(&process->input, (GDestroyNotify)g_bytes_unref);
-    g_string_free(process->partial[STDOUT_FILENO], TRUE);
-    g_string_free(process->partial[STDERR_FILENO], TRUE);
+    g_string_free(process->partial[STDOUT_FILENO], true);
+    g_string_free(process->partial[STDERR_FILENO], true);
     g_hash_table_unref(process->wanted);
     g_clear_error(&process->failure);
     g_free(process->id);
@@ -35,9 +35,12 @@ void process_release(gpointer process)
 Process *process_new(Server *server, const char *id, Session *session)
 {
     Process *process = g_atomic_rc_box_new(Process);
-    *process = (Process){
-        server,       g_strdup(id),        session,
-        mounts_new(), .fds = {-1, -1, -1}, .partial = {NULL, g_string_new(NULL), g_string_new(NULL)}};
+    *process = (Process){server,
+                         g_strdup(id),
+                         session,
+                         mounts_new(),
+                         .fds = {-1, -1, -1},
+                         .partial = {nullptr, g_string_new(nullptr), g_string_new(nullptr)}};
     g_hash_table_replace(server->processes, process->id, g_atomic_rc_box_acquire(process));
     return process;
 }
@@ -45,7 +48,7 @@ Process *process_new(Server *server, const char *id, Session *session)
 static void retire(Process *process)
 {
     Server *server = process->server;
-    process->over = TRUE;
+    process->over = true;
     close_stream(process, STDIN_FILENO);
     g_clear_object(&process->handle);
     g_mutex_lock(&server->lock);
@@ -53,8 +56,8 @@ static void retire(Process *process)
     g_mutex_unlock(&server->lock);
     g_queue_push_tail(&server->finished, g_strdup(process->id));
     g_autofree char *oldest =
-        server->finished.length > MAX_REMEMBERED ? g_queue_pop_head(&server->finished) : NULL;
-    const Process *old = oldest ? g_hash_table_lookup(server->processes, oldest) : NULL;
+        server->finished.length > MAX_REMEMBERED ? g_queue_pop_head(&server->finished) : nullptr;
+    const Process *old = oldest ? g_hash_table_lookup(server->processes, oldest) : nullptr;
     if (old && old->over)
         g_hash_table_remove(server->processes, oldest);
 }
@@ -72,11 +75,11 @@ static void emit_output(Process *process, int number, const char *data, gsize si
 static void emit_failure(Process *process)
 {
     if (process->status != EXIT_BERTH_FAILED) {
-        g_autofree char *line = g_strconcat(process->failure->message, "\n", NULL);
+        g_autofree char *line = g_strconcat(process->failure->message, "\n", nullptr);
         emit_output(process, STDERR_FILENO, line, strlen(line));
         return;
     }
-    GString *event = g_string_new(NULL);
+    GString *event = g_string_new(nullptr);
     json_append(event, "{'type':'error','id':%s,'message':%s,'fatal':true}", process->id,
                 process->failure->message);
     server_emit(process->server, event);
@@ -89,7 +92,7 @@ static void finish_if_drained(Process *process)
     if (process->failure)
         emit_failure(process);
     const char *signal_name = sigabbrev_np(berth_process_get_signal(process->handle));
-    GString *event = g_string_new(NULL);
+    GString *event = g_string_new(nullptr);
     json_append(event, "{'type':'exit','id':%s,'exitCode':%d", process->id, (gint64)process->status);
     if (berth_process_get_signal(process->handle) && signal_name)
         json_append(event, ",'signal':'SIG%j'", signal_name);
@@ -159,7 +162,7 @@ static void write_input(gpointer data)
     watch_set(process->watches[STDIN_FILENO], process->input.length > 0 ? G_IO_OUT : 0);
 }
 
-gboolean process_write(Process *process, GBytes *data, GError **error)
+bool process_write(Process *process, GBytes *data, GError **error)
 {
     g_autoptr(GBytes) owned = data;
     if (process->exited || process->over || (process->started && process->fds[STDIN_FILENO] < 0))
@@ -172,7 +175,7 @@ gboolean process_write(Process *process, GBytes *data, GError **error)
         g_queue_push_tail(&process->input, g_steal_pointer(&owned));
     if (process->started)
         write_input(process);
-    return TRUE;
+    return true;
 }
 
 void process_signal(Process *process, int number)
@@ -193,7 +196,7 @@ static void pace(gpointer id, gpointer value, gpointer unused)
 
 void processes_pace(Server *server)
 {
-    g_hash_table_foreach(server->processes, pace, NULL);
+    g_hash_table_foreach(server->processes, pace, nullptr);
 }
 
 static void on_exited(GObject *handle, GAsyncResult *result, gpointer data)
@@ -207,7 +210,7 @@ static void on_exited(GObject *handle, GAsyncResult *result, gpointer data)
             read_output(process, number);
         close_stream(process, number);
     }
-    process->exited = TRUE;
+    process->exited = true;
     finish_if_drained(process);
 }
 
@@ -219,14 +222,14 @@ void process_attach(Process *process)
         g_hash_table_remove(process->server->processes, process->id);
         return;
     }
-    process->started = TRUE;
+    process->started = true;
     for (int number = 0; number < 3; number++) {
         process->fds[number] = berth_process_take_fd(process->handle, number);
         set_nonblocking(process->fds[number]);
         process->watches[number] = watch_new(process->fds[number], 0, handlers[number], process);
     }
-    pace(NULL, process, NULL);
-    berth_process_wait_async(process->handle, NULL, on_exited, process);
+    pace(nullptr, process, nullptr);
+    berth_process_wait_async(process->handle, nullptr, on_exited, process);
     write_input(process);
     if (process->early_signal)
         process_signal(process, process->early_signal);

@@ -15,11 +15,11 @@ static void on_notice(BerthWorkspace *workspace, BerthNotice kind, const char *t
 
 static Session *session_new(Server *server, const char *name)
 {
-    gboolean is_plain =
+    bool is_plain =
         strlen(name) <= MAX_PLAIN_NAME && !name[strspn(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-")];
     g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, name, -1);
-    g_autofree char *workspace =
-        is_plain ? g_strconcat(SESSION_PREFIX, name, NULL) : g_strdup_printf(SESSION_PREFIX ".%.24s", digest);
+    g_autofree char *workspace = is_plain ? g_strconcat(SESSION_PREFIX, name, nullptr)
+                                          : g_strdup_printf(SESSION_PREFIX ".%.24s", digest);
     Session *session = g_new(Session, 1);
     *session = (Session){server,
                          g_strdup(name),
@@ -27,7 +27,7 @@ static Session *session_new(Server *server, const char *name)
                          berth_workspace_new(workspace),
                          g_ptr_array_new_with_free_func(process_release),
                          .mounted = mounts_new()};
-    g_signal_connect(session->workspace, "notice", G_CALLBACK(on_notice), NULL);
+    g_signal_connect(session->workspace, "notice", G_CALLBACK(on_notice), nullptr);
     return session;
 }
 
@@ -38,9 +38,9 @@ Session *session_get(Server *server, const char *name, GError **error)
         g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID,
                     "a session's name is that of one folder, of up to %d bytes and without a colon",
                     MAX_SESSION_NAME);
-        return NULL;
+        return nullptr;
     }
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&server->lock);
+    [[maybe_unused]] g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&server->lock);
     Session *session = g_hash_table_lookup(server->sessions, name);
     if (!session) {
         session = session_new(server, name);
@@ -53,15 +53,15 @@ GPtrArray *sessions_stored(Server *server)
 {
     GPtrArray *sessions = g_ptr_array_new();
     g_autoptr(BerthHost) host = berth_host_new();
-    g_autoptr(GVariant) workspaces = berth_host_list_workspaces(host, NULL, NULL);
+    g_autoptr(GVariant) workspaces = berth_host_list_workspaces(host, nullptr, nullptr);
     for (gsize i = 0; i < g_variant_n_children(workspaces); i++) {
         g_autoptr(GVariant) workspace = g_variant_get_child_value(workspaces, i);
         const char *name = "", *home = "";
         g_variant_lookup(workspace, "name", "&s", &name);
         g_variant_lookup(workspace, "home", "&s", &home);
         Session *session = g_str_has_prefix(home, SESSIONS "/")
-                               ? session_get(server, path_below(home, SESSIONS), NULL)
-                               : NULL;
+                               ? session_get(server, path_below(home, SESSIONS), nullptr)
+                               : nullptr;
         if (session && g_str_equal(name, berth_workspace_get_name(session->workspace)))
             g_ptr_array_add(sessions, session);
     }
@@ -71,7 +71,7 @@ GPtrArray *sessions_stored(Server *server)
 GPtrArray *session_processes(Session *session, const Process *other_than)
 {
     GPtrArray *processes = g_ptr_array_new_with_free_func(process_release);
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&session->server->lock);
+    [[maybe_unused]] g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&session->server->lock);
     FOR_EACH (Process, process, session->live)
         if (process != other_than)
             g_ptr_array_add(processes, g_atomic_rc_box_acquire(process));
@@ -81,7 +81,7 @@ GPtrArray *session_processes(Session *session, const Process *other_than)
 /* Any other share is from the server's own options. */
 static void learn_mounts(Session *session, GVariant *report)
 {
-    g_autoptr(GVariantIter) shares = NULL;
+    g_autoptr(GVariantIter) shares = nullptr;
     g_autofree char *folder = path_join(session->home, "mnt");
     g_hash_table_remove_all(session->mounted);
     g_variant_lookup(report, "shares", "aa{sv}", &shares);
@@ -97,16 +97,16 @@ static void learn_mounts(Session *session, GVariant *report)
     }
 }
 
-gboolean session_open(Session *session, gboolean create, GCancellable *cancellable, GError **error)
+bool session_open(Session *session, bool create, GCancellable *cancellable, GError **error)
 {
     BerthState state = berth_workspace_get_state(session->workspace);
     /* A stopVM that is still on its way to this session. */
     if (session->running && g_cancellable_is_cancelled(session->started_under) &&
-        berth_workspace_stop(session->workspace, NULL, NULL))
+        berth_workspace_stop(session->workspace, nullptr, nullptr))
         state = BERTH_STATE_STOPPED;
     if (state == BERTH_STATE_RUNNING && session->running)
-        return TRUE;
-    session->running = FALSE;
+        return true;
+    session->running = false;
     g_clear_pointer(&session->hosts, g_free);
     if (state == BERTH_STATE_ABSENT && !create)
         return fail(error, BERTH_ERROR_NOT_FOUND, "there is no session '%s'", session->name);
@@ -114,11 +114,11 @@ gboolean session_open(Session *session, gboolean create, GCancellable *cancellab
     if (state == BERTH_STATE_ABSENT &&
         !(berth_options_set(options, "home", session->home, error) &&
           berth_workspace_create(session->workspace, options, cancellable, error)))
-        return FALSE;
+        return false;
     g_autoptr(GVariant) report = berth_workspace_inspect(session->workspace, cancellable, error);
     const char *home = "";
     if (!report)
-        return FALSE;
+        return false;
     g_variant_lookup(report, "home", "&s", &home);
     if (!g_str_equal(home, session->home))
         return fail(error, BERTH_ERROR_EXISTS,
@@ -127,13 +127,13 @@ gboolean session_open(Session *session, gboolean create, GCancellable *cancellab
     g_clear_pointer(&session->home_on_host, g_free);
     g_variant_lookup(report, "home_on_host", "s", &session->home_on_host);
     learn_mounts(session, report);
-    return TRUE;
+    return true;
 }
 
-gboolean session_start(Session *session, GCancellable *cancellable, GError **error)
+bool session_start(Session *session, GCancellable *cancellable, GError **error)
 {
     if (g_cancellable_set_error_if_cancelled(cancellable, error))
-        return FALSE;
+        return false;
     if (!session->running)
         g_set_object(&session->started_under, cancellable);
     session->running = session->running || berth_workspace_start(session->workspace, session->server->options,

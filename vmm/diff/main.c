@@ -1,14 +1,14 @@
 /* berth-diff FORMAT NAME [PATH...]: apart from berth itself, which would otherwise load libgit2 at every
  * start. */
-#include "json/report.h"
-#include "util/values.h"
 #include "diff/patch.h"
+#include "util/values.h"
+#include "json/report.h"
 
 #include <git2.h>
 
 typedef struct {
     BerthDiffFormat format;
-    gboolean terminal, colour;
+    bool terminal, colour;
     gsize files, added, removed;
 } Printer;
 
@@ -52,7 +52,7 @@ static void print_for_terminal(const Printer *printer, GString *text)
 static void print_stat(const Change *change, const char *name, const Patch *patch)
 {
     g_autofree char *safe = printable(name);
-    gboolean folder = S_ISDIR(change->new.mode ? change->new.mode : change->old.mode);
+    bool folder = S_ISDIR(change->new.mode ? change->new.mode : change->old.mode);
     printf(" %s%s | %s", safe, folder ? "/" : "", status_name(change));
     if (patch->binary)
         printf(", binary");
@@ -65,7 +65,7 @@ static void print_stat(const Change *change, const char *name, const Patch *patc
 
 static void put_mode(GVariantBuilder *object, const char *key, mode_t mode)
 {
-    g_autofree char *octal = mode ? g_strdup_printf("%06o", mode) : NULL;
+    g_autofree char *octal = mode ? g_strdup_printf("%06o", mode) : nullptr;
     put_text(object, key, octal);
 }
 
@@ -83,18 +83,18 @@ static void print_json(const Printer *printer, const Review *review, const Chang
     g_variant_builder_add(&object, "{sv}", "removed", g_variant_new_int64((gint64)patch->removed));
     g_variant_builder_add(&object, "{sv}", "conflict", g_variant_new_boolean(change->conflict));
     g_autoptr(GVariant) whole = g_variant_ref_sink(g_variant_builder_end(&object));
-    g_autofree char *text = json_text(whole, FALSE);
+    g_autofree char *text = json_text(whole, false);
     printf("%s%s", printer->files ? ",\n " : "[", text);
 }
 
-static gboolean print_change(Printer *printer, const Review *review, const Change *change,
-                             gboolean several_shares, GError **error)
+static bool print_change(Printer *printer, const Review *review, const Change *change, bool several_shares,
+                         GError **error)
 {
     g_autofree char *name = path_join(several_shares ? review->share->target + 1 : "", change->path);
-    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(nullptr);
     Patch patch = {.text = text};
     if (!patch_add_change(&patch, review, change, name, error))
-        return FALSE;
+        return false;
     if (printer->format == BERTH_DIFF_JSON)
         print_json(printer, review, change, &patch);
     else if (printer->format == BERTH_DIFF_STAT)
@@ -106,11 +106,11 @@ static gboolean print_change(Printer *printer, const Review *review, const Chang
     printer->files++;
     printer->added += patch.added;
     printer->removed += patch.removed;
-    return TRUE;
+    return true;
 }
 
 /* A folder that comes or goes with its contents needs no line of its own. */
-static gboolean is_implied(const GPtrArray *changes, guint index)
+static bool is_implied(const GPtrArray *changes, guint index)
 {
     const Change *change = changes->pdata[index];
     guint neighbour = change->new.mode ? index + 1 : index - 1;
@@ -118,13 +118,13 @@ static gboolean is_implied(const GPtrArray *changes, guint index)
            path_below(((Change *)changes->pdata[neighbour])->path, change->path);
 }
 
-static gboolean print_changes(Printer *printer, const char *name, const char *const *paths, GError **error)
+static bool print_changes(Printer *printer, const char *name, const char *const *paths, GError **error)
 {
     g_autoptr(Store) store = store_open(name, error);
-    g_autoptr(Spec) spec = store ? store_read_spec(store, error) : NULL;
-    g_autoptr(GPtrArray) reviews = spec ? reviews_select(store, spec, paths, NULL, error) : NULL;
+    g_autoptr(Spec) spec = store ? store_read_spec(store, error) : nullptr;
+    g_autoptr(GPtrArray) reviews = spec ? reviews_select(store, spec, paths, nullptr, error) : nullptr;
     if (!reviews)
-        return FALSE;
+        return false;
     /* A pager may keep this waiting for hours. */
     FOR_EACH (Review, review, reviews)
         close_fd(&review->folder);
@@ -133,7 +133,7 @@ static gboolean print_changes(Printer *printer, const char *name, const char *co
             const Change *change = review->changes->pdata[i];
             if (change->selected && !is_implied(review->changes, i) &&
                 !print_change(printer, review, change, reviews->len > 1, error))
-                return FALSE;
+                return false;
         }
     }
     if (printer->format == BERTH_DIFF_JSON)
@@ -148,8 +148,8 @@ int main(int argc, char **argv)
 {
     if (argc < 3)
         return EXIT_FAILURE;
-    g_autoptr(GError) error = NULL;
-    Printer printer = {.format = (BerthDiffFormat)g_ascii_strtoull(argv[1], NULL, 10),
+    g_autoptr(GError) error = nullptr;
+    Printer printer = {.format = (BerthDiffFormat)g_ascii_strtoull(argv[1], nullptr, 10),
                        .terminal = isatty(STDOUT_FILENO),
                        .colour = wants_colour(STDOUT_FILENO)};
     reset_signals();

@@ -17,21 +17,21 @@ static void blob_clear(Blob *blob)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Blob, blob_clear)
 
-static gboolean blob_read(Blob *blob, int root, const char *path, const Side *side, GError **error)
+static bool blob_read(Blob *blob, int root, const char *path, const Side *side, GError **error)
 {
     blob->mode = S_ISLNK(side->mode)    ? GIT_FILEMODE_LINK
                  : !S_ISREG(side->mode) ? 0
                  : side->mode & S_IXUSR ? GIT_FILEMODE_BLOB_EXECUTABLE
                                         : GIT_FILEMODE_BLOB;
     if (!blob->mode || side->size > MAX_CONTENT_SIZE)
-        return TRUE;
+        return true;
     blob->content = read_side(root, path, side, error);
-    return blob->content != NULL;
+    return blob->content != nullptr;
 }
 
 static const void *blob_data(const Blob *blob)
 {
-    const void *data = blob->content ? g_bytes_get_data(blob->content, NULL) : NULL;
+    const void *data = blob->content ? g_bytes_get_data(blob->content, nullptr) : nullptr;
     return data || !blob->mode ? data : "";
 }
 
@@ -50,26 +50,26 @@ static char *blob_id(const Blob *blob)
 
 static char *quote(const char *side, const char *name)
 {
-    g_autofree char *escaped = g_strescape(name, NULL);
-    return g_str_equal(escaped, name) ? g_strconcat(side, name, NULL)
-                                      : g_strconcat("\"", side, escaped, "\"", NULL);
+    g_autofree char *escaped = g_strescape(name, nullptr);
+    return g_str_equal(escaped, name) ? g_strconcat(side, name, nullptr)
+                                      : g_strconcat("\"", side, escaped, "\"", nullptr);
 }
 
 /* libgit2 knows nothing of modes and links here, so only its hunks are used. */
-static gboolean append_hunks(Patch *patch, const Blob *old, const Blob *new, const char *file_lines,
-                             GError **error)
+static bool append_hunks(Patch *patch, const Blob *old, const Blob *new, const char *file_lines,
+                         GError **error)
 {
     git_diff_options options = GIT_DIFF_OPTIONS_INIT;
     options.flags = GIT_DIFF_SHOW_BINARY;
-    git_patch *made = NULL;
+    git_patch *made = nullptr;
     git_buf text = {0};
     gsize added = 0, removed = 0;
-    gboolean done = git_patch_from_buffers(&made, blob_data(old), blob_size(old), "f", blob_data(new),
-                                           blob_size(new), "f", &options) == 0 &&
-                    git_patch_to_buf(&text, made) == 0 &&
-                    git_patch_line_stats(NULL, &added, &removed, made) == 0;
+    bool done = git_patch_from_buffers(&made, blob_data(old), blob_size(old), "f", blob_data(new),
+                                       blob_size(new), "f", &options) == 0 &&
+                git_patch_to_buf(&text, made) == 0 &&
+                git_patch_line_stats(nullptr, &added, &removed, made) == 0;
     if (done) {
-        gboolean binary = (git_patch_get_delta(made)->flags & GIT_DIFF_FLAG_BINARY) != 0;
+        bool binary = (git_patch_get_delta(made)->flags & GIT_DIFF_FLAG_BINARY) != 0;
         const char *body = strstr(text.ptr, binary ? "\nGIT binary patch" : "\n@@ ");
         g_string_append(patch->text, body && !binary ? file_lines : "");
         if (body)
@@ -83,11 +83,11 @@ static gboolean append_hunks(Patch *patch, const Blob *old, const Blob *new, con
     return done || fail(error, BERTH_ERROR_FAILED, "cannot make a patch: %s", git_error_last()->message);
 }
 
-static gboolean append_patch(Patch *patch, const Blob *old, const Blob *new, const char *name, GError **error)
+static bool append_patch(Patch *patch, const Blob *old, const Blob *new, const char *name, GError **error)
 {
-    gboolean same_content = old->content && new->content &&g_bytes_equal(old->content, new->content);
+    bool same_content = old->content && new->content && g_bytes_equal(old->content, new->content);
     if (old->mode == new->mode && (!old->mode || same_content))
-        return TRUE;
+        return true;
     g_autofree char *from = quote("a/", name);
     g_autofree char *to = quote("b/", name);
     g_string_append_printf(patch->text, "diff --git %s %s\n", from, to);
@@ -97,12 +97,12 @@ static gboolean append_patch(Patch *patch, const Blob *old, const Blob *new, con
     else if (old->mode != new->mode)
         g_string_append_printf(patch->text, "old mode %o\nnew mode %o\n", old->mode, new->mode);
     if (same_content)
-        return TRUE;
+        return true;
     const char *old_name = old->mode ? from : "/dev/null", *new_name = new->mode ? to : "/dev/null";
     if ((old->mode && !old->content) || (new->mode && !new->content)) {
-        patch->binary = TRUE;
+        patch->binary = true;
         g_string_append_printf(patch->text, "Binary files %s and %s differ\n", old_name, new_name);
-        return TRUE;
+        return true;
     }
     g_autofree char *old_id = blob_id(old);
     g_autofree char *new_id = blob_id(new);
@@ -115,15 +115,15 @@ static gboolean append_patch(Patch *patch, const Blob *old, const Blob *new, con
     return append_hunks(patch, old, new, file_lines, error);
 }
 
-gboolean patch_add_change(Patch *patch, const Review *review, const Change *change, const char *name,
-                          GError **error)
+bool patch_add_change(Patch *patch, const Review *review, const Change *change, const char *name,
+                      GError **error)
 {
     g_auto(Blob) old = {0};
     g_auto(Blob) new = {0};
     const Blob none = {0};
     if (!blob_read(&old, review->lower, change->path, &change->old, error) ||
         !blob_read(&new, review->upper, change->path, &change->new, error))
-        return FALSE;
+        return false;
     if (old.mode && new.mode && (old.mode == GIT_FILEMODE_LINK) != (new.mode == GIT_FILEMODE_LINK))
         return append_patch(patch, &old, &none, name, error) && append_patch(patch, &none, &new, name, error);
     return append_patch(patch, &old, &new, name, error);

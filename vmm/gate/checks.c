@@ -1,15 +1,15 @@
 /* The checks of policy, tools and kernel features. They return data, print nothing and change nothing. */
 #include "gate/gate.h"
 
-#include "images/architecture.h"
-#include "gate/cgroup.h"
 #include "config.h"
-#include "seccomp/filters.h"
+#include "gate/cgroup.h"
 #include "gate/host.h"
+#include "images/architecture.h"
 #include "images/guest-image.h"
-#include "util/values.h"
+#include "seccomp/filters.h"
 #include "util/places.h"
 #include "util/tools.h"
+#include "util/values.h"
 
 #include <linux/landlock.h>
 
@@ -39,7 +39,7 @@ static void check_policy(Gate *gate, Check *check)
         return;
     }
     g_autofree char *size = format_size(policy->max_memory);
-    g_autoptr(GString) rules = g_string_new(NULL);
+    g_autoptr(GString) rules = g_string_new(nullptr);
     g_string_append(rules, policy->allow_vm ? "" : ", forbids VMs (allow-vm)");
     g_string_append(rules,
                     policy->allow_namespace ? "" : ", forbids the namespace sandbox (allow-namespace)");
@@ -53,11 +53,11 @@ static void check_policy(Gate *gate, Check *check)
         g_string_append_printf(rules, ", caps CPUs at %u (max-cpus)", policy->max_cpus);
     FOR_EACH (const char, folder, policy->forbidden_folders)
         g_string_append_printf(rules, ", forbids %s (forbidden-folders)", folder);
-    gboolean allows_both = policy->allow_vm && policy->allow_namespace;
+    bool allows_both = policy->allow_vm && policy->allow_namespace;
     CheckStatus status = allows_both                                   ? STATUS_PASS
                          : policy->allow_vm || policy->allow_namespace ? STATUS_WARN
                                                                        : STATUS_FAIL;
-    check_set(check, status, allows_both ? NULL : g_strdup("ask this host's admin"), POLICY_FILE "%s",
+    check_set(check, status, allows_both ? nullptr : g_strdup("ask this host's admin"), POLICY_FILE "%s",
               rules->len        ? rules->str + 1
               : policy->present ? " restricts nothing"
                                 : " does not exist");
@@ -79,22 +79,22 @@ typedef struct {
 /* Returns the tool's path, or NULL when the check has failed. */
 static char *check_tool(const Gate *gate, Check *check, const Tool *tool, const char *configured)
 {
-    g_autoptr(GString) tried = g_string_new(NULL);
+    g_autoptr(GString) tried = g_string_new(nullptr);
     if (configured && access(configured, X_OK) < 0) {
         check_set(
             check, STATUS_FAIL,
             g_strdup_printf("mend or remove [tools] %s in %s/berth.conf", tool->setting, settings_folder()),
             "cannot run %s, which the settings name: %s", configured, strerrordesc_np(errno));
-        check->passing = TRUE;
-        return NULL;
+        check->passing = true;
+        return nullptr;
     }
     g_autofree char *found = configured ? g_strdup(configured) : find_tool(tool->name, tool->places, tried);
-    char *path = found ? path_resolve(found) : NULL;
-    g_autofree char *version = path && gate->thorough
-                                   ? first_line(tool_output((const char *[]){path, "--version", NULL}, TRUE))
-                                   : NULL;
+    char *path = found ? path_resolve(found) : nullptr;
+    g_autofree char *version =
+        path && gate->thorough ? first_line(tool_output((const char *[]){path, "--version", nullptr}, true))
+                               : nullptr;
     if (path)
-        check_set(check, STATUS_PASS, NULL, "%s%s%s", path, version ? ": " : "", version ? version : "");
+        check_set(check, STATUS_PASS, nullptr, "%s%s%s", path, version ? ": " : "", version ? version : "");
     else
         check_set(check, STATUS_FAIL, host_install_remedy(tool->package), "%s is not installed: looked in %s",
                   tool->name, tried->str);
@@ -103,18 +103,18 @@ static char *check_tool(const Gate *gate, Check *check, const Tool *tool, const 
 
 static void check_bubblewrap(Gate *gate, Check *check)
 {
-    gate->bwrap =
-        check_tool(gate, check, &(Tool){"bwrap", "bwrap", PACKAGE_BUBBLEWRAP, NULL}, gate->settings->bwrap);
+    gate->bwrap = check_tool(gate, check, &(Tool){"bwrap", "bwrap", PACKAGE_BUBBLEWRAP, nullptr},
+                             gate->settings->bwrap);
 }
 
 static void check_qemu(Gate *gate, Check *check)
 {
-    gate->qemu = check_tool(gate, check, &(Tool){host_architecture->qemu, "qemu", PACKAGE_QEMU, NULL},
+    gate->qemu = check_tool(gate, check, &(Tool){host_architecture->qemu, "qemu", PACKAGE_QEMU, nullptr},
                             gate->settings->qemu);
     g_autofree char *machines =
         gate->qemu && gate->thorough
-            ? tool_output((const char *[]){gate->qemu, "-machine", "help", NULL}, TRUE)
-            : NULL;
+            ? tool_output((const char *[]){gate->qemu, "-machine", "help", nullptr}, true)
+            : nullptr;
     if (machines && !strstr(machines, "microvm"))
         check_set(check, STATUS_FAIL, host_install_remedy(PACKAGE_QEMU), "%s; it has no microvm machine",
                   check->detail);
@@ -124,16 +124,16 @@ static void check_virtiofsd(Gate *gate, Check *check)
 {
     static const char *const places[] = {
         "/usr/libexec/virtiofsd",       "/usr/lib/virtiofsd",      "/usr/libexec/virtiofsd/virtiofsd",
-        "/usr/local/libexec/virtiofsd", "/usr/lib/qemu/virtiofsd", NULL,
+        "/usr/local/libexec/virtiofsd", "/usr/lib/qemu/virtiofsd", nullptr,
     };
     gate->virtiofsd = check_tool(gate, check, &(Tool){"virtiofsd", "virtiofsd", PACKAGE_VIRTIOFSD, places},
                                  gate->settings->virtiofsd);
     if (!gate->virtiofsd)
         return;
-    g_autofree char *help = tool_output((const char *[]){gate->virtiofsd, "--help", NULL}, TRUE);
+    g_autofree char *help = tool_output((const char *[]){gate->virtiofsd, "--help", nullptr}, true);
     gate->rust_virtiofsd = help && strstr(help, "--shared-dir");
     if (help && strstr(help, gate->rust_virtiofsd ? "--allow-mmap" : "source=")) {
-        check_set(check, STATUS_PASS, NULL, "%s (the %s implementation)", check->detail,
+        check_set(check, STATUS_PASS, nullptr, "%s (the %s implementation)", check->detail,
                   gate->rust_virtiofsd ? "Rust" : "C");
     } else if (gate->rust_virtiofsd) {
         check_set(check, STATUS_FAIL, host_install_remedy(PACKAGE_VIRTIOFSD),
@@ -142,7 +142,7 @@ static void check_virtiofsd(Gate *gate, Check *check)
         check_set(check, STATUS_FAIL, host_install_remedy(PACKAGE_VIRTIOFSD),
                   "%s does not answer --help as a virtiofsd does: '%.200s'", gate->virtiofsd,
                   help ? first_line(help) : "");
-        check->passing = TRUE;
+        check->passing = true;
     }
 }
 
@@ -151,25 +151,25 @@ static void check_libvirt(Gate *gate, Check *check)
     g_autofree char *controller = helper_path("berth-vmm");
     const char *missing = access(controller, X_OK) < 0            ? controller
                           : access(LIBVIRT_QEMU_DRIVER, R_OK) < 0 ? LIBVIRT_QEMU_DRIVER
-                                                                  : NULL;
+                                                                  : nullptr;
     g_autofree char *version =
         !missing && gate->thorough
-            ? first_line(tool_output((const char *[]){controller, "--version", NULL}, TRUE))
-            : NULL;
+            ? first_line(tool_output((const char *[]){controller, "--version", nullptr}, true))
+            : nullptr;
     if (missing)
         check_set(check, STATUS_FAIL, host_install_remedy(PACKAGE_LIBVIRT),
                   "libvirt's QEMU driver is not installed: %s is missing", missing);
     else
-        check_set(check, STATUS_PASS, NULL, LIBVIRT_QEMU_DRIVER ": %s", version ? version : "found");
+        check_set(check, STATUS_PASS, nullptr, LIBVIRT_QEMU_DRIVER ": %s", version ? version : "found");
 }
 
 static void check_image(Gate *gate, Check *check)
 {
     g_autofree char *kernel = guest_image_path(GUEST_KERNEL);
-    g_autofree char *apt = kernel ? NULL : find_tool("apt-get", NULL, NULL);
-    g_autofree char *running = kernel || apt ? NULL : running_kernel_path();
+    g_autofree char *apt = kernel ? nullptr : find_tool("apt-get", nullptr, nullptr);
+    g_autofree char *running = kernel || apt ? nullptr : running_kernel_path();
     if (kernel)
-        check_set(check, STATUS_PASS, NULL, "%s", kernel);
+        check_set(check, STATUS_PASS, nullptr, "%s", kernel);
     else if (apt)
         check_set(check, STATUS_WARN, g_strdup("berth image build"),
                   "the guest is not built yet; the first VM downloads a kernel package for it");
@@ -185,22 +185,22 @@ static void check_image(Gate *gate, Check *check)
 static void check_seccomp(Gate *gate, Check *check)
 {
     guint32 action = SECCOMP_RET_USER_NOTIF;
-    long landlock = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+    long landlock = syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION);
     if (syscall(SYS_seccomp, SECCOMP_GET_ACTION_AVAIL, 0, &action) < 0)
         check_set(check, STATUS_FAIL, g_strdup("boot a kernel with CONFIG_SECCOMP_FILTER"),
                   "seccomp filters do not work: %s", strerrordesc_np(errno));
     else
-        check_set(check, STATUS_PASS, NULL,
+        check_set(check, STATUS_PASS, nullptr,
                   "filters work; Landlock ABI %ld %s sockets in shares from the namespace sandbox",
                   MAX(landlock, 0), landlock >= LANDLOCK_ABI_WITH_SOCKETS ? "keeps" : "is too old to keep");
 }
 
 static void check_cgroups(Gate *gate, Check *check)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     g_autofree char *parent = cgroup_find_parent(&(Limits){1, 1, 1}, &error);
     if (parent)
-        check_set(check, STATUS_PASS, NULL, "%s is delegated, with memory, cpu and pids", parent);
+        check_set(check, STATUS_PASS, nullptr, "%s is delegated, with memory, cpu and pids", parent);
     else
         check_set(check, STATUS_WARN, g_strdup(CGROUP_REMEDY),
                   "%s, so not every limit works in the namespace sandbox", error->message);
@@ -213,7 +213,7 @@ static void check_boot(Gate *gate, Check *check)
         check_set(check, STATUS_FAIL, g_strdup("berth doctor --boot --backend vm"),
                   "a guest failed to start under KVM: %s", failure);
     else
-        check_set(check, STATUS_SKIP, NULL,
+        check_set(check, STATUS_SKIP, nullptr,
                   "%s guest has come up under KVM here; 'berth doctor --boot' tries one",
                   kvm_has_booted() ? "a" : "no");
 }
@@ -221,7 +221,7 @@ static void check_boot(Gate *gate, Check *check)
 /* Only starting a sandbox tests these, and whoever starts one records the result. */
 static void check_user_namespaces(Gate *gate, Check *check)
 {
-    check_set(check, STATUS_SKIP, NULL, "not tried");
+    check_set(check, STATUS_SKIP, nullptr, "not tried");
 }
 
 const Check *gate_check(Gate *gate, CheckId id)

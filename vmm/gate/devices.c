@@ -13,9 +13,10 @@ void check_cpu(Gate *gate, Check *check)
 {
     g_autofree char *flags = host_cpu_flags();
     if (!flags) {
-        check_set(check, STATUS_SKIP, NULL, "/proc/cpuinfo lists no flags on this architecture");
+        check_set(check, STATUS_SKIP, nullptr, "/proc/cpuinfo lists no flags on this architecture");
     } else if (strstr(flags, " vmx ") || strstr(flags, " svm ")) {
-        check_set(check, STATUS_PASS, NULL, "/proc/cpuinfo lists %s", strstr(flags, " vmx ") ? "vmx" : "svm");
+        check_set(check, STATUS_PASS, nullptr, "/proc/cpuinfo lists %s",
+                  strstr(flags, " vmx ") ? "vmx" : "svm");
     } else if (!strstr(flags, " hypervisor ")) {
         check_set(check, STATUS_FAIL, g_strdup("turn on Intel VT-x or AMD SVM in the firmware's setup"),
                   "virtualization is off in the firmware, or the processor has none: /proc/cpuinfo lists "
@@ -34,7 +35,7 @@ void check_cpu(Gate *gate, Check *check)
     }
 }
 
-static gboolean is_listed_in(const struct group *group)
+static bool is_listed_in(const struct group *group)
 {
     return group && g_strv_contains((const char *const *)group->gr_mem, g_get_user_name());
 }
@@ -45,8 +46,8 @@ static void explain_denial(Check *check, CheckStatus status, const char *device,
     stat(device, &node);
     const struct group *group = getgrgid(node.st_gid);
     g_autofree char *name = group ? g_strdup(group->gr_name) : g_strdup_printf("%u", node.st_gid);
-    gboolean group_may = (node.st_mode & 0060) == 0060 && node.st_gid != 0;
-    gboolean in_effect = group_member(node.st_gid);
+    bool group_may = (node.st_mode & 0060) == 0060 && node.st_gid != 0;
+    bool in_effect = group_member(node.st_gid);
     g_autofree char *evidence =
         g_strdup_printf("%s; it has mode %04o and group %s", seen, node.st_mode & 07777, name);
     if (group_may && !in_effect && is_listed_in(group))
@@ -73,7 +74,7 @@ static void explain_absence(Check *check, CheckStatus status, const char *device
     }
     switch (host_module_state(module)) {
     case MODULE_NOT_BUILT:
-        check_set(check, status, NULL, "%s; this kernel was not built with %s", seen, module);
+        check_set(check, status, nullptr, "%s; this kernel was not built with %s", seen, module);
         break;
     case MODULE_NOT_LOADED:
         check_set(check, status, g_strdup_printf("sudo modprobe %s", module),
@@ -100,7 +101,7 @@ static int open_device(Check *check, CheckStatus failure, const char *device, co
         explain_absence(check, failure, device, module, seen);
     } else {
         check_set(check, failure, g_strdup("try again"), "%s", seen);
-        check->passing = TRUE;
+        check->passing = true;
     }
     return -1;
 }
@@ -112,29 +113,29 @@ void check_kvm(Gate *gate, Check *check)
                              !flags                   ? "kvm"
                              : strstr(flags, " svm ") ? "kvm_amd"
                                                       : "kvm_intel");
-    gboolean cpu_refuses = gate_check(gate, CHECK_CPU)->status == STATUS_FAIL;
+    bool cpu_refuses = gate_check(gate, CHECK_CPU)->status == STATUS_FAIL;
     if (fd < 0 && cpu_refuses)
         g_clear_pointer(&check->remedy, g_free); /* none would help */
     else if (fd >= 0 && ioctl(fd, KVM_GET_API_VERSION, 0) != KVM_API_VERSION)
-        check_set(check, STATUS_FAIL, NULL, KVM_DEVICE " opens, but does not answer as KVM does");
+        check_set(check, STATUS_FAIL, nullptr, KVM_DEVICE " opens, but does not answer as KVM does");
     else if (fd >= 0 && cpu_refuses)
-        check_set(check, STATUS_WARN, NULL,
+        check_set(check, STATUS_WARN, nullptr,
                   KVM_DEVICE " opens, but without the processor's support it cannot run the guest");
     else if (fd >= 0)
-        check_set(check, STATUS_PASS, NULL, KVM_DEVICE " opens, API version %d", KVM_API_VERSION);
+        check_set(check, STATUS_PASS, nullptr, KVM_DEVICE " opens, API version %d", KVM_API_VERSION);
 }
 
 /* Never a failure: a VM does as well with virtio-serial. */
 void check_vsock(Gate *gate, Check *check)
 {
     if (gate->policy && !gate->policy->allow_vsock) {
-        check_set(check, STATUS_SKIP, NULL,
+        check_set(check, STATUS_SKIP, nullptr,
                   "policy forbids vsock (allow-vsock in " POLICY_FILE "); a VM uses virtio-serial");
         return;
     }
     auto_fd fd = open_device(check, STATUS_WARN, VSOCK_DEVICE, "vhost_vsock");
     if (fd >= 0)
-        check_set(check, STATUS_PASS, NULL, VSOCK_DEVICE " opens");
+        check_set(check, STATUS_PASS, nullptr, VSOCK_DEVICE " opens");
     else
         check_set(check, STATUS_WARN, g_steal_pointer(&check->remedy), "%s; a VM uses virtio-serial instead",
                   check->detail);

@@ -11,11 +11,11 @@ static const CheckId for_kvm[] = {CHECK_CPU, CHECK_KVM, END_OF_CHECKS};
 static const CheckId for_any_vm[] = {CHECK_QEMU, CHECK_LIBVIRT, CHECK_VIRTIOFSD, CHECK_IMAGE, END_OF_CHECKS};
 static const CheckId for_auto[] = {CHECK_BOOT, END_OF_CHECKS};
 
-Gate *gate_new(gboolean thorough, GError **error)
+Gate *gate_new(bool thorough, GError **error)
 {
     Settings *settings = settings_load(error);
     if (!settings)
-        return NULL;
+        return nullptr;
     Gate *gate = g_new(Gate, 1);
     *gate = (Gate){.settings = settings, .thorough = thorough};
     gate->policy = policy_load(POLICY_FILE, &gate->policy_fault);
@@ -37,14 +37,14 @@ void gate_free(Gate *gate)
     g_free(gate);
 }
 
-static gboolean refuse(const Check *check, GError **error)
+static bool refuse(const Check *check, GError **error)
 {
     return fail(error, check->passing ? BERTH_ERROR_FAILED : BERTH_ERROR_UNAVAILABLE, "%s%s%s", check->detail,
                 check->remedy ? "; remedy: " : "", check->remedy ? check->remedy : "");
 }
 
 /* `failed` may be NULL. */
-static gboolean require(Gate *gate, const CheckId *ids, const Check **failed, GError **error)
+static bool require(Gate *gate, const CheckId *ids, const Check **failed, GError **error)
 {
     for (; *ids != END_OF_CHECKS; ids++) {
         const Check *check = gate_check(gate, *ids);
@@ -54,10 +54,10 @@ static gboolean require(Gate *gate, const CheckId *ids, const Check **failed, GE
             *failed = check;
         return refuse(check, error);
     }
-    return TRUE;
+    return true;
 }
 
-static gboolean allows_vm(Gate *gate, Accel accel, gboolean automatic, const Check **failed, GError **error)
+static bool allows_vm(Gate *gate, Accel accel, bool automatic, const Check **failed, GError **error)
 {
     if (!gate->policy->allow_vm)
         return policy_refuse(error, "allow-vm", "VMs");
@@ -67,46 +67,46 @@ static gboolean allows_vm(Gate *gate, Accel accel, gboolean automatic, const Che
            require(gate, for_any_vm, failed, error) && (!automatic || require(gate, for_auto, failed, error));
 }
 
-static gboolean allows_namespace(const Gate *gate, GError **error)
+static bool allows_namespace(const Gate *gate, GError **error)
 {
     const Policy *policy = gate->policy;
     if (!policy->allow_namespace)
         return policy_refuse(error, "allow-namespace", "the namespace sandbox");
-    g_autoptr(GError) cause = NULL;
+    g_autoptr(GError) cause = nullptr;
     Limits caps = {.memory = policy->max_memory, .cpus = policy->max_cpus};
     if (caps.memory || caps.cpus)
         g_free(cgroup_find_parent(&caps, &cause));
     g_autofree char *what =
         cause ? g_strdup_printf("a namespace sandbox without limits, and %s; use a VM, or " CGROUP_REMEDY,
                                 cause->message)
-              : NULL;
+              : nullptr;
     return !cause || policy_refuse(error, caps.memory ? "max-memory" : "max-cpus", what);
 }
 
-static gboolean choose_automatically(Gate *gate, Verdict *verdict, GError **error)
+static bool choose_automatically(Gate *gate, Verdict *verdict, GError **error)
 {
-    g_autoptr(GError) refusal = NULL;
-    const Check *failed = NULL;
-    if (allows_vm(gate, ACCEL_KVM, TRUE, &failed, &refusal)) {
+    g_autoptr(GError) refusal = nullptr;
+    const Check *failed = nullptr;
+    if (allows_vm(gate, ACCEL_KVM, true, &failed, &refusal)) {
         *verdict = (Verdict){BACKEND_VM, ACCEL_KVM, .may_fall_back = !kvm_has_booted()};
         verdict->reason = g_strdup(kvm_has_booted() ? "KVM works, and a guest has come up under it here"
                                                     : "KVM and the VM's tools are present");
-        return TRUE;
+        return true;
     }
     if (failed && failed->passing) {
         g_propagate_error(error, g_steal_pointer(&refusal));
-        return FALSE;
+        return false;
     }
     if (!allows_namespace(gate, error)) {
         g_prefix_error(error, "no VM (%s), and ", refusal->message);
-        return FALSE;
+        return false;
     }
-    *verdict = (Verdict){BACKEND_NAMESPACE, .fell_back = TRUE,
+    *verdict = (Verdict){BACKEND_NAMESPACE, .fell_back = true,
                          .reason = g_strdup(failed ? failed->detail : refusal->message)};
-    return TRUE;
+    return true;
 }
 
-static gboolean choose(Gate *gate, BackendKind wanted, Accel accel, Verdict *verdict, GError **error)
+static bool choose(Gate *gate, BackendKind wanted, Accel accel, Verdict *verdict, GError **error)
 {
     if (wanted == BACKEND_NAMESPACE) {
         *verdict = (Verdict){.backend = BACKEND_NAMESPACE};
@@ -115,7 +115,7 @@ static gboolean choose(Gate *gate, BackendKind wanted, Accel accel, Verdict *ver
     if (wanted == BACKEND_VM) {
         accel = accel ? accel : gate->settings->accel;
         *verdict = (Verdict){.backend = BACKEND_VM, .accel = accel ? accel : ACCEL_KVM};
-        gboolean allowed = allows_vm(gate, verdict->accel, FALSE, NULL, error);
+        bool allowed = allows_vm(gate, verdict->accel, false, nullptr, error);
         g_prefix_error(error, "cannot start a VM: ");
         return allowed;
     }
@@ -126,19 +126,19 @@ static gboolean choose(Gate *gate, BackendKind wanted, Accel accel, Verdict *ver
     return choose_automatically(gate, verdict, error);
 }
 
-gboolean gate_decide(Gate *gate, BackendKind wanted, Accel accel, Verdict *verdict, GError **error)
+bool gate_decide(Gate *gate, BackendKind wanted, Accel accel, Verdict *verdict, GError **error)
 {
     if (!gate->policy) {
         g_propagate_error(error, g_error_copy(gate->policy_fault));
-        return FALSE;
+        return false;
     }
-    if (!require(gate, for_any_backend, NULL, error) ||
+    if (!require(gate, for_any_backend, nullptr, error) ||
         !choose(gate, wanted ? wanted : gate->settings->backend, accel, verdict, error))
-        return FALSE;
+        return false;
     if (!verdict->reason)
         verdict->reason = g_strdup(wanted ? "it was asked for" : "the settings ask for it");
     verdict->vsock = verdict->backend == BACKEND_VM && gate_check(gate, CHECK_VSOCK)->status == STATUS_PASS;
-    return TRUE;
+    return true;
 }
 
 void gate_explain_refusal(Gate *gate, GError **error)

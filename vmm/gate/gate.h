@@ -33,22 +33,22 @@ extern const char *const check_names[N_CHECKS], *const status_names[];
 typedef struct {
     CheckStatus status;
     char *detail, *remedy;
-    gboolean passing; /* a fault that may be gone in a moment, which is no reason for less isolation */
+    bool passing; /* a fault that may be gone in a moment, which is no reason for less isolation */
 } Check;
 
 typedef struct {
     Settings *settings;
     Policy *policy; /* NULL when it cannot be read */
     GError *policy_fault;
-    gboolean thorough; /* also gathers versions and remedies, which a launch can do without */
+    bool thorough; /* also gathers versions and remedies, which a launch can do without */
     Check checks[N_CHECKS];
 
     /* What the checks have found. */
     char *bwrap, *qemu, *virtiofsd;
-    gboolean rust_virtiofsd;
+    bool rust_virtiofsd;
 } Gate;
 
-Gate *gate_new(gboolean thorough, GError **error);
+Gate *gate_new(bool thorough, GError **error);
 void gate_free(Gate *gate);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Gate, gate_free)
 
@@ -70,24 +70,24 @@ void check_vsock(Gate *gate, Check *check);
 typedef struct {
     BackendKind backend;
     Accel accel; /* of a VM */
-    gboolean vsock;
-    gboolean fell_back;
-    gboolean may_fall_back; /* should the boot show that KVM does not work after all */
+    bool vsock;
+    bool fell_back;
+    bool may_fall_back; /* should the boot show that KVM does not work after all */
     char *reason;
 } Verdict;
 
 /* Unset values are taken from the settings. */
-gboolean gate_decide(Gate *gate, BackendKind wanted, Accel accel, Verdict *verdict, GError **error);
+[[nodiscard]] bool gate_decide(Gate *gate, BackendKind wanted, Accel accel, Verdict *verdict, GError **error);
 /* Sets the check of user namespaces from a refusal of them, and makes the error say the cause and remedy. */
 void gate_explain_refusal(Gate *gate, GError **error);
 
 /* memory.c: what is remembered between launches. */
 
-gboolean kvm_has_booted(void);
+[[nodiscard]] bool kvm_has_booted(void);
 void remember_kvm_booted(void);
 /* Holds until the host restarts or a tool changes. */
 void remember_kvm_failure(Gate *gate, const char *cause);
 char *recall_kvm_failure(Gate *gate);
 /* Since the host last started. */
-gboolean fallback_was_announced(void);
+[[nodiscard]] bool fallback_was_announced(void);
 void remember_fallback_announced(void);

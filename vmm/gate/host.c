@@ -30,7 +30,7 @@ static const Distribution distributions[] = {
      "environment.systemPackages = [ pkgs.",
      " ];  # in configuration.nix, then: sudo nixos-rebuild switch",
      {"bubblewrap", "qemu_kvm", "libvirt", "virtiofsd"}},
-    {NULL,
+    {nullptr,
      "install your distribution's package of ",
      "",
      {"bubblewrap", "QEMU", "libvirt's QEMU driver", "virtiofsd"}},
@@ -40,7 +40,7 @@ static const Distribution *distribution(void)
 {
     g_autofree char *id = g_get_os_info(G_OS_INFO_KEY_ID);
     g_autofree char *like = g_get_os_info("ID_LIKE");
-    g_autofree char *family = g_strconcat(id ? id : "", " ", like, NULL);
+    g_autofree char *family = g_strconcat(id ? id : "", " ", like, nullptr);
     const Distribution *found = distributions;
     while (found->id && !strstr(family, found->id))
         found++;
@@ -51,10 +51,10 @@ char *host_install_remedy(Package package)
 {
     const Distribution *here = distribution();
     g_autofree char *release = g_get_os_info(G_OS_INFO_KEY_VERSION_CODENAME);
-    gboolean part_of_qemu =
+    bool part_of_qemu =
         package == PACKAGE_VIRTIOFSD && (!g_strcmp0(release, "bookworm") || !g_strcmp0(release, "jammy"));
     return g_strconcat(here->install, part_of_qemu ? "qemu-system-common" : here->packages[package],
-                       here->after, NULL);
+                       here->after, nullptr);
 }
 
 char *host_group_remedy(const char *group)
@@ -66,15 +66,15 @@ char *host_group_remedy(const char *group)
     return g_strdup_printf("sudo usermod -aG %s %s  # then log out and in again", group, g_get_user_name());
 }
 
-static gboolean exists(const char *path)
+static bool exists(const char *path)
 {
     return access(path, F_OK) == 0;
 }
 
-static gboolean file_contains(const char *path, const char *text)
+static bool file_contains(const char *path, const char *text)
 {
-    g_autofree char *contents = NULL;
-    return g_file_get_contents(path, &contents, NULL, NULL) && strstr(contents, text);
+    g_autofree char *contents = nullptr;
+    return g_file_get_contents(path, &contents, nullptr, nullptr) && strstr(contents, text);
 }
 
 Platform host_platform(void)
@@ -96,22 +96,23 @@ char *host_describe(void)
     g_autofree char *name = g_get_os_info(G_OS_INFO_KEY_PRETTY_NAME);
     struct utsname kernel;
     uname(&kernel);
-    return g_strconcat(name ? name : "Linux", ", kernel ", kernel.release, platforms[host_platform()], NULL);
+    return g_strconcat(name ? name : "Linux", ", kernel ", kernel.release, platforms[host_platform()],
+                       nullptr);
 }
 
 ModuleState host_module_state(const char *name)
 {
     static const char *const folders[] = {"/lib/modules", "/run/booted-system/kernel-modules/lib/modules"};
     g_autofree char *loaded = path_join("/sys/module", name);
-    g_autofree char *file = g_strconcat("/", name, ".ko", NULL);
+    g_autofree char *file = g_strconcat("/", name, ".ko", nullptr);
     g_autofree char *dashed = g_strdelimit(g_strdup(file), "_", '-');
     struct utsname kernel;
     uname(&kernel);
     if (exists(loaded))
         return MODULE_LOADED;
     for (gsize i = 0; i < G_N_ELEMENTS(folders); i++) {
-        g_autofree char *built_in = g_build_filename(folders[i], kernel.release, "modules.builtin", NULL);
-        g_autofree char *loadable = g_build_filename(folders[i], kernel.release, "modules.dep", NULL);
+        g_autofree char *built_in = g_build_filename(folders[i], kernel.release, "modules.builtin", nullptr);
+        g_autofree char *loadable = g_build_filename(folders[i], kernel.release, "modules.dep", nullptr);
         if (file_contains(built_in, file) || file_contains(built_in, dashed))
             return MODULE_LOADED;
         if (file_contains(loadable, file) || file_contains(loadable, dashed))
@@ -125,15 +126,15 @@ char *host_cpu_flags(void)
     /* The kernel describes only as many processors as are read. */
     char text[4096] = "";
     auto_fd fd = open("/proc/cpuinfo", O_RDONLY | O_CLOEXEC);
-    const char *line = read(fd, text, sizeof text - 1) > 0 ? strstr(text, "\nflags") : NULL;
-    return line ? g_strdup_printf("%.*s ", (int)strcspn(line + 1, "\n"), line + 1) : NULL;
+    const char *line = read(fd, text, sizeof text - 1) > 0 ? strstr(text, "\nflags") : nullptr;
+    return line ? g_strdup_printf("%.*s ", (int)strcspn(line + 1, "\n"), line + 1) : nullptr;
 }
 
-static gboolean sysctl_is(const char *name, const char *value)
+static bool sysctl_is(const char *name, const char *value)
 {
     g_autofree char *path = g_strdelimit(path_join("/proc/sys", name), ".", '/');
-    g_autofree char *text = NULL;
-    return g_file_get_contents(path, &text, NULL, NULL) && g_str_equal(g_strchomp(text), value);
+    g_autofree char *text = nullptr;
+    return g_file_get_contents(path, &text, nullptr, nullptr) && g_str_equal(g_strchomp(text), value);
 }
 
 char *host_explain_user_namespaces(const char *refusal, char **remedy)
@@ -166,9 +167,9 @@ char *host_explain_user_namespaces(const char *refusal, char **remedy)
 
 char *host_boot_id(void)
 {
-    char *id = NULL;
-    return g_file_get_contents("/proc/sys/kernel/random/boot_id", &id, NULL, NULL) ? g_strchomp(id)
-                                                                                   : g_strdup("");
+    char *id = nullptr;
+    return g_file_get_contents("/proc/sys/kernel/random/boot_id", &id, nullptr, nullptr) ? g_strchomp(id)
+                                                                                         : g_strdup("");
 }
 
 guint64 host_memory(void)

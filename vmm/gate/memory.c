@@ -17,8 +17,8 @@ static char *note_path(const char *name)
 static char *read_note(const char *name)
 {
     g_autofree char *path = note_path(name);
-    char *text = NULL;
-    g_file_get_contents(path, &text, NULL, NULL);
+    char *text = nullptr;
+    g_file_get_contents(path, &text, nullptr, nullptr);
     return text;
 }
 
@@ -26,13 +26,13 @@ static void write_note(const char *name, const char *text)
 {
     g_autofree char *path = note_path(name);
     g_mkdir_with_parents(state_folder(), 0700);
-    g_file_set_contents(path, text, -1, NULL);
+    g_file_set_contents(path, text, -1, nullptr);
 }
 
-gboolean kvm_has_booted(void)
+bool kvm_has_booted(void)
 {
     g_autofree char *note = read_note(KVM_BOOTED);
-    return note != NULL;
+    return note != nullptr;
 }
 
 void remember_kvm_booted(void)
@@ -58,24 +58,24 @@ static char *fingerprint(Gate *gate)
         if (files[i] && stat(files[i], &status) == 0)
             g_string_append_printf(text, " %ld.%ld", status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
     }
-    return g_string_free(g_string_append_c(text, '\n'), FALSE);
+    return g_string_free(g_string_append_c(text, '\n'), false);
 }
 
 void remember_kvm_failure(Gate *gate, const char *cause)
 {
     g_autofree char *stamp = fingerprint(gate);
-    g_autofree char *note = g_strconcat(stamp, cause, NULL);
+    g_autofree char *note = g_strconcat(stamp, cause, nullptr);
     write_note(KVM_FAILURE, note);
 }
 
 char *recall_kvm_failure(Gate *gate)
 {
     g_autofree char *note = read_note(KVM_FAILURE);
-    g_autofree char *stamp = note ? fingerprint(gate) : NULL;
-    return note && g_str_has_prefix(note, stamp) ? g_strdup(note + strlen(stamp)) : NULL;
+    g_autofree char *stamp = note ? fingerprint(gate) : nullptr;
+    return note && g_str_has_prefix(note, stamp) ? g_strdup(note + strlen(stamp)) : nullptr;
 }
 
-gboolean fallback_was_announced(void)
+bool fallback_was_announced(void)
 {
     g_autofree char *boot = host_boot_id();
     g_autofree char *told = read_note(FALLBACK_TOLD);

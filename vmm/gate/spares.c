@@ -20,11 +20,11 @@ static void add_process(GString *text)
     static const char *const links[] = {"/proc/self/ns/mnt", "/proc/self/ns/net", "/proc/self/ns/user",
                                         "/proc/self/ns/pid"};
     for (gsize i = 0; i < G_N_ELEMENTS(links); i++) {
-        g_autofree char *target = g_file_read_link(links[i], NULL);
+        g_autofree char *target = g_file_read_link(links[i], nullptr);
         g_string_append(text, target ? target : "");
     }
-    g_autofree char *cgroup = NULL;
-    g_file_get_contents("/proc/self/cgroup", &cgroup, NULL, NULL);
+    g_autofree char *cgroup = nullptr;
+    g_file_get_contents("/proc/self/cgroup", &cgroup, nullptr, nullptr);
     g_string_append_printf(text, "%s %u %u %d", cgroup ? cgroup : "", geteuid(), getegid(),
                            getpriority(PRIO_PROCESS, 0));
     gid_t groups[256];

@@ -46,26 +46,26 @@ static const char *rewrite_string(const char *text, const char *end, GString *ou
         const char *run = text;
         while (text < end && (guchar)*text >= ' ' && *text != '"' && *text != '\\')
             text++;
-        gboolean closed = text < end && *text == '"';
+        bool closed = text < end && *text == '"';
         g_string_append_len(out, run, text - run + closed);
         if (closed)
             return text + 1;
         length = text < end && *text == '\\' ? rewrite_escape(text, end, out) : 0;
     }
-    return NULL;
+    return nullptr;
 }
 
 /* Also refuses the comments, single quotes and further values that json-glib would take. */
-static gboolean rewrite(const char *text, const char *end, GString *out)
+static bool rewrite(const char *text, const char *end, GString *out)
 {
     int depth = 0;
-    gboolean closed = FALSE;
+    bool closed = false;
     while (text && text < end) {
         char c = *text++;
         depth += (c == '{' || c == '[') - (c == '}' || c == ']');
         if (depth > MAX_DEPTH ||
             (!g_ascii_isspace(c) && (closed || !strchr("{}[]:,\"+-.0123456789Eaeflnrstu", c))))
-            return FALSE;
+            return false;
         closed |= depth == 0 && !g_ascii_isspace(c);
         g_string_append_c(out, c);
         if (c == '"')
@@ -79,10 +79,10 @@ JsonNode *message_parse(const char *text, gsize size, GError **error)
     g_autoptr(GString) safe = g_string_sized_new(size);
     g_autoptr(JsonParser) parser = json_parser_new();
     /* The parser's own message can quote the text, which may hold a token. */
-    JsonNode *root = g_utf8_validate_len(text, size, NULL) && rewrite(text, text + size, safe) &&
-                             json_parser_load_from_data(parser, safe->str, (gssize)safe->len, NULL)
+    JsonNode *root = g_utf8_validate_len(text, size, nullptr) && rewrite(text, text + size, safe) &&
+                             json_parser_load_from_data(parser, safe->str, (gssize)safe->len, nullptr)
                          ? json_parser_steal_root(parser)
-                         : NULL;
+                         : nullptr;
     if (!root)
         g_set_error(error, BERTH_ERROR, BERTH_ERROR_PROTOCOL,
                     "the message is not a JSON object in UTF-8, nested at most %d deep", MAX_DEPTH);
@@ -91,22 +91,22 @@ JsonNode *message_parse(const char *text, gsize size, GError **error)
 
 JsonNode *member_node(JsonObject *object, const char *key)
 {
-    JsonNode *node = object ? json_object_get_member(object, key) : NULL;
-    return node && !JSON_NODE_HOLDS_NULL(node) ? node : NULL;
+    JsonNode *node = object ? json_object_get_member(object, key) : nullptr;
+    return node && !JSON_NODE_HOLDS_NULL(node) ? node : nullptr;
 }
 
 JsonObject *member_object(JsonObject *object, const char *key)
 {
     JsonNode *node = member_node(object, key);
-    return node && JSON_NODE_HOLDS_OBJECT(node) ? json_node_get_object(node) : NULL;
+    return node && JSON_NODE_HOLDS_OBJECT(node) ? json_node_get_object(node) : nullptr;
 }
 
-static gboolean holds(JsonNode *node, GType type)
+static bool holds(JsonNode *node, GType type)
 {
     return node && json_node_get_value_type(node) == type;
 }
 
-gboolean member_flag(JsonObject *object, const char *key)
+bool member_flag(JsonObject *object, const char *key)
 {
     JsonNode *node = member_node(object, key);
     return holds(node, G_TYPE_BOOLEAN) && json_node_get_boolean(node);
@@ -121,9 +121,9 @@ double member_number(JsonObject *object, const char *key, double otherwise)
 GBytes *node_bytes(JsonNode *node)
 {
     if (!holds(node, G_TYPE_STRING))
-        return NULL;
+        return nullptr;
     const char *text = json_node_get_string(node);
-    GString *bytes = g_string_new(NULL);
+    GString *bytes = g_string_new(nullptr);
     for (const char *mark; (mark = strchr(text, MARK)) && mark[1]; text = mark + 2)
         g_string_append_c(g_string_append_len(bytes, text, mark - text), (char)(mark[1] - '0'));
     return g_string_free_to_bytes(g_string_append(bytes, text));
@@ -133,8 +133,8 @@ char *node_text(JsonNode *node)
 {
     g_autoptr(GBytes) bytes = node_bytes(node);
     gsize size = 0;
-    const char *data = bytes ? g_bytes_get_data(bytes, &size) : NULL;
-    return !bytes || (size > 0 && memchr(data, '\0', size)) ? NULL : g_strndup(size ? data : "", size);
+    const char *data = bytes ? g_bytes_get_data(bytes, &size) : nullptr;
+    return !bytes || (size > 0 && memchr(data, '\0', size)) ? nullptr : g_strndup(size ? data : "", size);
 }
 
 char *member_text(JsonObject *object, const char *key, GError **error)
@@ -148,7 +148,7 @@ char *member_text(JsonObject *object, const char *key, GError **error)
 GPtrArray *member_texts(JsonObject *object, const char *key, GError **error)
 {
     JsonNode *node = member_node(object, key);
-    JsonArray *array = node && JSON_NODE_HOLDS_ARRAY(node) ? json_node_get_array(node) : NULL;
+    JsonArray *array = node && JSON_NODE_HOLDS_ARRAY(node) ? json_node_get_array(node) : nullptr;
     g_autoptr(GPtrArray) texts = strings_new();
     guint count = array ? json_array_get_length(array) : 0;
     for (char *text; texts->len < count && (text = node_text(json_array_get_element(array, texts->len)));)
@@ -157,17 +157,17 @@ GPtrArray *member_texts(JsonObject *object, const char *key, GError **error)
         return g_steal_pointer(&texts);
     g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID, "'%s' must be an array of strings, without NUL",
                 key);
-    return NULL;
+    return nullptr;
 }
 
 char *id_to_json(JsonNode *id)
 {
     g_autoptr(GBytes) bytes = node_bytes(id);
     if (!bytes)
-        return holds(id, G_TYPE_INT64) || holds(id, G_TYPE_DOUBLE) ? json_to_string(id, FALSE) : NULL;
-    GString *json = g_string_new(NULL);
-    append_json_string(json, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
-    return g_string_free(json, FALSE);
+        return holds(id, G_TYPE_INT64) || holds(id, G_TYPE_DOUBLE) ? json_to_string(id, false) : nullptr;
+    GString *json = g_string_new(nullptr);
+    append_json_string(json, g_bytes_get_data(bytes, nullptr), g_bytes_get_size(bytes));
+    return g_string_free(json, false);
 }
 
 void json_append(GString *json, const char *format, ...)

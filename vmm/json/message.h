@@ -10,7 +10,7 @@ JsonNode *message_parse(const char *text, gsize size, GError **error);
 /* These take a NULL object, and give NULL or the default for a member that is absent or of another type. */
 JsonNode *member_node(JsonObject *object, const char *key);
 JsonObject *member_object(JsonObject *object, const char *key);
-gboolean member_flag(JsonObject *object, const char *key);
+[[nodiscard]] bool member_flag(JsonObject *object, const char *key);
 double member_number(JsonObject *object, const char *key, double otherwise);
 
 /* A string's exact bytes, NUL included, or NULL for anything else. */
@@ -25,7 +25,7 @@ GPtrArray *member_texts(JsonObject *object, const char *key, GError **error);
 /* A request's id as JSON, to be echoed, or NULL when it is no string or number. */
 char *id_to_json(JsonNode *id);
 
-static inline const char *truth(gboolean value)
+static inline const char *truth(bool value)
 {
     return value ? "true" : "false";
 }

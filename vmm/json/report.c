@@ -1,11 +1,11 @@
 #include "json/report.h"
 
-char *json_text(GVariant *value, gboolean pretty)
+char *json_text(GVariant *value, bool pretty)
 {
     g_autoptr(JsonNode) root = json_gvariant_serialize(value);
     g_autofree char *text = json_to_string(root, pretty);
     /* json-glib leaves 0x1f and the C1 controls as they are. They occur only inside strings. */
-    GString *safe = g_string_new(NULL);
+    GString *safe = g_string_new(nullptr);
     for (const char *next = text; *next; next = g_utf8_next_char(next)) {
         gunichar c = g_utf8_get_char(next);
         if (c != '\n' && g_unichar_iscntrl(c))
@@ -13,12 +13,12 @@ char *json_text(GVariant *value, gboolean pretty)
         else
             g_string_append_unichar(safe, c);
     }
-    return g_string_free(safe, FALSE);
+    return g_string_free(safe, false);
 }
 
 void print_json_value(GVariant *value)
 {
-    g_autofree char *text = json_text(value, TRUE);
+    g_autofree char *text = json_text(value, true);
     puts(text);
 }
 

@@ -5,7 +5,7 @@
 
 #include <json-glib/json-glib.h>
 
-char *json_text(GVariant *value, gboolean pretty);
+char *json_text(GVariant *value, bool pretty);
 void print_json_value(GVariant *value);
 /* A printable copy of the string `key` of an a{sv}, or of "". */
 char *printable_member(GVariant *object, const char *key);

@@ -1,7 +1,7 @@
 #include "json/request-text.h"
 
-#include "json/report.h"
 #include "util/values.h"
+#include "json/report.h"
 
 static void append_line(GString *text, const char *label, const char *value)
 {
@@ -12,7 +12,7 @@ static void append_line(GString *text, const char *label, const char *value)
 static void append_member(GString *text, GVariant *request, const char *key, const char *label)
 {
     const char *value;
-    g_autofree const char **values = NULL;
+    g_autofree const char **values = nullptr;
     if (g_variant_lookup(request, key, "&s", &value))
         append_line(text, label, value);
     else if (g_variant_lookup(request, key, "^a&s", &values))
@@ -22,7 +22,7 @@ static void append_member(GString *text, GVariant *request, const char *key, con
 
 static void append_command(GString *text, GVariant *request)
 {
-    g_auto(GStrv) argv = NULL;
+    g_auto(GStrv) argv = nullptr;
     g_variant_lookup(request, "argv", "^as", &argv);
     for (char **word = argv; *word; word++) {
         g_autofree char *plain = *word;
@@ -41,8 +41,8 @@ char *request_text(GVariant *request)
     g_autofree char *id = printable_member(request, "id");
     g_autofree char *workspace = printable_member(request, "workspace");
     g_autofree char *kind = printable_member(request, "kind");
-    gboolean is_folder = g_str_equal(kind, "folder");
-    GString *text = g_string_new(NULL);
+    bool is_folder = g_str_equal(kind, "folder");
+    GString *text = g_string_new(nullptr);
     g_string_printf(text, "%s: workspace %s asks %s\n", id, workspace,
                     is_folder ? "for a folder, to keep"
                     : g_str_equal(kind, "escalation")
@@ -54,5 +54,5 @@ char *request_text(GVariant *request)
     if (!is_folder)
         append_command(text, request);
     append_member(text, request, "justification", "it says");
-    return g_string_free(text, FALSE);
+    return g_string_free(text, false);
 }

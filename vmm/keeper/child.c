@@ -10,16 +10,16 @@ Child *child_start(const char *name, const char *argument, const LinkHandlers *h
     g_autofree char *program = helper_path(name);
     int ends[2];
     if (!make_socket_pair(ends, error))
-        return NULL;
+        return nullptr;
     auto_fd own_end = ends[0];
     auto_fd far_end = ends[1];
     GPid pid;
-    if (!g_spawn_async_with_pipes_and_fds(NULL, (const char *[]){program, argument, NULL}, NULL,
-                                          G_SPAWN_DO_NOT_REAP_CHILD, NULL, NULL, -1, -1, -1, &far_end,
-                                          &(int){INHERITED_FD}, 1, &pid, NULL, NULL, NULL, error))
-        return NULL;
+    if (!g_spawn_async_with_pipes_and_fds(nullptr, (const char *[]){program, argument, nullptr}, nullptr,
+                                          G_SPAWN_DO_NOT_REAP_CHILD, nullptr, nullptr, -1, -1, -1, &far_end,
+                                          &(int){INHERITED_FD}, 1, &pid, nullptr, nullptr, nullptr, error))
+        return nullptr;
     Child *child = g_new(Child, 1);
-    *child = (Child){pid, link_new(channel_new(g_steal_fd(&own_end), TRUE), handlers, data)};
+    *child = (Child){pid, link_new(channel_new(g_steal_fd(&own_end), true), handlers, data)};
     return child;
 }
 
@@ -27,6 +27,6 @@ void child_free(Child *child)
 {
     link_hang_up(child->link);
     link_free(child->link);
-    waitpid(child->pid, NULL, 0);
+    waitpid(child->pid, nullptr, 0);
     g_free(child);
 }

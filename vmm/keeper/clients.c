@@ -17,7 +17,7 @@ void client_release(Client *client)
 
 void client_send(Client *client, MessageType type, GVariant *body)
 {
-    g_autoptr(GVariant) owned = body ? g_variant_ref_sink(body) : NULL;
+    g_autoptr(GVariant) owned = body ? g_variant_ref_sink(body) : nullptr;
     if (client && client->link)
         link_send(client->link, type, 0, owned);
 }
@@ -43,7 +43,7 @@ void client_take_request(Client *client, Message *request)
     g_queue_remove(&client->keeper->waiting, client);
     *request = client->request;
     client->request = (Message){0};
-    client->waiting = FALSE;
+    client->waiting = false;
 }
 
 static void on_closed(Link *link, const GError *reason, gpointer data)
@@ -56,13 +56,13 @@ static void on_closed(Link *link, const GError *reason, gpointer data)
     if (client->job)
         command_lose_client(client->job);
     if (client == keeper->owner) {
-        keeper->owner = NULL;
-        keeper->stopping = TRUE;
+        keeper->owner = nullptr;
+        keeper->stopping = true;
     }
     g_ptr_array_remove_fast(keeper->clients, client);
 }
 
-static gboolean greet(Client *client, const Message *message)
+static bool greet(Client *client, const Message *message)
 {
     client->greeted = message->type == MSG_HELLO && g_variant_get_uint32(message->body) == PROTOCOL_VERSION;
     if (!client->greeted) {
@@ -88,7 +88,7 @@ static void answer_claim(Client *client, const Message *message)
 {
     client->of_spare = !spare_claim(client, message);
     g_autoptr(GError) error =
-        client->of_spare ? g_error_new(BERTH_ERROR, BERTH_ERROR_INVALID, SPARE_MESSAGE) : NULL;
+        client->of_spare ? g_error_new(BERTH_ERROR, BERTH_ERROR_INVALID, SPARE_MESSAGE) : nullptr;
     client_answer(client, error);
 }
 
@@ -98,7 +98,7 @@ static void on_message(Link *link, Message *message, gpointer data)
     Keeper *keeper = client->keeper;
     if (!client->greeted) {
         if (!greet(client, message))
-            on_closed(link, NULL, client);
+            on_closed(link, nullptr, client);
     } else if (client->of_spare) {
         answer_claim(client, message);
     } else if (message->type == MSG_SIGNAL || message->type == MSG_RESIZE) {
@@ -109,11 +109,11 @@ static void on_message(Link *link, Message *message, gpointer data)
     } else if (message->type == MSG_OPEN && !keeper->opening) {
         keeper->opening = record_unpack(&opening_type, message->body);
     } else if (client->waiting || client->job) {
-        on_closed(link, NULL, client);
+        on_closed(link, nullptr, client);
     } else {
         client->request = *message;
         *message = (Message){0};
-        client->waiting = TRUE;
+        client->waiting = true;
         g_queue_push_tail(&keeper->waiting, client);
     }
 }
@@ -123,7 +123,7 @@ Client *client_new(Keeper *keeper, int fd)
     static const LinkHandlers handlers = {on_message, on_closed};
     Client *client = g_rc_box_new0(Client);
     client->keeper = keeper;
-    client->link = link_new(channel_new(fd, TRUE), &handlers, client);
+    client->link = link_new(channel_new(fd, true), &handlers, client);
     g_ptr_array_add(keeper->clients, client);
     return client;
 }
@@ -131,21 +131,21 @@ Client *client_new(Keeper *keeper, int fd)
 static void on_connection(gpointer data)
 {
     Keeper *keeper = data;
-    auto_fd fd = accept4(keeper->listener, NULL, NULL, SOCK_CLOEXEC);
+    auto_fd fd = accept4(keeper->listener, nullptr, nullptr, SOCK_CLOEXEC);
     struct ucred peer;
     socklen_t size = sizeof peer;
     if (fd >= 0 && getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid())
         client_new(keeper, g_steal_fd(&fd))->of_spare = !keeper->store;
 }
 
-gboolean clients_listen(Keeper *keeper, const Store *store, GError **error)
+bool clients_listen(Keeper *keeper, const Store *store, GError **error)
 {
     keeper->listener = store_listen(store);
     if (keeper->listener < 0)
         return fail_errno(error, "cannot listen in %s", store->path);
     set_nonblocking(keeper->listener);
     keeper->listener_watch = watch_new(keeper->listener, G_IO_IN, on_connection, keeper);
-    return TRUE;
+    return true;
 }
 
 void clients_stop_listening(Keeper *keeper, const Store *store)

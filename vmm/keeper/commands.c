@@ -18,9 +18,9 @@ struct Job {
     Client *client; /* NULL once it has gone, or for a detached command that has started */
     guint32 id;
     guint number, scope;
-    gboolean last, detached, started, over;
-    gboolean awaits_go_ahead; /* to commit its new files */
-    gboolean input_ended, secret_arguments;
+    bool last, detached, started, over;
+    bool awaits_go_ahead; /* to commit its new files */
+    bool input_ended, secret_arguments;
     Grants *grants;
     Child *outside; /* the runner of an escalation */
     GPtrArray *refusals;
@@ -45,7 +45,7 @@ void commands_note_refusal(Keeper *keeper, guint scope, const char *text)
     FOR_EACH (const Job, job, keeper->jobs)
         if (job->scope == scope && job->refusals->len < MAX_LISTED_REFUSALS &&
             !strings_contain(job->refusals, text))
-            strings_add(job->refusals, text, NULL);
+            strings_add(job->refusals, text, nullptr);
 }
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Job, command_free)
@@ -70,7 +70,7 @@ static void forget(Job *job)
 {
     Keeper *keeper = job->keeper;
     if (job->scope)
-        send_to_runner(job, MSG_FORGET, NULL);
+        send_to_runner(job, MSG_FORGET, nullptr);
     keeper->stopping |= job->last;
     g_ptr_array_remove_fast(keeper->jobs, job);
 }
@@ -78,8 +78,8 @@ static void forget(Job *job)
 static void part_from_client(Job *job)
 {
     if (job->client)
-        job->client->job = NULL;
-    job->client = NULL;
+        job->client->job = nullptr;
+    job->client = nullptr;
 }
 
 void command_lose_client(Job *job)
@@ -91,12 +91,12 @@ void command_lose_client(Job *job)
     else if (job->over)
         forget(job);
     else
-        send_to_runner(job, MSG_FORGET, NULL);
+        send_to_runner(job, MSG_FORGET, nullptr);
 }
 
 void command_control(Job *job, const Message *message)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     if (job->delivery && message->type == MSG_SIGNAL) {
         delivery_end(job->delivery);
         return;
@@ -106,7 +106,7 @@ void command_control(Job *job, const Message *message)
         send_to_runner(job, message->type, message->body);
         return;
     }
-    job->awaits_go_ahead = FALSE;
+    job->awaits_go_ahead = false;
     if (grants_commit(job->grants, &error))
         client_send(job->client, MSG_EXITED, g_variant_new("(yu)", 0, 0));
     else
@@ -120,7 +120,7 @@ static void report_exit(Job *job, GString *line)
     audit_number(line, "status", status);
     if (flags & (EXIT_TIMED_OUT | EXIT_OUT_OF_MEMORY))
         audit_text(line, "cause", flags == EXIT_TIMED_OUT ? "timeout" : "out of memory");
-    keeper_write_audit(job->keeper, line, NULL);
+    keeper_write_audit(job->keeper, line, nullptr);
     FOR_EACH (const char, refusal, job->refusals)
         if (status != 0)
             client_notify(job->client, BERTH_NOTICE_REFUSED, "%s", refusal);
@@ -128,23 +128,23 @@ static void report_exit(Job *job, GString *line)
      * lives. */
     job->awaits_go_ahead = status == 0 && job->client && grants_have_new_files(job->grants);
     if (job->awaits_go_ahead)
-        client_send(job->client, MSG_INPUT_ENDED, NULL);
+        client_send(job->client, MSG_INPUT_ENDED, nullptr);
     else
         client_send(job->client, MSG_EXITED, g_variant_new("(yu)", status, flags));
     if (status == 0 && job->detached)
-        grants_commit(job->grants, NULL);
+        grants_commit(job->grants, nullptr);
 }
 
 static void report_start(Job *job)
 {
-    job->started = TRUE;
+    job->started = true;
     if (!job->detached) {
         client_notify(job->client, BERTH_NOTICE_STARTED, "%s", "");
         return;
     }
-    client_send(job->client, MSG_STARTED, NULL);
+    client_send(job->client, MSG_STARTED, nullptr);
     if (job->keeper->owner == job->client)
-        job->keeper->owner = NULL;
+        job->keeper->owner = nullptr;
     part_from_client(job);
 }
 
@@ -158,7 +158,7 @@ static void conclude(Job *job, const GError *error)
     audit_number(line, "id", job->number);
     if (error) {
         audit_text(line, "cause", error->message);
-        keeper_write_audit(keeper, line, NULL);
+        keeper_write_audit(keeper, line, nullptr);
         client_answer(job->client, error);
     } else {
         report_exit(job, line);
@@ -167,16 +167,16 @@ static void conclude(Job *job, const GError *error)
         forget(job);
 }
 
-static void on_delivered(gboolean complete, gpointer data)
+static void on_delivered(bool complete, gpointer data)
 {
     Job *job = data;
-    job->delivery = NULL;
+    job->delivery = nullptr;
     if (!complete && job->status == 0)
         client_notify(
             job->client, BERTH_NOTICE_WARNING,
             "the last of what the command sent over the network may be lost, as the other side had not "
             "taken it yet; let the command wait for an answer before it exits");
-    conclude(job, NULL);
+    conclude(job, nullptr);
 }
 
 static void take_exit(Job *job, GVariant *body)
@@ -190,27 +190,27 @@ static void take_exit(Job *job, GVariant *body)
         job->delivery =
             delivery_await(job->keeper, job->scope, job->scope || job->last, patience_s, on_delivered, job);
     if (!job->delivery)
-        conclude(job, NULL);
+        conclude(job, nullptr);
 }
 
-static gboolean on_answer(Message *message, gpointer data)
+static bool on_answer(Message *message, gpointer data)
 {
     Job *job = data;
     if (message->type == MSG_STARTED && !job->started)
         report_start(job);
     if (message->type == MSG_INPUT_ENDED && !job->input_ended)
-        client_send(job->client, MSG_INPUT_ENDED, NULL);
+        client_send(job->client, MSG_INPUT_ENDED, nullptr);
     job->input_ended |= message->type == MSG_INPUT_ENDED;
     if (message->type != MSG_EXITED && message->type != MSG_ERROR)
-        return FALSE;
-    job->over = TRUE;
+        return false;
+    job->over = true;
     g_clear_handle_id(&job->timer, g_source_remove);
-    g_autoptr(GError) error = message->type == MSG_ERROR ? error_from_body(message->body) : NULL;
+    g_autoptr(GError) error = message->type == MSG_ERROR ? error_from_body(message->body) : nullptr;
     if (error)
         conclude(job, error);
     else
         take_exit(job, message->body);
-    return TRUE;
+    return true;
 }
 
 static gboolean on_deadline(gpointer data)
@@ -252,41 +252,41 @@ static void audit_command(Job *job, const Command *command)
                                                                               : "command");
     audit_number(line, "id", job->number);
     g_autoptr(GPtrArray) program = strings_new();
-    strings_add(program, command->argv->pdata[0], "[cut]", NULL);
+    strings_add(program, command->argv->pdata[0], "[cut]", nullptr);
     audit_list(line, "argv", job->secret_arguments ? program : command->argv);
     audit_text(line, "workdir", command->workdir);
     /* A throwaway workspace has no other line to say what it could reach. */
     g_autoptr(GPtrArray) shares = strings_new();
     FOR_EACH (const Share, share, keeper->definition->shares)
         g_ptr_array_add(shares,
-                        g_strjoin(":", share->source, share->target, share_mode_names[share->mode], NULL));
+                        g_strjoin(":", share->source, share->target, share_mode_names[share->mode], nullptr));
     if (!keeper->store)
         audit_list(line, "shares", shares);
     keeper_write_audit(keeper, line, job->client);
 }
 
-static gboolean needs_own_scope(const Spec *spec, const Command *command)
+static bool needs_own_scope(const Spec *spec, const Command *command)
 {
     return command->allow_hosts->len + command->scope_without->len + command->scope_read_only->len > 0 ||
            command->allow_read->len + command->allow_write->len > 0 ||
            command->flags & (COMMAND_OWN_HOSTS | (spec->root ? 0 : COMMAND_ROOT));
 }
 
-static gboolean is_search(const Command *command)
+static bool is_search(const Command *command)
 {
     return command->flags & COMMAND_FILE_TOOL &&
-           g_strv_contains((const char *[]){"glob", "grep", NULL}, command->argv->pdata[0]);
+           g_strv_contains((const char *[]){"glob", "grep", nullptr}, command->argv->pdata[0]);
 }
 
-static gboolean prepare_inside(Job *job, Command *command, GError **error)
+static bool prepare_inside(Job *job, Command *command, GError **error)
 {
     Keeper *keeper = job->keeper;
     job->scope = command->scope = needs_own_scope(keeper->spec, command) ? job->number : 0;
-    g_autoptr(Spec) widened = job->scope ? record_copy(keeper->spec) : NULL;
+    g_autoptr(Spec) widened = job->scope ? record_copy(keeper->spec) : nullptr;
     const Spec *spec = widened ? widened : keeper->spec;
     if ((is_search(command) && !ripgrep_provide(keeper, command, error)) ||
         (job->scope && !grants_attach(job->grants, command, widened, error)))
-        return FALSE;
+        return false;
     g_autofree char *shared = spec_path_on_host(spec, command->workdir);
     if (!shared && g_file_test(command->workdir, G_FILE_TEST_IS_DIR))
         command->flags |= COMMAND_MAKE_WORKDIR;
@@ -297,27 +297,27 @@ static gboolean prepare_inside(Job *job, Command *command, GError **error)
     g_autoptr(GPtrArray) variables = strings_new();
     for (guint i = 0; keeper->image && i < keeper->image->env->len; i++)
         if (!g_str_has_prefix(keeper->image->env->pdata[i], "HOME="))
-            strings_add(variables, keeper->image->env->pdata[i], NULL);
+            strings_add(variables, keeper->image->env->pdata[i], nullptr);
     egress_admit(keeper->egress, command, variables);
     environment_complete(spec, variables, command);
-    return TRUE;
+    return true;
 }
 
-static gboolean prepare_outside(Job *job, Command *command, GError **error)
+static bool prepare_outside(Job *job, Command *command, GError **error)
 {
     static const LinkHandlers handlers = {on_outside_message, on_outside_closed};
     g_autoptr(GPtrArray) no_defaults = strings_new();
     command->flags |= COMMAND_LAST;
     environment_complete(job->keeper->spec, no_defaults, command);
     job->outside = child_start("berth-agent", AGENT_OUTSIDE_OPTION, &handlers, job, error);
-    return job->outside != NULL;
+    return job->outside != nullptr;
 }
 
-static gboolean launch_job(Job *job, Command *command, Message *request, GError **error)
+static bool launch_job(Job *job, Command *command, Message *request, GError **error)
 {
     Keeper *keeper = job->keeper;
     if (!(command->flags & COMMAND_ESCALATE ? prepare_outside : prepare_inside)(job, command, error))
-        return FALSE;
+        return false;
     command->flags &= ~COMMAND_FOR_KEEPER;
     g_autoptr(GVariant) packed = g_variant_ref_sink(record_pack(command));
     if (g_variant_get_size(packed) > FRAME_MAX_SIZE)
@@ -332,7 +332,7 @@ static gboolean launch_job(Job *job, Command *command, Message *request, GError 
     guint64 timeout_ms = command->timeout_ms ? command->timeout_ms : keeper->spec->timeout_ms;
     if (timeout_ms)
         job->timer = g_timeout_add((guint)timeout_ms, on_deadline, job);
-    return TRUE;
+    return true;
 }
 
 static Grants *authorise(Client *client, Command *command, GError **error)
@@ -343,13 +343,13 @@ static Grants *authorise(Client *client, Command *command, GError **error)
     return grants_pin(client->keeper, command, error);
 }
 
-gboolean command_start(Client *client, Message *request, GError **error)
+bool command_start(Client *client, Message *request, GError **error)
 {
     Keeper *keeper = client->keeper;
     g_autoptr(Command) command = record_unpack(&command_type, request->body);
     if (command->argv->len == 0 || request->n_fds != command_stream_count(command))
         return fail(error, BERTH_ERROR_PROTOCOL, "the command is incomplete");
-    shares_note_new_files(keeper, NULL);
+    shares_note_new_files(keeper, nullptr);
     if (keeper->failure)
         return fail(error, BERTH_ERROR_BROKEN, "%s", keeper->failure->message);
     guint number = ++keeper->commands_started;
@@ -363,21 +363,21 @@ gboolean command_start(Client *client, Message *request, GError **error)
                  .grants = authorise(client, command, error),
                  .refusals = strings_new()};
     if (!job->grants)
-        return FALSE;
+        return false;
     if (command->flags & COMMAND_SHARE) {
         if (!grants_share(job->grants, error))
-            return FALSE;
-        client_answer(client, NULL);
-        return TRUE;
+            return false;
+        client_answer(client, nullptr);
+        return true;
     }
     if (!launch_job(job, command, request, error)) {
         end_scope(job);
-        return FALSE;
+        return false;
     }
     g_ptr_array_add(keeper->jobs, job);
     client->job = g_steal_pointer(&job);
     /* Preparing can wait for the agent, and the client may have gone meanwhile. */
     if (!client->link)
         command_lose_client(client->job);
-    return TRUE;
+    return true;
 }

@@ -10,12 +10,12 @@ struct Delivery {
     GSource source; /* ready when it is complete or late */
     Keeper *keeper;
     guint ticket;
-    gboolean with_visitors;
+    bool with_visitors;
     DeliveryDone done;
     gpointer data;
 };
 
-static gboolean is_complete(const Delivery *delivery)
+static bool is_complete(const Delivery *delivery)
 {
     const Keeper *keeper = delivery->keeper;
     return egress_has_settled(keeper->egress, delivery->ticket) &&
@@ -39,7 +39,7 @@ static void limit_patience(GSource *source, guint seconds)
     g_source_set_ready_time(source, g_get_monotonic_time() + (gint64)seconds * G_USEC_PER_SEC);
 }
 
-Delivery *delivery_await(Keeper *keeper, guint scope, gboolean ended, guint patience_s, DeliveryDone done,
+Delivery *delivery_await(Keeper *keeper, guint scope, bool ended, guint patience_s, DeliveryDone done,
                          gpointer data)
 {
     static GSourceFuncs functions = {.prepare = prepare, .dispatch = dispatch};
@@ -51,9 +51,9 @@ Delivery *delivery_await(Keeper *keeper, guint scope, gboolean ended, guint pati
     delivery->done = done;
     delivery->data = data;
     if (is_complete(delivery))
-        return NULL;
+        return nullptr;
     limit_patience(source, patience_s);
-    g_source_attach(source, NULL);
+    g_source_attach(source, nullptr);
     g_queue_push_tail(&keeper->deliveries, delivery);
     return delivery;
 }
@@ -70,9 +70,9 @@ void deliveries_await_all(Keeper *keeper)
 {
     for (GList *item = keeper->deliveries.head; item; item = item->next)
         limit_patience(item->data, STOP_PATIENCE_S);
-    delivery_await(keeper, 0, TRUE, STOP_PATIENCE_S, NULL, NULL);
+    delivery_await(keeper, 0, true, STOP_PATIENCE_S, nullptr, nullptr);
     while (keeper->deliveries.length > 0)
-        g_main_context_iteration(NULL, TRUE);
+        g_main_context_iteration(nullptr, true);
 }
 
 void deliveries_give_up(Keeper *keeper)

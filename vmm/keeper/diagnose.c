@@ -4,7 +4,7 @@
 #include "gate/host.h"
 
 /* Builds the real namespace sandbox, with the real arguments, and runs nothing in it. */
-static gboolean try_sandbox(Keeper *keeper, GError **error)
+static bool try_sandbox(Keeper *keeper, GError **error)
 {
     static const Verdict verdict = {.backend = BACKEND_NAMESPACE};
     g_autoptr(Layout) layout = record_new(&layout_type);
@@ -13,7 +13,7 @@ static gboolean try_sandbox(Keeper *keeper, GError **error)
     layout->home = g_strdup(SANDBOX_HOME);
     g_autoptr(Sandbox) sandbox = keeper_new_sandbox(keeper, &(Backend){.verdict = &verdict}, error);
     if (!sandbox || !view_populate(sandbox_backend(sandbox)->view, layout, error))
-        return FALSE;
+        return false;
     return !keeper->gate->bwrap ||
            (sandbox_start(sandbox, error) && sandbox_connect(sandbox, no_mounts, error) &&
             sandbox_wait_ready(sandbox, error));
@@ -22,8 +22,8 @@ static gboolean try_sandbox(Keeper *keeper, GError **error)
 static void check_sandbox(Keeper *keeper)
 {
     Gate *gate = keeper->gate;
-    g_autoptr(GError) error = NULL;
-    check_set(&gate->checks[CHECK_USER_NAMESPACES], STATUS_PASS, NULL,
+    g_autoptr(GError) error = nullptr;
+    check_set(&gate->checks[CHECK_USER_NAMESPACES], STATUS_PASS, nullptr,
               "one was made, and berth's view mounted in it");
     if (try_sandbox(keeper, &error))
         return;
@@ -53,7 +53,7 @@ static GVariant *list_usable(Gate *gate)
     GVariantBuilder list = G_VARIANT_BUILDER_INIT(G_VARIANT_TYPE_STRING_ARRAY);
     for (BackendKind backend = BACKEND_VM; backend <= BACKEND_NAMESPACE; backend++) {
         Verdict verdict = {0};
-        if (gate_decide(gate, backend, ACCEL_UNSET, &verdict, NULL))
+        if (gate_decide(gate, backend, ACCEL_UNSET, &verdict, nullptr))
             g_variant_builder_add(&list, "s", backend_names[backend]);
         g_free(verdict.reason);
     }
@@ -63,17 +63,17 @@ static GVariant *list_usable(Gate *gate)
 GVariant *keeper_diagnose(Keeper *keeper, GError **error)
 {
     g_clear_pointer(&keeper->gate, gate_free);
-    Gate *gate = keeper->gate = gate_new(TRUE, error);
+    Gate *gate = keeper->gate = gate_new(true, error);
     if (!gate)
-        return NULL;
+        return nullptr;
     for (CheckId id = 0; id < N_CHECKS; id++)
         gate_check(gate, id);
     check_sandbox(keeper);
 
-    g_autoptr(GError) refusal = NULL;
+    g_autoptr(GError) refusal = nullptr;
     g_autofree char *host = host_describe();
     Verdict verdict = {0};
-    gboolean usable = gate_decide(gate, BACKEND_UNSET, ACCEL_UNSET, &verdict, &refusal);
+    bool usable = gate_decide(gate, BACKEND_UNSET, ACCEL_UNSET, &verdict, &refusal);
     GVariantBuilder report = G_VARIANT_BUILDER_INIT(G_VARIANT_TYPE_VARDICT);
     put_text(&report, "backend", usable ? backend_names[verdict.backend] : "none");
     put_text(&report, "reason", usable ? verdict.reason : refusal->message);

@@ -30,8 +30,8 @@ static void record_verdict(Egress *egress, guint scope, const char *host, guint 
     if (scope)
         audit_number(line, "id", scope);
     audit_text(line, "verdict", *wanted_rule ? "refused" : "allowed");
-    keeper_write_audit(egress->keeper, line, NULL);
-    g_autofree char *text = *wanted_rule ? refusal_text(host, port, wanted_rule) : NULL;
+    keeper_write_audit(egress->keeper, line, nullptr);
+    g_autofree char *text = *wanted_rule ? refusal_text(host, port, wanted_rule) : nullptr;
     if (text)
         commands_note_refusal(egress->keeper, scope, text);
 }
@@ -69,13 +69,13 @@ static void send_rules(gpointer scope, gpointer rules, gpointer data)
               g_variant_new("(u^aay)", GPOINTER_TO_UINT(scope), rules));
 }
 
-static gboolean start_proxy(Egress *egress)
+static bool start_proxy(Egress *egress)
 {
     static const LinkHandlers handlers = {on_proxy_message, end_proxy};
-    egress->proxy = child_start("berth-proxy", NULL, &handlers, egress, NULL);
+    egress->proxy = child_start("berth-proxy", nullptr, &handlers, egress, nullptr);
     if (egress->proxy)
         g_hash_table_foreach(egress->written, send_rules, egress);
-    return egress->proxy != NULL;
+    return egress->proxy != nullptr;
 }
 
 static void set_rules(Egress *egress, guint scope, const char *const *rules)
@@ -95,10 +95,10 @@ static void answer_lookup(Egress *egress, const Message *message)
     const char *name;
     g_variant_get(message->body, "(u^&ay)", &scope, &name);
     g_autofree char *host = host_canonical(name);
-    gboolean allowed = host && allowlist_has_host(egress->allowlist, scope, host, 0);
+    bool allowed = host && allowlist_has_host(egress->allowlist, scope, host, 0);
     if (host && !allowed)
         record_verdict(egress, scope, host, 0, host);
-    sandbox_send(egress->keeper->sandbox, allowed ? MSG_DONE : MSG_ERROR, message->id, NULL);
+    sandbox_send(egress->keeper->sandbox, allowed ? MSG_DONE : MSG_ERROR, message->id, nullptr);
 }
 
 static void serve_agent(Message *message, gpointer data)
@@ -114,26 +114,27 @@ static void serve_agent(Message *message, gpointer data)
 }
 
 /* Without nftables the proxy still works, and nothing is reached that should not be. */
-static gboolean send_routes(Egress *egress, Client *to_warn, GError **error)
+static bool send_routes(Egress *egress, Client *to_warn, GError **error)
 {
-    g_autoptr(GError) failure = NULL;
+    g_autoptr(GError) failure = nullptr;
     g_autoptr(Routes) routes = allowlist_routes(egress->allowlist, 0);
     if (sandbox_call(egress->keeper->sandbox, MSG_ROUTES, record_pack(routes), &failure))
-        return TRUE;
+        return true;
     if (failure->code == BERTH_ERROR_UNAVAILABLE) {
         client_notify(to_warn, BERTH_NOTICE_WARNING, "%s", failure->message);
-        return TRUE;
+        return true;
     }
     g_propagate_error(error, g_steal_pointer(&failure));
-    return FALSE;
+    return false;
 }
 
 Egress *egress_new(Keeper *keeper, GError **error)
 {
     Egress *egress = g_new(Egress, 1);
-    *egress = (Egress){keeper, allowlist_new(),
-                       .written = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_strfreev),
-                       .settling = g_hash_table_new(NULL, NULL)};
+    *egress =
+        (Egress){keeper, allowlist_new(),
+                 .written = g_hash_table_new_full(nullptr, nullptr, nullptr, (GDestroyNotify)g_strfreev),
+                 .settling = g_hash_table_new(nullptr, nullptr)};
     sandbox_on_request(keeper->sandbox, serve_agent, egress);
     set_rules(egress, 0, (const char *const *)strings_get(keeper->definition->hosts));
     if (keeper->definition->hosts->len > 0 && !send_routes(egress, keeper->owner, error))
@@ -143,23 +144,23 @@ Egress *egress_new(Keeper *keeper, GError **error)
 
 void egress_free(Egress *egress)
 {
-    sandbox_on_request(egress->keeper->sandbox, NULL, NULL);
+    sandbox_on_request(egress->keeper->sandbox, nullptr, nullptr);
     if (egress->proxy)
-        end_proxy(NULL, NULL, egress);
+        end_proxy(nullptr, nullptr, egress);
     allowlist_free(egress->allowlist);
     g_hash_table_unref(egress->written);
     g_hash_table_unref(egress->settling);
     g_free(egress);
 }
 
-static gboolean enforce(Client *client, const Spec *definition, GError **error)
+static bool enforce(Client *client, const Spec *definition, GError **error)
 {
     Keeper *keeper = client->keeper;
     if (!keeper->egress)
-        return TRUE;
+        return true;
     set_rules(keeper->egress, 0, (const char *const *)strings_get(definition->hosts));
     while (keeper->egress->unanswered > 0 && !keeper->stopping)
-        g_main_context_iteration(NULL, TRUE);
+        g_main_context_iteration(nullptr, true);
     return send_routes(keeper->egress, client, error);
 }
 
@@ -167,10 +168,10 @@ static void audit_host(Keeper *keeper, const char *event, const char *rule)
 {
     GString *line = keeper_audit(keeper, event);
     audit_text(line, "host", rule);
-    keeper_write_audit(keeper, line, NULL);
+    keeper_write_audit(keeper, line, nullptr);
 }
 
-gboolean egress_change(Client *client, BerthHostChange change, const char *const *rules, GError **error)
+bool egress_change(Client *client, BerthHostChange change, const char *const *rules, GError **error)
 {
     Keeper *keeper = client->keeper;
     g_autoptr(Spec) next = record_copy(keeper->definition);
@@ -178,10 +179,10 @@ gboolean egress_change(Client *client, BerthHostChange change, const char *const
         g_ptr_array_set_size(next->hosts, 0);
     for (const char *const *rule = rules; *rule; rule++)
         if (!host_rules_change(next->hosts, *rule, change != BERTH_HOSTS_DENY, error))
-            return FALSE;
+            return false;
     if (!enforce(client, next, error) || !store_write_spec(keeper->store, next, error)) {
-        enforce(client, keeper->definition, NULL);
-        return FALSE;
+        enforce(client, keeper->definition, nullptr);
+        return false;
     }
     record_free(keeper->definition);
     keeper->definition = g_steal_pointer(&next);
@@ -189,14 +190,14 @@ gboolean egress_change(Client *client, BerthHostChange change, const char *const
         audit_host(keeper, "deny", "*");
     for (; *rules; rules++)
         audit_host(keeper, change == BERTH_HOSTS_DENY ? "deny" : "allow", *rules);
-    return TRUE;
+    return true;
 }
 
 static void add_both_cases(GPtrArray *variables, const char *name, const char *value)
 {
     g_autofree char *upper = g_ascii_strup(name, -1);
-    g_ptr_array_add(variables, g_strconcat(name, "=", value, NULL));
-    g_ptr_array_add(variables, g_strconcat(upper, "=", value, NULL));
+    g_ptr_array_add(variables, g_strconcat(name, "=", value, nullptr));
+    g_ptr_array_add(variables, g_strconcat(upper, "=", value, nullptr));
 }
 
 void egress_admit(Egress *egress, Command *command, GPtrArray *variables)
@@ -216,21 +217,21 @@ void egress_admit(Egress *egress, Command *command, GPtrArray *variables)
     /* Not SOCKS, the mere mention of which stops some Python libraries that lack an optional package. */
     add_both_cases(variables, "all_proxy", "http://" PROXY_PLACE);
     add_both_cases(variables, "no_proxy", "localhost,127.0.0.1,::1");
-    strings_add(variables, "SOCKS_PROXY=socks5h://" PROXY_PLACE, NULL);
+    strings_add(variables, "SOCKS_PROXY=socks5h://" PROXY_PLACE, nullptr);
     /* For programs that bring their own roots. Node reads the file at every start, so only when it is of use.
      */
     if ((egress->keeper->definition->hosts->len > 0 || command->allow_hosts->len > 0) && host_trust_store())
         strings_add(variables, "SSL_CERT_FILE=" SANDBOX_TRUST_STORE, "CURL_CA_BUNDLE=" SANDBOX_TRUST_STORE,
                     "GIT_SSL_CAINFO=" SANDBOX_TRUST_STORE, "REQUESTS_CA_BUNDLE=" SANDBOX_TRUST_STORE,
-                    "NODE_EXTRA_CA_CERTS=" SANDBOX_TRUST_STORE, NULL);
+                    "NODE_EXTRA_CA_CERTS=" SANDBOX_TRUST_STORE, nullptr);
 }
 
 void egress_end_scope(Egress *egress, guint scope)
 {
-    set_rules(egress, scope, (const char *[]){NULL});
+    set_rules(egress, scope, (const char *[]){nullptr});
 }
 
-guint egress_settle(Egress *egress, guint scope, gboolean ended)
+guint egress_settle(Egress *egress, guint scope, bool ended)
 {
     if (!egress->proxy)
         return 0;
@@ -239,7 +240,7 @@ guint egress_settle(Egress *egress, guint scope, gboolean ended)
     return egress->last_id;
 }
 
-gboolean egress_has_settled(const Egress *egress, guint ticket)
+bool egress_has_settled(const Egress *egress, guint ticket)
 {
     return !g_hash_table_contains(egress->settling, GUINT_TO_POINTER(ticket));
 }

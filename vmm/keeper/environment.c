@@ -21,14 +21,14 @@ static char *search_path(const Spec *spec, const char *host_path)
     for (char **entry = entries; *entry; entry++) {
         g_autofree char *real = **entry == '/' && !g_strv_contains((const char *const *)standard, *entry)
                                     ? path_resolve(*entry)
-                                    : NULL;
-        g_autofree char *inside = !real                  ? NULL
+                                    : nullptr;
+        g_autofree char *inside = !real                  ? nullptr
                                   : is_system_path(real) ? g_strdup(real)
                                                          : spec_path_inside(spec, real);
         if (inside && !strchr(inside, ':') && !strings_contain(folders, inside))
-            strings_add(folders, inside, NULL);
+            strings_add(folders, inside, nullptr);
     }
-    strings_add(folders, SYSTEM_PATH, NULL);
+    strings_add(folders, SYSTEM_PATH, nullptr);
     return g_strjoinv(":", strings_get(folders));
 }
 
@@ -37,7 +37,7 @@ static void add_variables(GPtrArray *env, GHashTable *seen, const GPtrArray *var
     for (guint i = variables->len; i-- > 0;) {
         const char *variable = variables->pdata[i];
         if (g_hash_table_add(seen, g_strndup(variable, strcspn(variable, "="))))
-            strings_add(env, variable, NULL);
+            strings_add(env, variable, nullptr);
     }
 }
 
@@ -55,7 +55,7 @@ void environment_settle_directory(const Spec *spec, Command *command)
     g_autofree char *usual = usual_directory(spec, command);
     g_autofree char *asked = command->workdir;
     g_autofree char *inside = g_canonicalize_filename(asked ? asked : ".", usual);
-    char *on_host = command->flags & COMMAND_ESCALATE ? spec_path_on_host(spec, inside) : NULL;
+    char *on_host = command->flags & COMMAND_ESCALATE ? spec_path_on_host(spec, inside) : nullptr;
     command->workdir = on_host ? on_host : g_steal_pointer(&inside);
 }
 
@@ -63,23 +63,23 @@ static GPtrArray *fixed_variables(const Spec *spec, const Command *command)
 {
     g_autofree char *path = search_path(spec, command->host_path);
     GPtrArray *fixed = strings_new();
-    strings_add(fixed, "LANG=C.UTF-8", NULL);
-    g_ptr_array_add(fixed, g_strconcat("HOME=", spec_home(spec), NULL));
-    g_ptr_array_add(fixed, g_strconcat("PATH=", path, NULL));
+    strings_add(fixed, "LANG=C.UTF-8", nullptr);
+    g_ptr_array_add(fixed, g_strconcat("HOME=", spec_home(spec), nullptr));
+    g_ptr_array_add(fixed, g_strconcat("PATH=", path, nullptr));
     const char *user = spec->root || command->flags & COMMAND_ROOT ? "root" : sandbox_user_name();
-    g_ptr_array_add(fixed, g_strconcat("USER=", user, NULL));
-    g_ptr_array_add(fixed, g_strconcat("LOGNAME=", user, NULL));
+    g_ptr_array_add(fixed, g_strconcat("USER=", user, nullptr));
+    g_ptr_array_add(fixed, g_strconcat("LOGNAME=", user, nullptr));
     return fixed;
 }
 
 void environment_complete(const Spec *spec, const GPtrArray *defaults, Command *command)
 {
-    gboolean outside = (command->flags & COMMAND_ESCALATE) != 0;
+    bool outside = (command->flags & COMMAND_ESCALATE) != 0;
     g_autoptr(GPtrArray) base = outside ? g_ptr_array_ref(command->host_env) : fixed_variables(spec, command);
-    g_ptr_array_add(base, g_strconcat("PWD=", command->workdir, NULL));
+    g_ptr_array_add(base, g_strconcat("PWD=", command->workdir, nullptr));
 
     /* The last of a name counts, and the command's own come last. */
-    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, nullptr);
     g_autoptr(GPtrArray) own = command->env;
     command->env = strings_new();
     add_variables(command->env, seen, own);

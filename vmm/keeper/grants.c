@@ -10,7 +10,7 @@
 
 typedef struct {
     char *path;
-    gboolean writable, is_new;
+    bool writable, is_new;
     int fd; /* of the path, or for a new file of its folder */
     char *staged;
 } Pin;
@@ -40,7 +40,7 @@ void grants_free(Grants *grants)
     g_free(grants);
 }
 
-static gboolean open_pin(Pin *pin, const char *typed, GError **error)
+static bool open_pin(Pin *pin, const char *typed, GError **error)
 {
     struct stat status;
     g_autofree char *parent = g_path_get_dirname(typed);
@@ -61,7 +61,7 @@ static Share *share_of(const Pin *pin, const Spec *spec)
     return share_new(pin->path, inside ? inside : pin->path, pin->writable ? SHARE_RW : SHARE_RO);
 }
 
-static gboolean check_pin(const Keeper *keeper, const Pin *pin, GError **error)
+static bool check_pin(const Keeper *keeper, const Pin *pin, GError **error)
 {
     g_autoptr(Share) share = share_of(pin, keeper->spec);
     FOR_EACH (const char, path, keeper->spec->protected)
@@ -73,22 +73,22 @@ static gboolean check_pin(const Keeper *keeper, const Pin *pin, GError **error)
            shares_check(keeper, share, error);
 }
 
-static gboolean add_pin(Grants *grants, const char *typed, gboolean writable, GError **error)
+static bool add_pin(Grants *grants, const char *typed, bool writable, GError **error)
 {
     g_autoptr(Pin) pin = g_new(Pin, 1);
     *pin = (Pin){.writable = writable, .fd = -1};
     if (*typed != '/')
         return fail(error, BERTH_ERROR_PROTOCOL, "a grant is not an absolute path");
     if (!open_pin(pin, typed, error) || !check_pin(grants->keeper, pin, error))
-        return FALSE;
+        return false;
     FOR_EACH (Pin, other, grants->pins) {
         if (g_str_equal(other->path, pin->path)) {
             other->writable |= writable;
-            return TRUE;
+            return true;
         }
     }
     g_ptr_array_add(grants->pins, g_steal_pointer(&pin));
-    return TRUE;
+    return true;
 }
 
 static int by_path(gconstpointer one, gconstpointer other)
@@ -103,28 +103,28 @@ Grants *grants_pin(Keeper *keeper, const Command *command, GError **error)
     if (command->allow_read->len + command->allow_write->len > MAX_GRANTS) {
         g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID,
                     "a command can have at most %d grants; grant a folder above them", MAX_GRANTS);
-        return NULL;
+        return nullptr;
     }
     FOR_EACH (const char, path, command->allow_write)
-        if (!add_pin(grants, path, TRUE, error))
-            return NULL;
+        if (!add_pin(grants, path, true, error))
+            return nullptr;
     FOR_EACH (const char, path, command->allow_read)
-        if (!add_pin(grants, path, FALSE, error))
-            return NULL;
+        if (!add_pin(grants, path, false, error))
+            return nullptr;
     return g_steal_pointer(&grants);
 }
 
-GPtrArray *grants_list(const Grants *grants, gboolean writable)
+GPtrArray *grants_list(const Grants *grants, bool writable)
 {
     GPtrArray *paths = strings_new();
     FOR_EACH (const Pin, pin, grants->pins)
         if (pin->writable == writable)
-            strings_add(paths, pin->path, NULL);
+            strings_add(paths, pin->path, nullptr);
     return paths;
 }
 
 /* Mounting such a grant could only take something away. */
-static gboolean adds_nothing(const Grants *grants, const Pin *pin, const Spec *widened)
+static bool adds_nothing(const Grants *grants, const Pin *pin, const Spec *widened)
 {
     const Share *share = spec_share_of(widened, pin->path);
     return share && (!pin->writable ||
@@ -132,20 +132,20 @@ static gboolean adds_nothing(const Grants *grants, const Pin *pin, const Spec *w
 }
 
 /* So does a folder to read, from the writable shares that it would cover. */
-static gboolean keep_covered_shares(Grants *grants, GError **error)
+static bool keep_covered_shares(Grants *grants, GError **error)
 {
-    g_autoptr(GPtrArray) readable = grants_list(grants, FALSE);
+    g_autoptr(GPtrArray) readable = grants_list(grants, false);
     FOR_EACH (const Share, share, grants->keeper->spec->shares)
         FOR_EACH (const char, path, readable)
             if (is_plainly_writable(share->mode) && g_str_equal(share->source, share->target) &&
                 path_below(share->source, path) && !spec_share_of(grants->keeper->spec, path) &&
-                !add_pin(grants, share->source, TRUE, error))
-                return FALSE;
-    return TRUE;
+                !add_pin(grants, share->source, true, error))
+                return false;
+    return true;
 }
 
 /* A time of 0 tells later that it was never written. */
-static gboolean stage(const Keeper *keeper, Pin *pin, guint umask, GError **error)
+static bool stage(const Keeper *keeper, Pin *pin, guint umask, GError **error)
 {
     g_autofree char *folder = store_file(keeper->store, STORE_STAGED);
     g_autofree char *path = path_join(folder, "XXXXXX");
@@ -158,7 +158,7 @@ static gboolean stage(const Keeper *keeper, Pin *pin, guint umask, GError **erro
 }
 
 /* The view mounts by path, so it is told where the pinned file is now, and which file that must be. */
-static gboolean aim_layer(Layer *layer, const Pin *pin, GError **error)
+static bool aim_layer(Layer *layer, const Pin *pin, GError **error)
 {
     g_autofree char *link = path_through_fd(pin->fd, "");
     struct stat status;
@@ -169,10 +169,10 @@ static gboolean aim_layer(Layer *layer, const Pin *pin, GError **error)
     layer->source = pin->staged ? g_strdup(pin->staged) : g_file_read_link(link, error);
     layer->device = status.st_dev;
     layer->inode = status.st_ino;
-    return layer->source != NULL;
+    return layer->source != nullptr;
 }
 
-static gboolean attach_pin(Grants *grants, Pin *pin, Command *command, Spec *widened, GError **error)
+static bool attach_pin(Grants *grants, Pin *pin, Command *command, Spec *widened, GError **error)
 {
     Keeper *keeper = grants->keeper;
     Share *share = share_of(pin, keeper->spec);
@@ -183,50 +183,50 @@ static gboolean attach_pin(Grants *grants, Pin *pin, Command *command, Spec *wid
     layer->path = g_strdup_printf(EXPORT_GRANT_FORMAT, command->scope, command->scope_mounts->len);
     if ((pin->is_new && !stage(keeper, pin, command->umask, error)) || !aim_layer(layer, pin, error) ||
         !view_attach(sandbox_backend(keeper->sandbox)->view, layer, error))
-        return FALSE;
-    strings_add(grants->slots, layer->path, NULL);
-    strings_add(command->scope_mounts, share->target, NULL);
+        return false;
+    strings_add(grants->slots, layer->path, nullptr);
+    strings_add(command->scope_mounts, share->target, nullptr);
 
-    return TRUE;
+    return true;
 }
 
-gboolean grants_attach(Grants *grants, Command *command, Spec *widened, GError **error)
+bool grants_attach(Grants *grants, Command *command, Spec *widened, GError **error)
 {
     if (!keep_covered_shares(grants, error))
-        return FALSE;
+        return false;
     g_ptr_array_sort(grants->pins, by_path);
-    const char *covering = NULL;
+    const char *covering = nullptr;
     FOR_EACH (Pin, pin, grants->pins) {
         g_autoptr(Share) share = share_of(pin, grants->keeper->spec);
         shares_audit(grants->keeper, "grant", share);
-        gboolean covered = pin->writable && covering && path_below(pin->path, covering);
+        bool covered = pin->writable && covering && path_below(pin->path, covering);
         if (!covered && adds_nothing(grants, pin, widened))
             continue;
         if (!check_pin(grants->keeper, pin, error) || !attach_pin(grants, pin, command, widened, error))
-            return FALSE;
+            return false;
         covering = pin->writable ? covering : pin->path;
     }
-    return TRUE;
+    return true;
 }
 
 void grants_withdraw(Grants *grants)
 {
     FOR_EACH (const char, slot, grants->slots)
-        view_detach(sandbox_backend(grants->keeper->sandbox)->view, slot, NULL);
+        view_detach(sandbox_backend(grants->keeper->sandbox)->view, slot, nullptr);
     g_ptr_array_set_size(grants->slots, 0);
 }
 
-gboolean grants_have_new_files(const Grants *grants)
+bool grants_have_new_files(const Grants *grants)
 {
     FOR_EACH (const Pin, pin, grants->pins)
         if (pin->staged)
-            return TRUE;
-    return FALSE;
+            return true;
+    return false;
 }
 
-gboolean grants_commit(Grants *grants, GError **error)
+bool grants_commit(Grants *grants, GError **error)
 {
-    gboolean all = TRUE;
+    bool all = true;
     FOR_EACH (const Pin, pin, grants->pins) {
         struct stat status;
         if (!pin->staged || stat(pin->staged, &status) < 0 || (status.st_mtime == 0 && status.st_size == 0))
@@ -239,17 +239,17 @@ gboolean grants_commit(Grants *grants, GError **error)
         int cause = errno;
         g_autofree char *home = store_file(grants->keeper->store, STORE_HOME);
         g_autofree char *rescued = g_strdup_printf("%s/undelivered-%s", home, strrchr(pin->staged, '/') + 1);
-        gboolean kept = rename(pin->staged, rescued) == 0;
+        bool kept = rename(pin->staged, rescued) == 0;
         if (all)
             g_set_error(error, BERTH_ERROR, BERTH_ERROR_CONFLICT, "cannot create %s: %s%s%s", pin->path,
                         strerrordesc_np(cause), kept ? "; what the command wrote is in " : "",
                         kept ? rescued : "");
-        all = FALSE;
+        all = false;
     }
     return all;
 }
 
-gboolean grants_share(Grants *grants, GError **error)
+bool grants_share(Grants *grants, GError **error)
 {
     FOR_EACH (const Pin, pin, grants->pins) {
         struct stat pinned, present;
@@ -257,8 +257,8 @@ gboolean grants_share(Grants *grants, GError **error)
         if (fstat(pin->fd, &pinned) < 0 || lstat(pin->path, &present) < 0 || !is_same_file(&pinned, &present))
             return fail(error, BERTH_ERROR_NOT_FOUND, "%s is missing, or was replaced after it was asked for",
                         pin->path);
-        if (!reshare(grants->keeper, share->target, share, FALSE, error))
-            return FALSE;
+        if (!reshare(grants->keeper, share->target, share, false, error))
+            return false;
     }
-    return TRUE;
+    return true;
 }

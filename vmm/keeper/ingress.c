@@ -50,7 +50,7 @@ static void end_reply(gpointer data)
 }
 
 /* The agent makes the connection and hands it out. A socket of the host's network never goes in. */
-static gboolean on_dialled(Message *message, gpointer data)
+static bool on_dialled(Message *message, gpointer data)
 {
     Visitor *visitor = data;
     Ingress *ingress = visitor->ingress;
@@ -64,22 +64,22 @@ static gboolean on_dialled(Message *message, gpointer data)
         tcp_reset_on_close(visitor->fd);
     }
     g_hash_table_remove(ingress->waiting, visitor);
-    return TRUE;
+    return true;
 }
 
 static void on_connection(gpointer data)
 {
     const Published *published = data;
     Ingress *ingress = published->ingress;
-    auto_fd fd = accept4(published->fd, NULL, NULL, SOCK_CLOEXEC);
+    auto_fd fd = accept4(published->fd, nullptr, nullptr, SOCK_CLOEXEC);
     if (fd < 0 || ingress->visitors >= MAX_VISITORS)
         return;
     Visitor *visitor = g_rc_box_new(Visitor);
     *visitor = (Visitor){ingress, g_steal_fd(&fd)};
     ingress->visitors++;
     g_hash_table_add(ingress->waiting, visitor);
-    sandbox_request(ingress->keeper->sandbox, MSG_DIAL, g_variant_new_uint16((guint16)published->port), NULL,
-                    0, on_dialled, visitor);
+    sandbox_request(ingress->keeper->sandbox, MSG_DIAL, g_variant_new_uint16((guint16)published->port),
+                    nullptr, 0, on_dialled, visitor);
 }
 
 static void published_free(gpointer data)
@@ -90,11 +90,11 @@ static void published_free(gpointer data)
     g_free(published);
 }
 
-static gboolean publish(Ingress *ingress, const char *pair, GError **error)
+static bool publish(Ingress *ingress, const char *pair, GError **error)
 {
     guint host_port, port;
     if (!parse_port_pair(pair, &host_port, &port, error))
-        return FALSE;
+        return false;
     int fd = tcp_listen("127.0.0.1", host_port);
     if (fd < 0)
         return fail(error, BERTH_ERROR_FAILED,
@@ -103,18 +103,18 @@ static gboolean publish(Ingress *ingress, const char *pair, GError **error)
     Published *published = g_new(Published, 1);
     *published = (Published){ingress, fd, port, watch_new(fd, 0, on_connection, published)};
     g_ptr_array_add(ingress->ports, published);
-    return TRUE;
+    return true;
 }
 
 Ingress *ingress_new(Keeper *keeper, GError **error)
 {
     Ingress *ingress = g_new(Ingress, 1);
     *ingress = (Ingress){keeper, g_ptr_array_new_with_free_func(published_free),
-                         .waiting = g_hash_table_new_full(NULL, NULL, visitor_release, NULL)};
+                         .waiting = g_hash_table_new_full(nullptr, nullptr, visitor_release, nullptr)};
     FOR_EACH (const char, pair, keeper->definition->published) {
         if (!publish(ingress, pair, error)) {
             ingress_free(ingress);
-            return NULL;
+            return nullptr;
         }
     }
     return ingress;
@@ -126,7 +126,7 @@ void ingress_open(Ingress *ingress)
         watch_set(published->watch, G_IO_IN);
 }
 
-gboolean ingress_has_replied(const Ingress *ingress)
+bool ingress_has_replied(const Ingress *ingress)
 {
     return ingress->replies == 0;
 }

@@ -6,11 +6,11 @@
 
 #include "base/watch.h"
 #include "keeper/sandbox.h"
+#include "state/images.h"
+#include "state/store.h"
 #include "view/guard.h"
 #include "view/plan.h"
 #include "view/watcher.h"
-#include "state/images.h"
-#include "state/store.h"
 
 #define SPARE_MESSAGE "that is a spare, which the next VM takes by itself; 'berth stop' ends it"
 
@@ -27,17 +27,17 @@ typedef struct Spare Spare;
 typedef struct {
     Keeper *keeper;
     Link *link; /* NULL once it has gone */
-    gboolean greeted, waiting;
-    gboolean of_spare; /* it can do nothing but claim */
-    Message request;   /* while `waiting` */
+    bool greeted, waiting;
+    bool of_spare;   /* it can do nothing but claim */
+    Message request; /* while `waiting` */
     Job *job;
 } Client;
 
 struct Keeper {
     Opening *opening; /* apart from the queue, so that a command can follow it at once */
-    gboolean opened;
+    bool opened;
     gint64 stage_began;
-    gboolean stopping;
+    bool stopping;
     GError *failure;
 
     Store *store;     /* NULL for a throwaway workspace */
@@ -57,7 +57,7 @@ struct Keeper {
     Watcher *watcher;
     Guard *guard;
     GHashTable *source_inodes; /* by target */
-    gboolean sources_replaced;
+    bool sources_replaced;
 
     Client *owner; /* whose going stops the keeper; NULL once the workspace stands by itself */
     GPtrArray *clients;
@@ -80,7 +80,7 @@ struct Keeper {
 Client *client_new(Keeper *keeper, int fd);
 void client_release(Client *client);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Client, client_release)
-gboolean clients_listen(Keeper *keeper, const Store *store, GError **error);
+[[nodiscard]] bool clients_listen(Keeper *keeper, const Store *store, GError **error);
 void clients_stop_listening(Keeper *keeper, const Store *store);
 /* Moves the waiting request into `request`. */
 void client_take_request(Client *client, Message *request);
@@ -93,14 +93,15 @@ void clients_dismiss(Keeper *keeper, const GError *reason);
 
 /* launch.c */
 
-gboolean keeper_open(Keeper *keeper, GError **error);
+[[nodiscard]] bool keeper_open(Keeper *keeper, GError **error);
 /* Ends the sandbox and gives up the workspace. May improve on `*failure`, which is NULL for an orderly stop.
  */
 void keeper_close(Keeper *keeper, GError **failure);
 /* The steps of an opening which a spare takes early. */
-gboolean keeper_decide(Keeper *keeper, GError **error);
-gboolean keeper_boot_empty(Keeper *keeper, GError **error);
-gboolean keeper_write_status(Keeper *keeper, const Store *store, const char *failure, GError **error);
+[[nodiscard]] bool keeper_decide(Keeper *keeper, GError **error);
+[[nodiscard]] bool keeper_boot_empty(Keeper *keeper, GError **error);
+[[nodiscard]] bool keeper_write_status(Keeper *keeper, const Store *store, const char *failure,
+                                       GError **error);
 Sandbox *keeper_new_sandbox(Keeper *keeper, const Backend *given, GError **error);
 /* Begins a line of the audit log with the workspace and its backend. */
 GString *keeper_audit(const Keeper *keeper, const char *event);
@@ -108,9 +109,9 @@ void keeper_write_audit(Keeper *keeper, GString *line, Client *to_warn);
 
 /* spare.c */
 
-gboolean spare_open(Keeper *keeper, const char *name, const char *size, GError **error);
+[[nodiscard]] bool spare_open(Keeper *keeper, const char *name, const char *size, GError **error);
 /* Makes the client the owner, and its opening the keeper's, unless the VM does not suit that. */
-gboolean spare_claim(Client *client, const Message *message);
+[[nodiscard]] bool spare_claim(Client *client, const Message *message);
 void spare_free(Keeper *keeper);
 /* After a VM has been used, spares are started soon, or at once by the second call. */
 void spares_plan_refill(Keeper *keeper);
@@ -119,20 +120,20 @@ void spares_refill(Keeper *keeper);
 /* shares.c: the shares as they are. */
 
 /* Derives the spec from the definition, checks it, and makes berth's own folders for it. */
-gboolean shares_prepare(Keeper *keeper, GError **error);
-gboolean shares_check_count(guint count, GError **error);
-gboolean shares_check(const Keeper *keeper, const Share *share, GError **error);
+[[nodiscard]] bool shares_prepare(Keeper *keeper, GError **error);
+[[nodiscard]] bool shares_check_count(guint count, GError **error);
+[[nodiscard]] bool shares_check(const Keeper *keeper, const Share *share, GError **error);
 /* Makes a share that a client asked for fit for the definition. */
 void shares_adopt(const Keeper *keeper, Share *share);
 void shares_audit(Keeper *keeper, const char *event, const Share *share);
 /* Fills the view. `mounts` gets what the agent must mount. */
-gboolean shares_populate(Keeper *keeper, GPtrArray *mounts, GError **error);
+[[nodiscard]] bool shares_populate(Keeper *keeper, GPtrArray *mounts, GError **error);
 /* Brings masks, watches and the guard in line with the spec. */
-gboolean shares_refresh(Keeper *keeper, GError **error);
+[[nodiscard]] bool shares_refresh(Keeper *keeper, GError **error);
 /* Attaches the shares at or below `target`, and has the agent mount them. */
-gboolean shares_attach(Keeper *keeper, const char *target, GError **error);
-gboolean shares_detach(Keeper *keeper, const char *target, GError **error);
-gboolean shares_source_is_current(const Keeper *keeper, const Share *share);
+[[nodiscard]] bool shares_attach(Keeper *keeper, const char *target, GError **error);
+[[nodiscard]] bool shares_detach(Keeper *keeper, const char *target, GError **error);
+[[nodiscard]] bool shares_source_is_current(const Keeper *keeper, const Share *share);
 /* Protects and audits the default names that have appeared, and tells `client` unless that is NULL. */
 void shares_note_new_files(Keeper *keeper, Client *client);
 void shares_follow_replaced_files(Keeper *keeper);
@@ -140,12 +141,12 @@ void shares_follow_replaced_files(Keeper *keeper);
 /* reshare.c: requests that change them. */
 
 /* `share` is NULL to remove the one at `target`. */
-gboolean reshare(Keeper *keeper, const char *target, Share *share, gboolean force, GError **error);
-gboolean reshare_hold_review(Client *client, const char *target, gboolean force, GError **error);
+[[nodiscard]] bool reshare(Keeper *keeper, const char *target, Share *share, bool force, GError **error);
+[[nodiscard]] bool reshare_hold_review(Client *client, const char *target, bool force, GError **error);
 
 /* commands.c */
 
-gboolean command_start(Client *client, Message *request, GError **error);
+[[nodiscard]] bool command_start(Client *client, Message *request, GError **error);
 /* A signal or a new size. */
 void command_control(Job *job, const Message *message);
 void command_lose_client(Job *job);
@@ -160,21 +161,21 @@ Grants *grants_pin(Keeper *keeper, const Command *command, GError **error);
 void grants_free(Grants *grants);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Grants, grants_free)
 /* The resolved paths that may be written, or only read. */
-GPtrArray *grants_list(const Grants *grants, gboolean writable);
+GPtrArray *grants_list(const Grants *grants, bool writable);
 /* Puts them in the view, in the command's `scope_mounts`, and among the shares of `widened`. */
-gboolean grants_attach(Grants *grants, Command *command, Spec *widened, GError **error);
+[[nodiscard]] bool grants_attach(Grants *grants, Command *command, Spec *widened, GError **error);
 void grants_withdraw(Grants *grants);
-gboolean grants_have_new_files(const Grants *grants);
+[[nodiscard]] bool grants_have_new_files(const Grants *grants);
 /* Gives the host the new files that the command has written. */
-gboolean grants_commit(Grants *grants, GError **error);
+[[nodiscard]] bool grants_commit(Grants *grants, GError **error);
 /* Makes lasting shares of them. */
-gboolean grants_share(Grants *grants, GError **error);
+[[nodiscard]] bool grants_share(Grants *grants, GError **error);
 
 /* requests.c: what waits for a person's approval. */
 
 /* Unless this fails, the client is answered when the request is decided. */
-gboolean requests_ask(Client *client, GVariant *packed, GError **error);
-gboolean requests_decide(Keeper *keeper, const char *id, gboolean approve, GError **error);
+[[nodiscard]] bool requests_ask(Client *client, GVariant *packed, GError **error);
+[[nodiscard]] bool requests_decide(Keeper *keeper, const char *id, bool approve, GError **error);
 /* Uses up the client's approval of exactly this command, and gives it the directory that was shown. */
 Grants *requests_redeem(Client *client, Command *command, GError **error);
 void requests_lose_client(Client *client);
@@ -196,20 +197,21 @@ void child_free(Child *child);
 /* ripgrep.c */
 
 /* Makes the host's ripgrep usable inside, and tells the command how to start it. */
-gboolean ripgrep_provide(Keeper *keeper, Command *command, GError **error);
+[[nodiscard]] bool ripgrep_provide(Keeper *keeper, Command *command, GError **error);
 
 /* egress.c: the way out. */
 
 /* Call once the agent is connected. */
 Egress *egress_new(Keeper *keeper, GError **error);
 void egress_free(Egress *egress);
-gboolean egress_change(Client *client, BerthHostChange change, const char *const *rules, GError **error);
+[[nodiscard]] bool egress_change(Client *client, BerthHostChange change, const char *const *rules,
+                                 GError **error);
 /* Takes the command's own rules into account, and gives it its routes and variables. */
 void egress_admit(Egress *egress, Command *command, GPtrArray *variables);
 void egress_end_scope(Egress *egress, guint scope);
 /* Sends MSG_SETTLE, if there is a proxy. Returns the ticket to ask with. */
-guint egress_settle(Egress *egress, guint scope, gboolean ended);
-gboolean egress_has_settled(const Egress *egress, guint ticket);
+guint egress_settle(Egress *egress, guint scope, bool ended);
+[[nodiscard]] bool egress_has_settled(const Egress *egress, guint ticket);
 
 /* ingress.c: published ports. */
 
@@ -217,17 +219,17 @@ Ingress *ingress_new(Keeper *keeper, GError **error);
 /* Call once the agent is connected. */
 void ingress_open(Ingress *ingress);
 /* Whether the sandbox has ended its side of every connection, and all of that has been passed on. */
-gboolean ingress_has_replied(const Ingress *ingress);
+[[nodiscard]] bool ingress_has_replied(const Ingress *ingress);
 void ingress_free(Ingress *ingress);
 
 /* delivery.c: waiting for what is still on its way out. */
 
-typedef void (*DeliveryDone)(gboolean complete, gpointer data);
+typedef void (*DeliveryDone)(bool complete, gpointer data);
 /*
  * Waits for the scope's verdicts and, if its processes have `ended`, for the bytes that they sent. NULL, and
  * no call of `done`, when there is nothing to wait for.
  */
-Delivery *delivery_await(Keeper *keeper, guint scope, gboolean ended, guint patience_s, DeliveryDone done,
+Delivery *delivery_await(Keeper *keeper, guint scope, bool ended, guint patience_s, DeliveryDone done,
                          gpointer data);
 /* Calls `done` now. */
 void delivery_end(Delivery *delivery);

@@ -22,7 +22,7 @@ GString *keeper_audit(const Keeper *keeper, const char *event)
 /* Commands still run: on a full disk they may be what frees it. */
 void keeper_write_audit(Keeper *keeper, GString *line, Client *to_warn)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     if (!audit_write(line, keeper->audit_path, &error))
         client_notify(to_warn, BERTH_NOTICE_WARNING, "%s", error->message);
 }
@@ -46,7 +46,7 @@ Sandbox *keeper_new_sandbox(Keeper *keeper, const Backend *given, GError **error
     backend.notify = notify_owner;
     backend.data = keeper;
     backend.view = keeper->early_view ? g_steal_pointer(&keeper->early_view) : view_start(error);
-    return backend.view ? sandbox_new(&backend, &keeper->stopping) : NULL;
+    return backend.view ? sandbox_new(&backend, &keeper->stopping) : nullptr;
 }
 
 static void drop_sandbox(Keeper *keeper)
@@ -64,13 +64,13 @@ static void end_sandbox(Keeper *keeper)
     drop_sandbox(keeper);
 }
 
-static gboolean try_sandbox(Keeper *keeper, gboolean may_boot_again, GError **error)
+static bool try_sandbox(Keeper *keeper, bool may_boot_again, GError **error)
 {
     const Spec *spec = keeper->spec;
     const Policy *policy = keeper->gate->policy;
     Backend wanted = {
         .verdict = &keeper->verdict,
-        .has_image = spec->image != NULL,
+        .has_image = spec->image != nullptr,
         .limits = {spec->memory, spec->cpus, spec->pids},
         .caps = {.memory = policy->max_memory, .cpus = policy->max_cpus},
         /* A filter cannot be added later, when a lasting workspace may be given a nodelete share. */
@@ -79,118 +79,118 @@ static gboolean try_sandbox(Keeper *keeper, gboolean may_boot_again, GError **er
     };
     keeper->sandbox = keeper_new_sandbox(keeper, &wanted, error);
     if (!keeper->sandbox || !sandbox_start(keeper->sandbox, error))
-        return FALSE;
+        return false;
 
     sandbox_backend(keeper->sandbox)->setup->root = spec->root;
     if (wanted.guarded)
         keeper->guard = guard_new(g_steal_fd(&sandbox_backend(keeper->sandbox)->guard_listener));
     g_autoptr(GPtrArray) mounts = strings_new();
     if (!shares_populate(keeper, mounts, error))
-        return FALSE;
+        return false;
     notify_owner(BERTH_NOTICE_STAGE, "assembling the view", keeper);
     return sandbox_connect(keeper->sandbox, mounts, error);
 }
 
-static gboolean start_sandbox(Keeper *keeper, GError **error)
+static bool start_sandbox(Keeper *keeper, GError **error)
 {
     for (guint boots = 1; !try_sandbox(keeper, boots < MAX_BOOTS, error); boots++) {
         if (!keeper->sandbox || !sandbox_backend(keeper->sandbox)->wants_another_boot)
-            return FALSE;
+            return false;
         g_clear_error(error);
         drop_sandbox(keeper);
     }
-    return TRUE;
+    return true;
 }
 
-gboolean keeper_boot_empty(Keeper *keeper, GError **error)
+bool keeper_boot_empty(Keeper *keeper, GError **error)
 {
     return shares_prepare(keeper, error) && start_sandbox(keeper, error) &&
            sandbox_wait_ready(keeper->sandbox, error);
 }
 
-static gboolean boot(Keeper *keeper, GError **error)
+static bool boot(Keeper *keeper, GError **error)
 {
     if (!(keeper->ingress = ingress_new(keeper, error)) ||
         !(keeper->spare ? shares_refresh(keeper, error) && shares_attach(keeper, "/", error)
                         : start_sandbox(keeper, error)))
-        return FALSE;
-    g_autofree char *memory = keeper->store ? store_file(keeper->store, STORE_CREATED_NAMES) : NULL;
+        return false;
+    g_autofree char *memory = keeper->store ? store_file(keeper->store, STORE_CREATED_NAMES) : nullptr;
     if (memory)
         guard_remember_in(keeper->guard, memory);
     /* A throwaway workspace's command is sent right behind the setup, and shares its fate. */
-    gboolean wait = keeper->store || keeper->opening->timings;
+    bool wait = keeper->store || keeper->opening->timings;
     if (!(keeper->egress = egress_new(keeper, error)) ||
         (wait && !sandbox_wait_ready(keeper->sandbox, error)))
-        return FALSE;
+        return false;
     ingress_open(keeper->ingress);
     notify_owner(BERTH_NOTICE_STAGE, keeper->spare ? "taking over a spare" : "setting up the sandbox",
                  keeper);
-    return TRUE;
+    return true;
 }
 
-gboolean keeper_decide(Keeper *keeper, GError **error)
+bool keeper_decide(Keeper *keeper, GError **error)
 {
     Accel accel_before = keeper->verdict.accel;
     g_clear_pointer(&keeper->verdict.reason, g_free);
     if (!gate_decide(keeper->gate, keeper->definition->backend, keeper->definition->accel, &keeper->verdict,
                      error))
-        return FALSE;
+        return false;
     if (keeper->sandbox && (keeper->verdict.backend != BACKEND_VM || keeper->verdict.accel != accel_before))
         return fail(error, BERTH_ERROR_BUSY, "the host or the workspace changed during the start; try again");
     notify_owner(BERTH_NOTICE_STAGE, "choosing a backend", keeper);
-    return TRUE;
+    return true;
 }
 
-/* Remembers a KVM that does not work. TRUE when that, and nothing else, is why a first VM failed. */
-static gboolean note_failed_boot(Keeper *keeper, const GError *error)
+/* Remembers a KVM that does not work. True when that, and nothing else, is why a first VM failed. */
+static bool note_failed_boot(Keeper *keeper, const GError *error)
 {
     if (keeper->verdict.accel != ACCEL_KVM || !keeper->sandbox ||
         !sandbox_backend(keeper->sandbox)->kvm_is_at_fault || kvm_has_booted())
-        return FALSE;
+        return false;
     g_autofree char *cause = g_strndup(error->message, strcspn(error->message, ";\n"));
     remember_kvm_failure(keeper->gate, cause);
-    check_set(&keeper->gate->checks[CHECK_BOOT], STATUS_FAIL, NULL, "under KVM, %s", cause);
+    check_set(&keeper->gate->checks[CHECK_BOOT], STATUS_FAIL, nullptr, "under KVM, %s", cause);
     return keeper->verdict.may_fall_back;
 }
 
-static gboolean announce_fallback(Keeper *keeper, GError **error)
+static bool announce_fallback(Keeper *keeper, GError **error)
 {
     if (!keeper->verdict.fell_back || fallback_was_announced())
-        return TRUE;
+        return true;
     if (!sandbox_wait_ready(keeper->sandbox, error))
-        return FALSE;
+        return false;
     client_notify(keeper->owner, BERTH_NOTICE_INFO,
                   "using the namespace sandbox, not a VM: %s (see 'berth doctor')", keeper->verdict.reason);
     remember_fallback_announced();
-    return TRUE;
+    return true;
 }
 
-static gboolean launch(Keeper *keeper, GError **error)
+static bool launch(Keeper *keeper, GError **error)
 {
     if (!keeper_decide(keeper, error) ||
         !policy_check_limits(keeper->gate->policy, keeper->definition, error) ||
         !shares_prepare(keeper, error))
-        return FALSE;
+        return false;
     if (boot(keeper, error) && announce_fallback(keeper, error)) {
         if (keeper->verdict.accel == ACCEL_KVM)
             remember_kvm_booted();
-        return TRUE;
+        return true;
     }
     if (!note_failed_boot(keeper, *error))
-        return FALSE;
+        return false;
     g_clear_error(error);
     end_sandbox(keeper);
     return launch(keeper, error);
 }
 
-gboolean keeper_write_status(Keeper *keeper, const Store *store, const char *failure, GError **error)
+bool keeper_write_status(Keeper *keeper, const Store *store, const char *failure, GError **error)
 {
     g_autoptr(Status) status = record_new(&status_type);
     *status = (Status){
         .pid = (guint)getpid(),
         .backend = keeper->verdict.backend,
         .accel = keeper->verdict.accel,
-        .transport = g_strdup(keeper->sandbox ? sandbox_backend(keeper->sandbox)->transport : NULL),
+        .transport = g_strdup(keeper->sandbox ? sandbox_backend(keeper->sandbox)->transport : nullptr),
         .reason = g_strdup(keeper->verdict.reason),
         .boot_id = host_boot_id(),
         .failure = g_strdup(failure),
@@ -208,7 +208,7 @@ static void audit_start(Keeper *keeper)
 }
 
 /* A workspace that was once a VM stays one until it is told otherwise. */
-static gboolean record_start(Keeper *keeper, gboolean definition_changed, GError **error)
+static bool record_start(Keeper *keeper, bool definition_changed, GError **error)
 {
     Spec *definition = keeper->definition;
     const Verdict *verdict = &keeper->verdict;
@@ -219,10 +219,10 @@ static gboolean record_start(Keeper *keeper, gboolean definition_changed, GError
     definition->accel = verdict->accel;
     audit_start(keeper);
     return (!definition_changed || store_write_spec(keeper->store, definition, error)) &&
-           keeper_write_status(keeper, keeper->store, NULL, error);
+           keeper_write_status(keeper, keeper->store, nullptr, error);
 }
 
-static gboolean load_definition(Keeper *keeper, const Spec *asked, GError **error)
+static bool load_definition(Keeper *keeper, const Spec *asked, GError **error)
 {
     const Opening *opening = keeper->opening;
     if (opening->mode == OPEN_THROWAWAY || opening->mode == OPEN_CREATE) {
@@ -235,36 +235,36 @@ static gboolean load_definition(Keeper *keeper, const Spec *asked, GError **erro
     }
     g_autoptr(Store) store = store_open(opening->name, error);
     if (!store || !store_lock(store, error) || !(keeper->definition = store_read_spec(store, error)))
-        return FALSE;
+        return false;
     if (keeper->definition->spare)
         return fail(error, BERTH_ERROR_INVALID, SPARE_MESSAGE);
     keeper->store = g_steal_pointer(&store);
     spec_take_backend(keeper->definition, asked);
-    return TRUE;
+    return true;
 }
 
-static gboolean is_removed_at_stop(const Keeper *keeper)
+static bool is_removed_at_stop(const Keeper *keeper)
 {
     return (keeper->opening->one_command || keeper->opening->temporary) &&
            !spec_has_mode(keeper->definition, SHARE_REVIEW);
 }
 
-gboolean keeper_open(Keeper *keeper, GError **error)
+bool keeper_open(Keeper *keeper, GError **error)
 {
     const Opening *opening = keeper->opening;
     if (opening->spec->len != 1 || (opening->mode != OPEN_THROWAWAY && !opening->name))
         return fail(error, BERTH_ERROR_PROTOCOL, "the request is incomplete");
     const Spec *asked = opening->spec->pdata[0];
     g_clear_pointer(&keeper->definition, record_free);
-    if ((!keeper->gate && !(keeper->gate = gate_new(FALSE, error))) || !load_definition(keeper, asked, error))
-        return FALSE;
+    if ((!keeper->gate && !(keeper->gate = gate_new(false, error))) || !load_definition(keeper, asked, error))
+        return false;
     requests_drop_all(keeper);
     /* A run's lines would go with the workspace that was made for it. */
     keeper->audit_path = !keeper->store || is_removed_at_stop(keeper)
                              ? path_join(state_folder(), AUDIT_RUNS_FILE)
                              : store_file(keeper->store, STORE_AUDIT_LOG);
     if (opening->mode == OPEN_STOPPED)
-        return TRUE;
+        return true;
     if (!keeper->store)
         return launch(keeper, error);
     return clients_listen(keeper, keeper->store, error) && launch(keeper, error) &&
@@ -276,16 +276,16 @@ static void close_store(Keeper *keeper, const GError *failure)
     const Opening *opening = keeper->opening;
     requests_drop_all(keeper);
     if (opening->mode == OPEN_CREATE && (!keeper->opened || is_removed_at_stop(keeper))) {
-        store_remove(keeper->store, NULL);
+        store_remove(keeper->store, nullptr);
     } else if (keeper->opened && opening->mode != OPEN_STOPPED) {
         GString *line = keeper_audit(keeper, failure ? "broken" : "stop");
         if (failure)
             audit_text(line, "cause", failure->message);
-        keeper_write_audit(keeper, line, NULL);
+        keeper_write_audit(keeper, line, nullptr);
         if (failure)
-            keeper_write_status(keeper, keeper->store, failure->message, NULL);
+            keeper_write_status(keeper, keeper->store, failure->message, nullptr);
         else
-            store_write_status(keeper->store, NULL, NULL);
+            store_write_status(keeper->store, nullptr, nullptr);
     }
 }
 
@@ -308,7 +308,7 @@ void keeper_close(Keeper *keeper, GError **failure)
         gate_explain_refusal(keeper->gate, failure);
     end_sandbox(keeper);
     if (keeper->jobs->len > 0)
-        shares_note_new_files(keeper, NULL);
+        shares_note_new_files(keeper, nullptr);
     if (keeper->store)
         close_store(keeper, *failure);
     g_clear_pointer(&keeper->store, store_free);

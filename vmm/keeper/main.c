@@ -16,17 +16,17 @@ static void on_stop_signal(gpointer data)
     signals->keeper->stopping |= signals_next(signals->fd) != 0;
 }
 
-static gboolean change_definition(Client *client, const Message *request, GError **error)
+static bool change_definition(Client *client, const Message *request, GError **error)
 {
     if (request->type == MSG_CHANGE_HOSTS) {
         guint change;
-        g_autofree const char **rules = NULL;
+        g_autofree const char **rules = nullptr;
         g_variant_get(request->body, "(u^a&ay)", &change, &rules);
         return egress_change(client, change, rules, error);
     }
     gboolean force;
     if (request->type == MSG_SHARE) {
-        g_autoptr(GVariant) packed = NULL;
+        g_autoptr(GVariant) packed = nullptr;
         g_variant_get(request->body, "(@a{sv}b)", &packed, &force);
         g_autoptr(Share) share = record_unpack(&share_type, packed);
         if (!share->source || !share->target || share->mode > SHARE_REVIEW)
@@ -35,7 +35,7 @@ static gboolean change_definition(Client *client, const Message *request, GError
     }
     const char *target;
     g_variant_get(request->body, "(^&ayb)", &target, &force);
-    return request->type == MSG_UNSHARE ? reshare(client->keeper, target, NULL, force, error)
+    return request->type == MSG_UNSHARE ? reshare(client->keeper, target, nullptr, force, error)
                                         : reshare_hold_review(client, target, force, error);
 }
 
@@ -47,21 +47,21 @@ static void open_workspace(Keeper *keeper)
         spares_plan_refill(keeper);
     if (!keeper->opened || opening->one_command)
         return;
-    client_answer(keeper->owner, NULL);
+    client_answer(keeper->owner, nullptr);
     if (opening->mode != OPEN_STOPPED && !opening->leased)
-        keeper->owner = NULL;
+        keeper->owner = nullptr;
 }
 
 static void serve(Client *client, Message *request)
 {
     Keeper *keeper = client->keeper;
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     if (!keeper->opened && request->type == MSG_DIAGNOSE) {
         GVariant *report = keeper_diagnose(keeper, &keeper->failure);
         if (report)
             client_send(client, MSG_RESULT, report);
     } else if (request->type == MSG_DONE) {
-        client_answer(client, NULL);
+        client_answer(client, nullptr);
     } else if (keeper->sandbox && request->type == MSG_SPAWN) {
         if (!command_start(client, request, &error))
             client_answer(client, error);
@@ -95,7 +95,7 @@ static void step(Keeper *keeper)
         client_take_request(client, &request);
         serve(client, &request);
     } else {
-        g_main_context_iteration(NULL, TRUE);
+        g_main_context_iteration(nullptr, true);
     }
     if (!keeper->failure && keeper->sandbox && sandbox_failure(keeper->sandbox))
         keeper->failure = g_error_copy(sandbox_failure(keeper->sandbox));
@@ -104,18 +104,18 @@ static void step(Keeper *keeper)
 int main(int argc, char **argv)
 {
     Keeper keeper = {.stage_began = g_get_monotonic_time(), .listener = -1};
-    gboolean is_spare = argc == 4 && g_str_equal(argv[1], SPARE_OPTION);
+    bool is_spare = argc == 4 && g_str_equal(argv[1], SPARE_OPTION);
     close_other_fds(INHERITED_FD);
     fcntl(INHERITED_FD, F_SETFD, FD_CLOEXEC);
     signal(SIGPIPE, SIG_IGN);
     /* First, so that virtiofsd inherits it. */
     raise_file_limit();
     /* It sets itself up while the request is judged. A refusal is met again by whoever needs a view. */
-    keeper.early_view = view_start(NULL);
+    keeper.early_view = view_start(nullptr);
     keeper.clients = g_ptr_array_new_with_free_func((GDestroyNotify)client_release);
     keeper.jobs = g_ptr_array_new_with_free_func((GDestroyNotify)command_free);
     requests_drop_all(&keeper);
-    keeper.owner = is_spare ? NULL : client_new(&keeper, INHERITED_FD);
+    keeper.owner = is_spare ? nullptr : client_new(&keeper, INHERITED_FD);
     StopSignals signals = {&keeper, signals_open((int[]){SIGTERM, SIGINT, SIGHUP, 0})};
     Watch *signal_watch = watch_new(signals.fd, G_IO_IN, on_stop_signal, &signals);
 

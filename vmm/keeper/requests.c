@@ -26,7 +26,7 @@ typedef struct {
     Grants *grants;
     RequestState state;
     Client *caller;
-    gboolean outlasts_caller;
+    bool outlasts_caller;
     gint64 expiry; /* by the wall clock too, because timers stand still while the host sleeps */
     guint timer;
 } Request;
@@ -49,8 +49,8 @@ void requests_drop_all(Keeper *keeper)
     g_clear_pointer(&keeper->requests, g_ptr_array_unref);
     keeper->requests = g_ptr_array_new_with_free_func(request_free);
     if (keeper->store) {
-        remove_tree(keeper->store->dir, STORE_REQUESTS, NULL);
-        remove_tree(keeper->store->dir, STORE_STAGED, NULL);
+        remove_tree(keeper->store->dir, STORE_REQUESTS, nullptr);
+        remove_tree(keeper->store->dir, STORE_STAGED, nullptr);
     }
 }
 
@@ -58,7 +58,7 @@ static void audit_request(const Request *request, const char *event)
 {
     GString *line = keeper_audit(request->keeper, event);
     audit_text(line, "request", request->id);
-    keeper_write_audit(request->keeper, line, NULL);
+    keeper_write_audit(request->keeper, line, nullptr);
 }
 
 static void refuse_and_drop(Request *request, BerthError code, const char *why)
@@ -117,10 +117,10 @@ static const char *kind_of(const Command *command)
                                                 : "command";
 }
 
-static gboolean publish(const Request *request, const Command *command, GError **error)
+static bool publish(const Request *request, const Command *command, GError **error)
 {
-    g_autoptr(GPtrArray) readable = grants_list(request->grants, FALSE);
-    g_autoptr(GPtrArray) writable = grants_list(request->grants, TRUE);
+    g_autoptr(GPtrArray) readable = grants_list(request->grants, false);
+    g_autoptr(GPtrArray) writable = grants_list(request->grants, true);
     g_autofree char *folder = g_path_get_dirname(request->file);
     GVariantBuilder object = G_VARIANT_BUILDER_INIT(G_VARIANT_TYPE_VARDICT);
     put_text(&object, "id", request->id);
@@ -145,19 +145,19 @@ static gboolean publish(const Request *request, const Command *command, GError *
     audit_list(line, "read", readable);
     audit_list(line, "write", writable);
     audit_list(line, "hosts", command->allow_hosts);
-    keeper_write_audit(request->keeper, line, NULL);
+    keeper_write_audit(request->keeper, line, nullptr);
     g_mkdir_with_parents(folder, 0700);
     return variant_save(request->file, g_variant_builder_end(&object), error);
 }
 
-static gboolean check_escalation(const Keeper *keeper, const Command *command, GError **error)
+static bool check_escalation(const Keeper *keeper, const Command *command, GError **error)
 {
     if (!(command->flags & COMMAND_ESCALATE))
-        return TRUE;
+        return true;
     g_autoptr(Policy) policy = policy_load(POLICY_FILE, error);
     if (!policy || (!policy->allow_unsandboxed &&
                     !policy_refuse(error, "allow-unsandboxed", "commands outside the sandbox")))
-        return FALSE;
+        return false;
     if (keeper->definition->read_only)
         return fail(error, BERTH_ERROR_DENIED,
                     "no command runs outside the sandbox of a read-only workspace");
@@ -169,7 +169,7 @@ static gboolean check_escalation(const Keeper *keeper, const Command *command, G
            fail(error, BERTH_ERROR_INVALID, "only a command can run outside the sandbox; ask for the path");
 }
 
-static gboolean check_request(const Keeper *keeper, const Command *command, GError **error)
+static bool check_request(const Keeper *keeper, const Command *command, GError **error)
 {
     const char *why = command->justification ? command->justification : "";
     if (!why[strspn(why, " \t\r\n")] || strlen(why) > MAX_JUSTIFICATION)
@@ -182,20 +182,20 @@ static gboolean check_request(const Keeper *keeper, const Command *command, GErr
 
 static Request *request_new(Keeper *keeper, Command *command, GVariant *essence, GError **error)
 {
-    Grants *grants = check_request(keeper, command, error) ? grants_pin(keeper, command, error) : NULL;
+    Grants *grants = check_request(keeper, command, error) ? grants_pin(keeper, command, error) : nullptr;
     if (!grants)
-        return NULL;
+        return nullptr;
     environment_settle_directory(keeper->spec, command);
     Request *request = g_new(Request, 1);
     *request = (Request){keeper, g_strdup_printf("%08x", g_random_int()), .essence = g_variant_ref(essence),
                          .workdir = g_strdup(command->workdir), .grants = grants};
-    request->file = g_build_filename(keeper->store->path, STORE_REQUESTS, request->id, NULL);
+    request->file = g_build_filename(keeper->store->path, STORE_REQUESTS, request->id, nullptr);
     start_lifetime(request);
     g_ptr_array_add(keeper->requests, request);
     if (publish(request, command, error))
         return request;
     g_ptr_array_remove(keeper->requests, request);
-    return NULL;
+    return nullptr;
 }
 
 static Request *find_request(const Keeper *keeper, GVariant *essence, const Client *caller)
@@ -203,28 +203,28 @@ static Request *find_request(const Keeper *keeper, GVariant *essence, const Clie
     FOR_EACH (Request, request, keeper->requests)
         if (request->caller == caller && g_variant_equal(request->essence, essence))
             return request;
-    return NULL;
+    return nullptr;
 }
 
 static void tell_verdict(Request *request)
 {
     if (request->caller && request->state == REQUEST_APPROVED)
-        client_answer(request->caller, NULL);
+        client_answer(request->caller, nullptr);
     else if (request->caller && request->state == REQUEST_REJECTED)
         refuse_and_drop(request, BERTH_ERROR_REJECTED, "was rejected");
 }
 
-gboolean requests_ask(Client *client, GVariant *packed, GError **error)
+bool requests_ask(Client *client, GVariant *packed, GError **error)
 {
     Keeper *keeper = client->keeper;
     g_autoptr(Command) command = record_unpack(&command_type, packed);
     g_autoptr(GVariant) essence = essence_of(command);
     if (!check_escalation(keeper, command, error))
-        return FALSE;
+        return false;
     drop_expired(keeper);
-    Request *request = find_request(keeper, essence, NULL);
+    Request *request = find_request(keeper, essence, nullptr);
     if (!request && !(request = request_new(keeper, command, essence, error)))
-        return FALSE;
+        return false;
     request->outlasts_caller |= (command->flags & COMMAND_NO_WAIT) != 0;
     if (request->state == REQUEST_PENDING)
         client_notify(client, BERTH_NOTICE_REQUESTED, "%s", request->id);
@@ -234,10 +234,10 @@ gboolean requests_ask(Client *client, GVariant *packed, GError **error)
                     request->id, request->id);
     request->caller = client;
     tell_verdict(request);
-    return TRUE;
+    return true;
 }
 
-gboolean requests_decide(Keeper *keeper, const char *id, gboolean approve, GError **error)
+bool requests_decide(Keeper *keeper, const char *id, bool approve, GError **error)
 {
     drop_expired(keeper);
     FOR_EACH (Request, request, keeper->requests) {
@@ -248,7 +248,7 @@ gboolean requests_decide(Keeper *keeper, const char *id, gboolean approve, GErro
         audit_request(request, approve ? "approve" : "reject");
         start_lifetime(request);
         tell_verdict(request);
-        return TRUE;
+        return true;
     }
     return fail(error, BERTH_ERROR_NOT_FOUND, NO_SUCH_REQUEST_MESSAGE, id);
 }
@@ -261,13 +261,13 @@ Grants *requests_redeem(Client *client, Command *command, GError **error)
     if (!request || request->state != REQUEST_APPROVED || request->expiry <= g_get_real_time()) {
         g_set_error(error, BERTH_ERROR, BERTH_ERROR_DENIED,
                     "this needs an approval, and has none; ask for one with --ask");
-        return NULL;
+        return nullptr;
     }
     g_autoptr(Grants) grants = g_steal_pointer(&request->grants);
     g_free(command->workdir);
     command->workdir = g_steal_pointer(&request->workdir);
     g_ptr_array_remove(keeper->requests, request);
-    return check_escalation(keeper, command, error) ? g_steal_pointer(&grants) : NULL;
+    return check_escalation(keeper, command, error) ? g_steal_pointer(&grants) : nullptr;
 }
 
 void requests_lose_client(Client *client)
@@ -277,7 +277,7 @@ void requests_lose_client(Client *client)
         Request *request = requests->pdata[i];
         if (request->caller != client)
             continue;
-        request->caller = NULL;
+        request->caller = nullptr;
         if (!request->outlasts_caller) {
             audit_request(request, "withdraw");
             g_ptr_array_remove_index(requests, i);

@@ -11,10 +11,10 @@ typedef enum {
 } Remount;
 
 /* Whether the share would lie over no other, and in no folder of the user's. */
-static gboolean covers_nothing(const Keeper *keeper, const Share *share)
+static bool covers_nothing(const Keeper *keeper, const Share *share)
 {
     if (!keeper->spec)
-        return FALSE;
+        return false;
     const Share *outer = plan_outer_share(keeper->spec, share);
     g_autoptr(GPtrArray) below = plan_shares_below(keeper->spec, share->target);
     return below->len == 0 && (!outer || outer->own);
@@ -34,14 +34,14 @@ static Remount classify(const Keeper *keeper, const Share *old, const Share *sha
                : REMOUNT_IN_PLACE;
 }
 
-static gboolean release(Keeper *keeper, const char *target, gboolean force, GError **error)
+static bool release(Keeper *keeper, const char *target, bool force, GError **error)
 {
     return !keeper->sandbox ||
            (sandbox_call(keeper->sandbox, MSG_RELEASE, g_variant_new("(^ayb)", target, force), error) &&
             shares_detach(keeper, target, error));
 }
 
-static gboolean mount_definition(Keeper *keeper, const char *target, gboolean attach, GError **error)
+static bool mount_definition(Keeper *keeper, const char *target, bool attach, GError **error)
 {
     return !keeper->sandbox || (shares_prepare(keeper, error) && shares_refresh(keeper, error) &&
                                 (!attach || shares_attach(keeper, target, error)));
@@ -50,12 +50,12 @@ static gboolean mount_definition(Keeper *keeper, const char *target, gboolean at
 /* A workspace that cannot be put back is broken, rather than left with shares that its definition lacks. */
 static void roll_back(Keeper *keeper, const char *target, Remount how)
 {
-    gboolean remount = how != REMOUNT_NOTHING;
-    if (!keeper->failure && (!remount || release(keeper, target, TRUE, &keeper->failure)))
+    bool remount = how != REMOUNT_NOTHING;
+    if (!keeper->failure && (!remount || release(keeper, target, true, &keeper->failure)))
         mount_definition(keeper, target, remount, &keeper->failure);
 }
 
-static gboolean check_no_changes_lost(const Keeper *keeper, const Share *old, Remount how, GError **error)
+static bool check_no_changes_lost(const Keeper *keeper, const Share *old, Remount how, GError **error)
 {
     return !old || old->mode != SHARE_REVIEW || how == REMOUNT_NOTHING ||
            review_check_settled(keeper->store, old, error);
@@ -80,65 +80,65 @@ static Spec *changed_definition(const Keeper *keeper, const char *target, const 
     return next;
 }
 
-static gboolean switch_definition(Keeper *keeper, Spec *next, const char *target, Remount how, GError **error)
+static bool switch_definition(Keeper *keeper, Spec *next, const char *target, Remount how, GError **error)
 {
     g_autoptr(Spec) previous = g_steal_pointer(&keeper->definition);
     keeper->definition = next;
     if (mount_definition(keeper, target, how != REMOUNT_NOTHING, error) &&
         store_write_spec(keeper->store, next, error))
-        return TRUE;
+        return true;
     record_free(next);
     keeper->definition = g_steal_pointer(&previous);
     roll_back(keeper, target, how);
-    return FALSE;
+    return false;
 }
 
-gboolean reshare(Keeper *keeper, const char *target, Share *share, gboolean force, GError **error)
+bool reshare(Keeper *keeper, const char *target, Share *share, bool force, GError **error)
 {
     const Share *present = spec_find_share(keeper->definition, target);
-    g_autoptr(Share) old = present ? record_copy(present) : NULL;
+    g_autoptr(Share) old = present ? record_copy(present) : nullptr;
     if (!old && !share)
         return fail(error, BERTH_ERROR_NOT_FOUND, "nothing is shared at %s; 'berth inspect' lists the shares",
                     target);
     if (!old && !shares_check_count(keeper->definition->shares->len + 1, error))
-        return FALSE;
+        return false;
     if (share)
         shares_adopt(keeper, share);
     Remount how = classify(keeper, old, share);
     if ((share && !shares_check(keeper, share, error)) || !check_no_changes_lost(keeper, old, how, error) ||
         (how == REMOUNT_IN_PLACE && !release(keeper, target, force, error)))
-        return FALSE;
+        return false;
     /* Again, now that nothing can write any more. */
     if (!check_no_changes_lost(keeper, old, how, error)) {
         roll_back(keeper, target, how);
-        return FALSE;
+        return false;
     }
     if (!switch_definition(keeper, changed_definition(keeper, target, share, how), target, how, error))
-        return FALSE;
+        return false;
     if (old && old->changes && how != REMOUNT_NOTHING) {
         g_autofree char *folder = store_review_folder(keeper->store, old);
-        remove_tree(AT_FDCWD, folder, NULL);
+        remove_tree(AT_FDCWD, folder, nullptr);
     }
     shares_audit(keeper, share ? "mount" : "umount", share ? share : old);
-    return TRUE;
+    return true;
 }
 
-gboolean reshare_hold_review(Client *client, const char *target, gboolean force, GError **error)
+bool reshare_hold_review(Client *client, const char *target, bool force, GError **error)
 {
     Keeper *keeper = client->keeper;
     const Share *share = spec_find_share(keeper->definition, target);
     if (!share || share->mode != SHARE_REVIEW)
         return fail(error, BERTH_ERROR_NOT_FOUND, "%s is no longer a review share", target);
     if (!release(keeper, target, force, error))
-        return FALSE;
-    client_answer(client, NULL);
+        return false;
+    client_answer(client, nullptr);
     while (client->link && !client->waiting && !keeper->stopping)
-        g_main_context_iteration(NULL, TRUE);
+        g_main_context_iteration(nullptr, true);
     g_auto(Message) word = {0};
     if (client->waiting)
         client_take_request(client, &word);
-    if (keeper->stopping || keeper->failure || mount_definition(keeper, target, TRUE, &keeper->failure))
-        return TRUE;
+    if (keeper->stopping || keeper->failure || mount_definition(keeper, target, true, &keeper->failure))
+        return true;
     g_propagate_error(error, g_error_copy(keeper->failure));
-    return FALSE;
+    return false;
 }

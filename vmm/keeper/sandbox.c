@@ -15,14 +15,14 @@ typedef struct {
 } Request;
 
 typedef struct {
-    gboolean answered;
+    bool answered;
     GError *error;
 } Outcome;
 
 struct Sandbox {
     Backend backend;
     const BackendType *type;
-    const gboolean *interrupted;
+    const bool *interrupted;
     Link *agent;
     GHashTable *requests;
     void (*serve)(Message *, gpointer);
@@ -35,12 +35,12 @@ struct Sandbox {
     gint64 clock_sent;
 };
 
-Sandbox *sandbox_new(const Backend *backend, const gboolean *interrupted)
+Sandbox *sandbox_new(const Backend *backend, const bool *interrupted)
 {
     Sandbox *sandbox = g_new(Sandbox, 1);
-    *sandbox =
-        (Sandbox){*backend, backend->verdict->backend == BACKEND_VM ? &vm_backend : &namespace_backend,
-                  interrupted, .requests = g_hash_table_new_full(NULL, NULL, NULL, g_free), .clock_fd = -1};
+    *sandbox = (Sandbox){*backend, backend->verdict->backend == BACKEND_VM ? &vm_backend : &namespace_backend,
+                         interrupted, .requests = g_hash_table_new_full(nullptr, nullptr, nullptr, g_free),
+                         .clock_fd = -1};
     sandbox->backend.agent_fd = sandbox->backend.guard_listener = -1;
     sandbox->backend.setup = record_new(&setup_type);
     return sandbox;
@@ -124,7 +124,7 @@ static void send_clock(gpointer data)
 {
     Sandbox *sandbox = data;
     const struct itimerspec never = {.it_value.tv_sec = G_MAXINT32 * 2L};
-    timerfd_settime(sandbox->clock_fd, TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET, &never, NULL);
+    timerfd_settime(sandbox->clock_fd, TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET, &never, nullptr);
     sandbox->clock_sent = g_get_monotonic_time();
     sandbox_send(sandbox, MSG_SET_CLOCK, 0, g_variant_new_int64(g_get_real_time()));
 }
@@ -154,21 +154,21 @@ void sandbox_send(Sandbox *sandbox, MessageType type, guint32 id, GVariant *body
     link_send(sandbox->agent, type, id, body);
 }
 
-static gboolean record_outcome(Message *message, gpointer data)
+static bool record_outcome(Message *message, gpointer data)
 {
     Outcome *outcome = data;
-    outcome->answered = TRUE;
-    outcome->error = message->type == MSG_ERROR ? error_from_body(message->body) : NULL;
-    return TRUE;
+    outcome->answered = true;
+    outcome->error = message->type == MSG_ERROR ? error_from_body(message->body) : nullptr;
+    return true;
 }
 
 static gboolean set_true(gpointer flag)
 {
-    *(gboolean *)flag = TRUE;
+    *(bool *)flag = true;
     return G_SOURCE_CONTINUE;
 }
 
-static gboolean is_usable(Sandbox *sandbox, GError **error)
+static bool is_usable(Sandbox *sandbox, GError **error)
 {
     if (sandbox_failure(sandbox))
         g_propagate_error(error, g_error_copy(sandbox_failure(sandbox)));
@@ -177,12 +177,12 @@ static gboolean is_usable(Sandbox *sandbox, GError **error)
     return !sandbox_failure(sandbox) && !*sandbox->interrupted;
 }
 
-static gboolean wait_for(Sandbox *sandbox, const Outcome *outcome, guint deadline_ms, GError **error)
+static bool wait_for(Sandbox *sandbox, const Outcome *outcome, guint deadline_ms, GError **error)
 {
-    gboolean late = FALSE;
+    bool late = false;
     guint timer = g_timeout_add(deadline_ms, set_true, &late);
-    while (!outcome->answered && !late && is_usable(sandbox, NULL))
-        g_main_context_iteration(NULL, TRUE);
+    while (!outcome->answered && !late && is_usable(sandbox, nullptr))
+        g_main_context_iteration(nullptr, true);
     g_source_remove(timer);
     if (late && !outcome->answered)
         backend_fail(&sandbox->backend,
@@ -193,42 +193,42 @@ static gboolean wait_for(Sandbox *sandbox, const Outcome *outcome, guint deadlin
     return !outcome->error && is_usable(sandbox, error);
 }
 
-static gboolean call(Sandbox *sandbox, MessageType type, GVariant *body, guint deadline_ms, GError **error)
+static bool call(Sandbox *sandbox, MessageType type, GVariant *body, guint deadline_ms, GError **error)
 {
     Outcome outcome = {0};
-    guint32 id = sandbox_request(sandbox, type, body, NULL, 0, record_outcome, &outcome);
-    gboolean done = wait_for(sandbox, &outcome, deadline_ms, error);
+    guint32 id = sandbox_request(sandbox, type, body, nullptr, 0, record_outcome, &outcome);
+    bool done = wait_for(sandbox, &outcome, deadline_ms, error);
     g_hash_table_remove(sandbox->requests, GUINT_TO_POINTER(id));
     g_clear_error(&outcome.error);
     return done;
 }
 
-gboolean sandbox_call(Sandbox *sandbox, MessageType type, GVariant *body, GError **error)
+bool sandbox_call(Sandbox *sandbox, MessageType type, GVariant *body, GError **error)
 {
     return call(sandbox, type, body, CALL_DEADLINE_MS, error);
 }
 
 void sandbox_shut_down(Sandbox *sandbox)
 {
-    static const gboolean never = FALSE;
+    static const bool never = false;
     sandbox->interrupted = &never;
     if (sandbox->agent)
-        call(sandbox, MSG_SHUTDOWN, NULL, SHUTDOWN_DEADLINE_MS, NULL);
+        call(sandbox, MSG_SHUTDOWN, nullptr, SHUTDOWN_DEADLINE_MS, nullptr);
 }
 
-gboolean sandbox_start(Sandbox *sandbox, GError **error)
+bool sandbox_start(Sandbox *sandbox, GError **error)
 {
     return sandbox->type->start(&sandbox->backend, error);
 }
 
-gboolean sandbox_connect(Sandbox *sandbox, GPtrArray *mounts, GError **error)
+bool sandbox_connect(Sandbox *sandbox, GPtrArray *mounts, GError **error)
 {
     static const LinkHandlers handlers = {on_agent_message, on_agent_closed};
     Backend *backend = &sandbox->backend;
-    while (backend->agent_fd < 0 && is_usable(sandbox, NULL))
-        g_main_context_iteration(NULL, TRUE);
+    while (backend->agent_fd < 0 && is_usable(sandbox, nullptr))
+        g_main_context_iteration(nullptr, true);
     if (!is_usable(sandbox, error))
-        return FALSE;
+        return false;
     sandbox->agent =
         link_new(channel_new(g_steal_fd(&backend->agent_fd), backend->shares_kernel), &handlers, sandbox);
     if (!backend->shares_kernel) {
@@ -240,13 +240,13 @@ gboolean sandbox_connect(Sandbox *sandbox, GPtrArray *mounts, GError **error)
     backend->setup->uid = geteuid();
     backend->setup->gid = getegid();
     FOR_EACH (const char, path, mounts)
-        strings_add(backend->setup->mounts, path, NULL);
-    sandbox_request(sandbox, MSG_SETUP, record_pack(backend->setup), NULL, 0, record_outcome,
+        strings_add(backend->setup->mounts, path, nullptr);
+    sandbox_request(sandbox, MSG_SETUP, record_pack(backend->setup), nullptr, 0, record_outcome,
                     &sandbox->setup);
-    return TRUE;
+    return true;
 }
 
-gboolean sandbox_wait_ready(Sandbox *sandbox, GError **error)
+bool sandbox_wait_ready(Sandbox *sandbox, GError **error)
 {
     return wait_for(sandbox, &sandbox->setup, CALL_DEADLINE_MS, error);
 }

@@ -6,25 +6,25 @@
 
 typedef struct Sandbox Sandbox;
 
-/* Called for each message with a request's id, until it returns TRUE. Errors have been made printable. */
-typedef gboolean (*AnswerFunc)(Message *message, gpointer data);
+/* Called for each message with a request's id, until it returns true. Errors have been made printable. */
+typedef bool (*AnswerFunc)(Message *message, gpointer data);
 
 /*
- * Takes the given half of `backend`, with its view. `interrupted` ends every wait once it is TRUE.
+ * Takes the given half of `backend`, with its view. `interrupted` ends every wait once it is true.
  * Waits run the main loop, so they must not be called from it.
  */
-Sandbox *sandbox_new(const Backend *backend, const gboolean *interrupted);
+Sandbox *sandbox_new(const Backend *backend, const bool *interrupted);
 /* Returns when everything in it is dead. */
 void sandbox_free(Sandbox *sandbox);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sandbox, sandbox_free)
 Backend *sandbox_backend(Sandbox *sandbox);
 
 /* Does not wait, so that the view can be filled while the backend comes up. */
-gboolean sandbox_start(Sandbox *sandbox, GError **error);
+[[nodiscard]] bool sandbox_start(Sandbox *sandbox, GError **error);
 /* Waits for the agent and has it mount `mounts`. Requests may follow at once. */
-gboolean sandbox_connect(Sandbox *sandbox, GPtrArray *mounts, GError **error);
+[[nodiscard]] bool sandbox_connect(Sandbox *sandbox, GPtrArray *mounts, GError **error);
 /* Waits until the agent has confirmed that. */
-gboolean sandbox_wait_ready(Sandbox *sandbox, GError **error);
+[[nodiscard]] bool sandbox_wait_ready(Sandbox *sandbox, GError **error);
 /* Gives commands a moment to end by themselves, and then kills them. */
 void sandbox_shut_down(Sandbox *sandbox);
 /* Why the sandbox is no longer usable, or NULL. */
@@ -39,4 +39,4 @@ guint32 sandbox_request(Sandbox *sandbox, MessageType type, GVariant *body, cons
 /* A further message about a request. */
 void sandbox_send(Sandbox *sandbox, MessageType type, guint32 id, GVariant *body);
 /* A request that waits for its answer. */
-gboolean sandbox_call(Sandbox *sandbox, MessageType type, GVariant *body, GError **error);
+[[nodiscard]] bool sandbox_call(Sandbox *sandbox, MessageType type, GVariant *body, GError **error);

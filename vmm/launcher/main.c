@@ -30,7 +30,7 @@ static gpointer run_event_loop(gpointer unused)
 {
     while (virEventRunDefaultImpl() == 0)
         continue;
-    return NULL;
+    return nullptr;
 }
 
 static guint64 vsock_address(int monitor)
@@ -39,12 +39,12 @@ static guint64 vsock_address(int monitor)
     socklen_t size = sizeof qemu;
     getsockopt(monitor, SOL_SOCKET, SO_PEERCRED, &qemu, &size);
     g_autofree char *path = g_strdup_printf("/proc/%d/cmdline", qemu.pid);
-    g_autofree char *arguments = NULL;
+    g_autofree char *arguments = nullptr;
     gsize length = 0;
-    const char *option = g_file_get_contents(path, &arguments, &length, NULL)
+    const char *option = g_file_get_contents(path, &arguments, &length, nullptr)
                              ? memmem(arguments, length, "guest-cid", strlen("guest-cid"))
-                             : NULL;
-    return option ? g_ascii_strtoull(option + strcspn(option, G_CSET_DIGITS), NULL, 10) : 0;
+                             : nullptr;
+    return option ? g_ascii_strtoull(option + strcspn(option, G_CSET_DIGITS), nullptr, 10) : 0;
 }
 
 /*
@@ -55,10 +55,10 @@ static gpointer start_guest(gpointer listener)
 {
     static const char commands[] =
         "{\"execute\":\"qmp_capabilities\"}{\"execute\":\"cont\",\"id\":\"running\"}";
-    FILE *monitor = fdopen(accept4(GPOINTER_TO_INT(listener), NULL, NULL, SOCK_CLOEXEC), "r");
+    FILE *monitor = fdopen(accept4(GPOINTER_TO_INT(listener), nullptr, nullptr, SOCK_CLOEXEC), "r");
     char line[1024] = "";
     if (!monitor || !write_all(fileno(monitor), commands, strlen(commands)))
-        return NULL;
+        return nullptr;
     while (!strstr(line, "\"running\"") && fgets(line, sizeof line, monitor))
         continue;
     if (strstr(line, "\"running\"")) {
@@ -66,13 +66,13 @@ static gpointer start_guest(gpointer listener)
         _exit(EXIT_SUCCESS);
     }
     fclose(monitor);
-    return NULL;
+    return nullptr;
 }
 
 static int print_version(void)
 {
     unsigned long version = 0;
-    virGetVersion(&version, NULL, NULL);
+    virGetVersion(&version, nullptr, nullptr);
     printf("libvirt %lu.%lu.%lu\n", version / 1000000, version / 1000 % 1000, version % 1000);
     return EXIT_SUCCESS;
 }
@@ -81,20 +81,20 @@ int main(int argc, char **argv)
 {
     if (argc > 1)
         return print_version();
-    g_autoptr(GError) error = NULL;
-    g_autofree char *xml = NULL;
+    g_autoptr(GError) error = nullptr;
+    g_autofree char *xml = nullptr;
     g_mkdir_with_parents(LIBVIRT_ROOT "/etc", 0700);
-    if (!g_file_get_contents(VM_FOLDER "/" VM_DOMAIN_FILE, &xml, NULL, &error) ||
+    if (!g_file_get_contents(VM_FOLDER "/" VM_DOMAIN_FILE, &xml, nullptr, &error) ||
         !g_file_set_contents(LIBVIRT_ROOT "/etc/qemu.conf", driver_settings, -1, &error)) {
         fprintf(stderr, "%s\n", error->message);
         return EXIT_FAILURE;
     }
     /* Its warnings are about how it is used here, and its errors are fetched. */
-    g_setenv("LIBVIRT_LOG_OUTPUTS", "4:file:/dev/null", TRUE);
+    g_setenv("LIBVIRT_LOG_OUTPUTS", "4:file:/dev/null", true);
     virInitialize();
-    virSetErrorFunc(NULL, ignore_error);
+    virSetErrorFunc(nullptr, ignore_error);
     virEventRegisterDefaultImpl();
-    g_thread_unref(g_thread_new("libvirt events", run_event_loop, NULL));
+    g_thread_unref(g_thread_new("libvirt events", run_event_loop, nullptr));
     auto_fd folder = open(VM_FOLDER, O_PATH | O_CLOEXEC);
     signal(SIGPIPE, SIG_IGN);
     GThread *starter = g_thread_new("early start", start_guest,

@@ -34,23 +34,23 @@ static gpointer run_call(gpointer data)
 {
     g_autoptr(GTask) task = data;
     Call *call = g_task_get_task_data(task);
-    GError *error = NULL;
+    GError *error = nullptr;
     notify_in_context(g_task_get_context(task));
     gpointer result = call->work(g_task_get_source_object(task), call, g_task_get_cancellable(task), &error);
     if (error)
         g_task_return_error(task, error);
     else
         g_task_return_pointer(task, result, call->free_result);
-    return NULL;
+    return nullptr;
 }
 
 static void start(gpointer self, Call call, GCancellable *cancellable, GAsyncReadyCallback callback,
                   gpointer user_data)
 {
     GTask *task = g_task_new(self, cancellable, callback, user_data);
-    GError *error = NULL;
+    GError *error = nullptr;
     /* A call that took effect says so, also if it was cancelled meanwhile. */
-    g_task_set_check_cancellable(task, FALSE);
+    g_task_set_check_cancellable(task, false);
     g_task_set_task_data(task, g_memdup2(&call, sizeof call), call_free);
     GThread *thread = g_thread_try_new("berth", run_call, task, &error);
     if (thread) {
@@ -68,7 +68,7 @@ static gpointer watched(BerthProcess *process)
     return process;
 }
 
-#define OPTIONS .options = options ? berth_options_copy(options) : NULL
+#define OPTIONS .options = options ? berth_options_copy(options) : nullptr
 #define TEXT(value) .text = g_strdup(value)
 #define LIST(value) .list = g_strdupv((char **)(value))
 #define CALL_LIST (const char *const *)call->list
@@ -96,7 +96,7 @@ static gpointer watched(BerthProcess *process)
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-#define BOOLEAN(...) TWIN(gboolean, GPOINTER_TO_INT, NULL, __VA_ARGS__)
+#define BOOLEAN(...) TWIN(gboolean, GPOINTER_TO_INT, nullptr, __VA_ARGS__)
 #define STRING(...) TWIN(char *, EXPAND, g_free, __VA_ARGS__)
 #define BYTES(...) TWIN(GBytes *, EXPAND, g_bytes_unref, __VA_ARGS__)
 #define VARIANT(...) TWIN(GVariant *, EXPAND, g_variant_unref, __VA_ARGS__)
@@ -142,8 +142,8 @@ BOOLEAN(HOST(import_image), (, const char *file, const char *name),
         (TEXT(file), .other_text = g_strdup(name)), (call->text, call->other_text, ))
 VARIANT(HOST(list_images), (), (), ())
 BOOLEAN(HOST(remove_image), (, const char *name), (TEXT(name)), (call->text, ))
-ASYNC(berth_process_communicate, process, NULL, (BerthProcess *process, GBytes *input, gsize most),
-      (.input = input ? g_bytes_ref(input) : NULL, .number = most),
+ASYNC(berth_process_communicate, process, nullptr, (BerthProcess *process, GBytes *input, gsize most),
+      (.input = input ? g_bytes_ref(input) : nullptr, .number = most),
       (call->input, call->number, &call->output, &call->errors, &call->status, ))
 /* clang-format on */
 
@@ -152,12 +152,12 @@ gboolean berth_process_communicate_finish(BerthProcess *process, GAsyncResult *r
 {
     Call *call = g_task_get_task_data(G_TASK(result));
     if (!g_task_propagate_pointer(G_TASK(result), error))
-        return FALSE;
+        return false;
     if (output)
         *output = g_steal_pointer(&call->output);
     if (errors)
         *errors = g_steal_pointer(&call->errors);
     if (status)
         *status = call->status;
-    return TRUE;
+    return true;
 }

@@ -36,7 +36,7 @@ static void take_in(int *fd, Capture *capture, gsize most)
         trim(capture, most);
 }
 
-static gboolean is_continuation(char byte)
+static bool is_continuation(char byte)
 {
     return ((guchar)byte & 0xc0) == 0x80;
 }
@@ -67,7 +67,7 @@ static void hand_over(BerthProcess *process, Capture *capture, gsize most, GByte
     if (result)
         *result = g_string_free_to_bytes(capture->text);
     else
-        g_string_free(capture->text, TRUE);
+        g_string_free(capture->text, true);
 }
 
 /* The caller's own handling of SIGPIPE is left as it is. */
@@ -78,17 +78,17 @@ static ssize_t write_quietly(int fd, const char *data, gsize size)
     sigaddset(&pipe_signal, SIGPIPE);
     pthread_sigmask(SIG_BLOCK, &pipe_signal, &before);
     ssize_t count = write(fd, data, size);
-    gboolean is_full = count < 0 && errno == EAGAIN;
+    bool is_full = count < 0 && errno == EAGAIN;
     if (count < 0 && !is_full)
-        sigtimedwait(&pipe_signal, NULL, &(struct timespec){0});
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+        sigtimedwait(&pipe_signal, nullptr, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     return is_full ? 0 : count;
 }
 
 static void feed(int *fd, GBytes *input, gsize *sent)
 {
     gsize size = 0;
-    const char *data = input ? g_bytes_get_data(input, &size) : NULL;
+    const char *data = input ? g_bytes_get_data(input, &size) : nullptr;
     ssize_t count = *sent < size ? write_quietly(*fd, data + *sent, size - *sent) : 0;
     *sent += (gsize)MAX(count, 0);
     if (count < 0 || *sent == size)
@@ -99,12 +99,12 @@ gboolean berth_process_communicate(BerthProcess *process, GBytes *input, gsize m
                                    GBytes **errors, int *status, GCancellable *cancellable, GError **error)
 {
     int *fds = process->fds;
-    Capture captures[3] = {{0}, {g_string_new(NULL)}, {g_string_new(NULL)}};
+    Capture captures[3] = {{0}, {g_string_new(nullptr)}, {g_string_new(nullptr)}};
     int cancel_fd = g_cancellable_get_fd(cancellable);
     gsize sent = 0;
     set_nonblocking(fds[STDIN_FILENO]);
-    for (gboolean over = FALSE; (!over || (!process->failure && (fds[1] >= 0 || fds[2] >= 0))) &&
-                                !g_cancellable_is_cancelled(cancellable);) {
+    for (bool over = false; (!over || (!process->failure && (fds[1] >= 0 || fds[2] >= 0))) &&
+                            !g_cancellable_is_cancelled(cancellable);) {
         struct pollfd polled[N_POLLED] = {
             {fds[0], POLLOUT, 0},   {fds[1], POLLIN, 0},
             {fds[2], POLLIN, 0},    {over ? -1 : channel_fd(process->channel), POLLIN, 0},
@@ -120,9 +120,9 @@ gboolean berth_process_communicate(BerthProcess *process, GBytes *input, gsize m
     }
     if (cancel_fd >= 0)
         g_cancellable_release_fd(cancellable);
-    gboolean done = !g_cancellable_set_error_if_cancelled(cancellable, error) &&
-                    berth_process_wait(process, status, NULL, error);
-    hand_over(process, &captures[STDOUT_FILENO], most, done ? output : NULL);
-    hand_over(process, &captures[STDERR_FILENO], most, done ? errors : NULL);
+    bool done = !g_cancellable_set_error_if_cancelled(cancellable, error) &&
+                berth_process_wait(process, status, nullptr, error);
+    hand_over(process, &captures[STDOUT_FILENO], most, done ? output : nullptr);
+    hand_over(process, &captures[STDERR_FILENO], most, done ? errors : nullptr);
     return done;
 }

@@ -1,8 +1,8 @@
 /* Starting keepers, and talking to them. */
 #include "lib/private.h"
 
-#include "util/places.h"
 #include "gate/spares.h"
+#include "util/places.h"
 
 #include <spawn.h>
 #include <sys/timerfd.h>
@@ -14,15 +14,15 @@
 
 Channel *keeper_greet(int fd)
 {
-    Channel *channel = channel_new(fd, TRUE);
-    channel_queue(channel, MSG_HELLO, 0, g_variant_new_uint32(PROTOCOL_VERSION), NULL, 0);
+    Channel *channel = channel_new(fd, true);
+    channel_queue(channel, MSG_HELLO, 0, g_variant_new_uint32(PROTOCOL_VERSION), nullptr, 0);
     return channel;
 }
 
 static gpointer reap(gpointer pid)
 {
-    TEMP_FAILURE_RETRY(waitpid(GPOINTER_TO_INT(pid), NULL, 0));
-    return NULL;
+    TEMP_FAILURE_RETRY(waitpid(GPOINTER_TO_INT(pid), nullptr, 0));
+    return nullptr;
 }
 
 /* In a session of its own, away from the caller's terminal, and holding none of its pipes or folders. */
@@ -45,7 +45,7 @@ static int spawn_detached(const char *program, int fd, pid_t *pid)
     posix_spawnattr_setflags(&attributes,
                              POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
     int failure =
-        posix_spawn(pid, program, &actions, &attributes, (char *[]){(char *)program, NULL}, environ);
+        posix_spawn(pid, program, &actions, &attributes, (char *[]){(char *)program, nullptr}, environ);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return failure;
@@ -55,10 +55,10 @@ static Channel *claim_spare(const Opening *opening, GVariant *packed)
 {
     if (opening->cold || opening->mode == OPEN_STOPPED ||
         ((Spec *)opening->spec->pdata[0])->backend == BACKEND_NAMESPACE)
-        return NULL;
+        return nullptr;
     for (guint number = 1; number <= MAX_SPARES; number++) {
         g_autofree char *name = g_strdup_printf(SPARE_NAME_FORMAT, number);
-        g_autoptr(Store) store = store_open(name, NULL);
+        g_autoptr(Store) store = store_open(name, nullptr);
         int fd = store ? store_connect(store) : -1;
         if (fd < 0)
             continue;
@@ -66,24 +66,24 @@ static Channel *claim_spare(const Opening *opening, GVariant *packed)
         g_autofree char *surroundings = surroundings_digest();
         g_auto(Message) answer = {0};
         auto_fd deadline = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
-        timerfd_settime(deadline, 0, &(struct itimerspec){.it_value.tv_sec = CLAIM_DEADLINE_S}, NULL);
-        if (channel_send(channel, MSG_CLAIM, g_variant_new("(@a{sv}s)", packed, surroundings), NULL, 0,
-                         NULL) &&
-            channel_receive(channel, &answer, deadline, NULL) && answer.type == MSG_DONE)
+        timerfd_settime(deadline, 0, &(struct itimerspec){.it_value.tv_sec = CLAIM_DEADLINE_S}, nullptr);
+        if (channel_send(channel, MSG_CLAIM, g_variant_new("(@a{sv}s)", packed, surroundings), nullptr, 0,
+                         nullptr) &&
+            channel_receive(channel, &answer, deadline, nullptr) && answer.type == MSG_DONE)
             return g_steal_pointer(&channel);
     }
-    return NULL;
+    return nullptr;
 }
 
 Channel *keeper_spawn(const Opening *opening, GError **error)
 {
-    g_autoptr(GVariant) packed = opening ? g_variant_ref_sink(record_pack(opening)) : NULL;
+    g_autoptr(GVariant) packed = opening ? g_variant_ref_sink(record_pack(opening)) : nullptr;
     int ends[2];
     if (packed && g_variant_get_size(packed) > FRAME_MAX_SIZE) {
         g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID, TOO_LARGE_MESSAGE);
-        return NULL;
+        return nullptr;
     }
-    Channel *spare = opening ? claim_spare(opening, packed) : NULL;
+    Channel *spare = opening ? claim_spare(opening, packed) : nullptr;
     if (spare || !make_socket_pair(ends, error))
         return spare;
     g_autoptr(Channel) channel = keeper_greet(ends[0]);
@@ -93,13 +93,13 @@ Channel *keeper_spawn(const Opening *opening, GError **error)
     errno = spawn_detached(program, keeper_end, &pid);
     if (errno) {
         set_errno_error(error, "cannot run %s (reinstall berth)", program);
-        return NULL;
+        return nullptr;
     }
     if (packed)
-        channel_queue(channel, MSG_OPEN, 0, packed, NULL, 0);
-    channel_flush(channel, NULL);
+        channel_queue(channel, MSG_OPEN, 0, packed, nullptr, 0);
+    channel_flush(channel, nullptr);
     /* A thread needs neither the caller's SIGCHLD nor its main loop. */
-    GThread *reaper = g_thread_try_new("berth reaper", reap, GINT_TO_POINTER(pid), NULL);
+    GThread *reaper = g_thread_try_new("berth reaper", reap, GINT_TO_POINTER(pid), nullptr);
     g_clear_pointer(&reaper, g_thread_unref);
     return g_steal_pointer(&channel);
 }
@@ -113,75 +113,76 @@ Opening *opening_new(OpenMode mode, const char *name, const Spec *spec)
     return opening;
 }
 
-static gboolean receive(Channel *channel, Message *message, GCancellable *cancellable, GError **error)
+static bool receive(Channel *channel, Message *message, GCancellable *cancellable, GError **error)
 {
     int cancel_fd = g_cancellable_get_fd(cancellable);
-    gboolean received = channel_receive(channel, message, cancel_fd, NULL);
+    bool received = channel_receive(channel, message, cancel_fd, nullptr);
     if (cancel_fd >= 0)
         g_cancellable_release_fd(cancellable);
     return received || (!g_cancellable_set_error_if_cancelled(cancellable, error) &&
                         fail(error, BERTH_ERROR_BROKEN, KEEPER_ENDED_MESSAGE));
 }
 
-gboolean keeper_relay_notice(BerthWorkspace *workspace, const Message *message)
+bool keeper_relay_notice(BerthWorkspace *workspace, const Message *message)
 {
     guint kind;
     const char *text;
     if (message->type != MSG_NOTICE)
-        return FALSE;
+        return false;
     g_variant_get(message->body, "(u&s)", &kind, &text);
     notify(workspace, kind, "%s", text);
-    return TRUE;
+    return true;
 }
 
-gboolean keeper_receive(BerthWorkspace *workspace, Channel *channel, Message *answer,
-                        GCancellable *cancellable, GError **error)
+bool keeper_receive(BerthWorkspace *workspace, Channel *channel, Message *answer, GCancellable *cancellable,
+                    GError **error)
 {
     for (; receive(channel, answer, cancellable, error); message_clear(answer)) {
         if (answer->type == MSG_ERROR) {
             g_propagate_error(error, error_from_body(answer->body));
-            return FALSE;
+            return false;
         }
         if (!keeper_relay_notice(workspace, answer))
-            return TRUE;
+            return true;
     }
-    return FALSE;
+    return false;
 }
 
 /* A keeper that has refused to listen has said why, so it is the answer that counts, not a failed send. */
-gboolean keeper_await(BerthWorkspace *workspace, Channel *channel, GCancellable *cancellable, GError **error)
+bool keeper_await(BerthWorkspace *workspace, Channel *channel, GCancellable *cancellable, GError **error)
 {
     g_auto(Message) answer = {0};
-    channel_drain(channel, NULL);
+    channel_drain(channel, nullptr);
     return keeper_receive(workspace, channel, &answer, cancellable, error);
 }
 
-gboolean keeper_call(BerthWorkspace *workspace, Channel *channel, MessageType type, GVariant *body,
-                     GCancellable *cancellable, GError **error)
+bool keeper_call(BerthWorkspace *workspace, Channel *channel, MessageType type, GVariant *body,
+                 GCancellable *cancellable, GError **error)
 {
-    channel_queue(channel, type, 0, body, NULL, 0);
+    channel_queue(channel, type, 0, body, nullptr, 0);
     return keeper_await(workspace, channel, cancellable, error);
 }
 
-Channel *keeper_connect(BerthWorkspace *workspace, OpenMode mode, const BerthOptions *asked,
-                        gboolean *started, GCancellable *cancellable, GError **error)
+Channel *keeper_connect(BerthWorkspace *workspace, OpenMode mode, const BerthOptions *asked, bool *started,
+                        GCancellable *cancellable, GError **error)
 {
-    g_autoptr(Store) store =
-        g_cancellable_set_error_if_cancelled(cancellable, error) ? NULL : store_open(workspace->name, error);
+    g_autoptr(Store) store = g_cancellable_set_error_if_cancelled(cancellable, error)
+                                 ? nullptr
+                                 : store_open(workspace->name, error);
     for (gint64 deadline = g_get_monotonic_time() + BUSY_DEADLINE_US; store; g_usleep(BUSY_PAUSE_US)) {
         int fd = store_connect(store);
         if (fd >= 0)
             return keeper_greet(fd);
-        gboolean may_wait = g_get_monotonic_time() < deadline && !g_cancellable_is_cancelled(cancellable);
+        bool may_wait = g_get_monotonic_time() < deadline && !g_cancellable_is_cancelled(cancellable);
         if (may_wait && store_is_locked(store))
             continue;
-        g_autoptr(GError) failure = NULL;
-        g_autoptr(Opening) opening = opening_new(mode, workspace->name, asked ? asked->spec : NULL);
+        g_autoptr(GError) failure = nullptr;
+        g_autoptr(Opening) opening = opening_new(mode, workspace->name, asked ? asked->spec : nullptr);
         opening->leased = asked && asked->leased;
         g_autoptr(Channel) channel = keeper_spawn(opening, &failure);
         if (channel && keeper_await(workspace, channel, cancellable, &failure)) {
             if (started)
-                *started = TRUE;
+                *started = true;
             return g_steal_pointer(&channel);
         }
         if (!may_wait || !g_error_matches(failure, BERTH_ERROR, BERTH_ERROR_BUSY)) {
@@ -189,5 +190,5 @@ Channel *keeper_connect(BerthWorkspace *workspace, OpenMode mode, const BerthOpt
             break;
         }
     }
-    return NULL;
+    return nullptr;
 }

@@ -1,17 +1,17 @@
 /* From options to a new workspace's definition: the defaults, and paths as people type them. */
 #include "lib/private.h"
 
-#include "util/values.h"
 #include "util/places.h"
 #include "util/tools.h"
+#include "util/values.h"
 
-static gboolean holds(const char *folder, const char *other)
+static bool holds(const char *folder, const char *other)
 {
-    g_autofree char *real = other ? path_resolve(other) : NULL;
+    g_autofree char *real = other ? path_resolve(other) : nullptr;
     return real && path_below(real, folder);
 }
 
-static gboolean share_current_directory(Spec *spec, const char *here, GError **error)
+static bool share_current_directory(Spec *spec, const char *here, GError **error)
 {
     if (!here)
         return fail(error, BERTH_ERROR_NOT_FOUND,
@@ -23,7 +23,7 @@ static gboolean share_current_directory(Spec *spec, const char *here, GError **e
             "%s holds too much to be shared by default; change to a project's folder, or name one with -v",
             here);
     g_ptr_array_add(spec->shares, share_new(here, here, SHARE_RW));
-    return TRUE;
+    return true;
 }
 
 static void add_unless_taken(Spec *spec, Share *share)
@@ -43,13 +43,13 @@ static void add_caches(Spec *spec, const GPtrArray *caches)
         g_autofree char *root = resolve_what_exists(cache_folder());
         g_autofree char *source = g_strdup_printf("%s/caches/%.16s/%s", root, key, cache->source);
         Share *share = share_new(source, cache->target, SHARE_RW);
-        share->own = TRUE;
+        share->own = true;
         add_unless_taken(spec, share);
     }
 }
 
 /* The name itself is not resolved: a rule covers both a link and where it leads. */
-static gboolean add_if_shared(const Spec *spec, const char *path, gboolean must_exist, GPtrArray *found)
+static bool add_if_shared(const Spec *spec, const char *path, bool must_exist, GPtrArray *found)
 {
     g_autofree char *absolute = g_canonicalize_filename(path, "/");
     g_autofree char *parent = g_path_get_dirname(absolute);
@@ -60,24 +60,24 @@ static gboolean add_if_shared(const Spec *spec, const char *path, gboolean must_
     g_autofree char *real_inside = spec_path_inside(spec, real);
     struct stat status;
     if (!(inside || real_inside) || (must_exist && lstat(full, &status) < 0))
-        return FALSE;
+        return false;
     if (!strings_contain(found, full))
-        strings_add(found, full, NULL);
-    return TRUE;
+        strings_add(found, full, nullptr);
+    return true;
 }
 
 /* An absolute path may be the host's or the sandbox's. A relative one starts here, or at the top of a share.
  */
-static gboolean find_in_shares(const Spec *spec, const char *typed, const char *here, gboolean must_exist,
-                               GPtrArray *found)
+static bool find_in_shares(const Spec *spec, const char *typed, const char *here, bool must_exist,
+                           GPtrArray *found)
 {
     g_autofree char *direct = g_canonicalize_filename(typed, here ? here : "/");
-    gboolean any = add_if_shared(spec, direct, must_exist, found);
-    g_autofree char *on_host = *typed == '/' ? spec_path_on_host(spec, direct) : NULL;
+    bool any = add_if_shared(spec, direct, must_exist, found);
+    g_autofree char *on_host = *typed == '/' ? spec_path_on_host(spec, direct) : nullptr;
     if (on_host)
         return add_if_shared(spec, on_host, must_exist, found) || any;
     if (any)
-        return TRUE;
+        return true;
     FOR_EACH (const Share, share, spec->shares) {
         g_autofree char *path = path_join(share->source, typed);
         any |= *typed != '/' && !share->own && add_if_shared(spec, path, must_exist, found);
@@ -86,37 +86,38 @@ static gboolean find_in_shares(const Spec *spec, const char *typed, const char *
 }
 
 /* A mistyped path would leave the real one exposed, so one that the caller typed must be found. */
-static gboolean resolve_paths(Spec *spec, GPtrArray *list, const GPtrArray *typed, const GPtrArray *optional,
-                              const char *here, GError **error)
+static bool resolve_paths(Spec *spec, GPtrArray *list, const GPtrArray *typed, const GPtrArray *optional,
+                          const char *here, GError **error)
 {
-    gboolean lifting = list == spec->unprotected;
+    bool lifting = list == spec->unprotected;
     const char *option = lifting ? "unprotect" : list == spec->hidden ? "hide" : "protect";
     g_ptr_array_set_size(list, 0);
     FOR_EACH (const char, path, typed)
         if (!find_in_shares(spec, path, here, !lifting, list))
             return fail(error, BERTH_ERROR_NOT_FOUND, "--%s: no share has %s; check the path", option, path);
     FOR_EACH (const char, path, optional)
-        find_in_shares(spec, path, here, FALSE, list);
-    return TRUE;
+        find_in_shares(spec, path, here, false, list);
+    return true;
 }
 
 static char *git_setting(const char *git, const char *project, const char *key)
 {
     /* Only the user's own settings; the project chooses among their conditional includes. */
     g_autofree char *value = tool_output(
-        (const char *[]){git, "-C", project, "config", "--global", "--includes", "--get", key, NULL}, FALSE);
-    return value && *value ? g_steal_pointer(&value) : NULL;
+        (const char *[]){git, "-C", project, "config", "--global", "--includes", "--get", key, nullptr},
+        false);
+    return value && *value ? g_steal_pointer(&value) : nullptr;
 }
 
 static void add_git_identity(Spec *spec)
 {
-    const char *git_folder = NULL;
+    const char *git_folder = nullptr;
     FOR_EACH (const char, path, spec->unprotected)
         git_folder = g_str_has_suffix(path, "/.git") ? path : git_folder;
     FOR_EACH (const Share, share, spec->shares)
         git_folder =
             g_str_has_suffix(share->source, "/.git") && share->mode != SHARE_RO ? share->source : git_folder;
-    g_autofree char *git = git_folder ? find_tool("git", NULL, NULL) : NULL;
+    g_autofree char *git = git_folder ? find_tool("git", nullptr, nullptr) : nullptr;
     if (!git)
         return;
     g_autofree char *project = g_path_get_dirname(git_folder);
@@ -130,7 +131,7 @@ static void explain_linked_worktree(BerthWorkspace *workspace, const Spec *spec,
 {
     g_autofree char *pointer = path_join(share->source, ".git");
     g_autofree char *text =
-        g_file_test(pointer, G_FILE_TEST_IS_REGULAR) ? read_text_file(pointer, NULL) : NULL;
+        g_file_test(pointer, G_FILE_TEST_IS_REGULAR) ? read_text_file(pointer, nullptr) : nullptr;
     if (!text || !g_str_has_prefix(text, "gitdir: "))
         return;
     g_autofree char *folder = g_canonicalize_filename(g_strstrip(text + strlen("gitdir: ")), share->source);
@@ -139,7 +140,7 @@ static void explain_linked_worktree(BerthWorkspace *workspace, const Spec *spec,
     if (worktrees)
         *worktrees = '\0';
     g_autofree char *head = path_join(folder, "HEAD");
-    g_autofree char *option = g_strconcat(folder, ":ro", NULL);
+    g_autofree char *option = g_strconcat(folder, ":ro", nullptr);
     g_autofree char *quoted = shell_word(option);
     if (!shared && g_file_test(head, G_FILE_TEST_IS_REGULAR))
         notify(workspace, BERTH_NOTICE_INFO,
@@ -150,18 +151,18 @@ static void explain_linked_worktree(BerthWorkspace *workspace, const Spec *spec,
 Spec *definition_build(BerthWorkspace *workspace, const BerthOptions *options, GError **error)
 {
     g_autoptr(Spec) spec = record_copy(options->spec);
-    g_autofree char *here = getcwd(NULL, 0);
+    g_autofree char *here = getcwd(nullptr, 0);
     spec->root = (options->command->flags & COMMAND_ROOT) != 0;
     const Spec *typed = options->spec, *presets = options->from_presets;
     if (spec->shares->len == 0 && !options->no_default_share && !share_current_directory(spec, here, error))
-        return NULL;
+        return nullptr;
     FOR_EACH (const Share, share, presets->shares)
         add_unless_taken(spec, record_copy(share));
     add_caches(spec, options->caches);
     if (!resolve_paths(spec, spec->hidden, typed->hidden, presets->hidden, here, error) ||
         !resolve_paths(spec, spec->protected, typed->protected, presets->protected, here, error) ||
         !resolve_paths(spec, spec->unprotected, typed->unprotected, presets->unprotected, here, error))
-        return NULL;
+        return nullptr;
     add_git_identity(spec);
     FOR_EACH (const Share, share, spec->shares)
         explain_linked_worktree(workspace, spec, share);

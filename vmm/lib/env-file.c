@@ -9,11 +9,11 @@ static const char *read_quoted(const char *next, GString *value)
 {
     char quote = *next++;
     for (; *next && *next != quote; next++) {
-        gboolean escape = quote == '"' && *next == '\\' && next[1] && strchr("\"\\$n", next[1]);
+        bool escape = quote == '"' && *next == '\\' && next[1] && strchr("\"\\$n", next[1]);
         next += escape;
         g_string_append_c(value, escape && *next == 'n' ? '\n' : *next);
     }
-    return *next ? next + 1 : NULL;
+    return *next ? next + 1 : nullptr;
 }
 
 static const char *read_bare(const char *next, GString *value)
@@ -35,7 +35,7 @@ static const char *read_entry(const char *next, GPtrArray *env, GError **error)
     next += strlen(name);
     next += strspn(next, BLANKS);
     g_autoptr(GString) value = g_string_new(*next == '=' ? "" : g_getenv(name));
-    gboolean has_value = *next == '=' || g_getenv(name);
+    bool has_value = *next == '=' || g_getenv(name);
     if (*next == '=') {
         next += 1 + strspn(next + 1, BLANKS);
         next = *next == '"' || *next == '\'' ? read_quoted(next, value) : read_bare(next, value);
@@ -46,18 +46,18 @@ static const char *read_entry(const char *next, GPtrArray *env, GError **error)
         g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID, "%s",
                     next ? "write KEY=VALUE, with quotes around the whole value or none of it"
                          : "a quote is not closed");
-        return NULL;
+        return nullptr;
     }
     if (has_value)
-        g_ptr_array_add(env, g_strconcat(name, "=", value->str, NULL));
+        g_ptr_array_add(env, g_strconcat(name, "=", value->str, nullptr));
     return next + strcspn(next, "\n");
 }
 
-gboolean env_file_read(const char *path, GPtrArray *env, GError **error)
+bool env_file_read(const char *path, GPtrArray *env, GError **error)
 {
     g_autofree char *text = read_text_file(path, error);
     if (!text)
-        return FALSE;
+        return false;
     for (const char *next = text; *(next += strspn(next, BLANKS "\n"));) {
         const char *end = *next == '#' ? next + strcspn(next, "\n") : read_entry(next, env, error);
         if (!end) {
@@ -65,9 +65,9 @@ gboolean env_file_read(const char *path, GPtrArray *env, GError **error)
             for (const char *c = text; c < next; c++)
                 line += *c == '\n';
             g_prefix_error(error, "%s, line %u: ", path, line);
-            return FALSE;
+            return false;
         }
         next = end;
     }
-    return TRUE;
+    return true;
 }

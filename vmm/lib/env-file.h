@@ -6,4 +6,4 @@
  * Appends KEY=VALUE for each variable of a dotenv file: KEY=VALUE or a bare KEY on each line, with comments,
  * `export`, and single or double quotes. Nothing is expanded. Errors name the line, never a value.
  */
-gboolean env_file_read(const char *path, GPtrArray *env, GError **error);
+[[nodiscard]] bool env_file_read(const char *path, GPtrArray *env, GError **error);

@@ -1,15 +1,16 @@
 /* Starting commands and file tools, with a person's approval where one is asked for. */
 #include "lib/private.h"
 
-static const char *const terminal_variables[] = {"TERM", "COLORTERM", NULL};
+static const char *const terminal_variables[] = {"TERM", "COLORTERM", nullptr};
 
 /* umask() can be read only by setting it, which other threads would see. */
 static guint current_umask(void)
 {
-    g_autofree char *status = NULL;
-    const char *line =
-        g_file_get_contents("/proc/self/status", &status, NULL, NULL) ? strstr(status, "\nUmask:") : NULL;
-    return line ? (guint)g_ascii_strtoull(line + strlen("\nUmask:"), NULL, 8) : 022;
+    g_autofree char *status = nullptr;
+    const char *line = g_file_get_contents("/proc/self/status", &status, nullptr, nullptr)
+                           ? strstr(status, "\nUmask:")
+                           : nullptr;
+    return line ? (guint)g_ascii_strtoull(line + strlen("\nUmask:"), nullptr, 8) : 022;
 }
 
 static Command *build_command(const BerthOptions *options, const char *const *argv, CommandFlags flags,
@@ -17,17 +18,17 @@ static Command *build_command(const BerthOptions *options, const char *const *ar
 {
     g_autoptr(Command) command = record_copy(options->command);
     for (; *argv; argv++)
-        strings_add(command->argv, *argv, NULL);
+        strings_add(command->argv, *argv, nullptr);
     command->flags |= flags;
     if (command->flags & COMMAND_DETACH)
         command->flags &= ~(COMMAND_TERMINAL | COMMAND_MERGE_STDERR);
     for (const char *const *name = terminal_variables; command->flags & COMMAND_TERMINAL && *name; name++)
         if (g_getenv(*name))
-            g_ptr_array_insert(command->env, 0, g_strconcat(*name, "=", g_getenv(*name), NULL));
+            g_ptr_array_insert(command->env, 0, g_strconcat(*name, "=", g_getenv(*name), nullptr));
     for (char **variable = environ; command->flags & COMMAND_ESCALATE && *variable; variable++)
-        strings_add(command->host_env, *variable, NULL);
+        strings_add(command->host_env, *variable, nullptr);
     command->umask = current_umask();
-    command->host_directory = getcwd(NULL, 0);
+    command->host_directory = getcwd(nullptr, 0);
     command->host_path = g_strdup(g_getenv("PATH"));
     g_autoptr(GVariant) packed = g_variant_ref_sink(record_pack(command));
     if (command->argv->len == 0)
@@ -36,30 +37,30 @@ static Command *build_command(const BerthOptions *options, const char *const *ar
         g_set_error(error, BERTH_ERROR, BERTH_ERROR_TOO_LARGE, TOO_LARGE_MESSAGE);
     else
         return g_steal_pointer(&command);
-    return NULL;
+    return nullptr;
 }
 
 BerthProcess *berth_workspace_run(BerthWorkspace *workspace, BerthOptions *options, const char *const *argv,
                                   GCancellable *cancellable, GError **error)
 {
-    g_return_val_if_fail(!workspace->name, NULL);
+    g_return_val_if_fail(!workspace->name, nullptr);
     g_autoptr(BerthOptions) held = options_or_empty(options);
     g_autoptr(Spec) spec = g_cancellable_set_error_if_cancelled(cancellable, error)
-                               ? NULL
+                               ? nullptr
                                : definition_build(workspace, held, error);
-    g_autoptr(Command) command = spec ? build_command(held, argv, 0, error) : NULL;
+    g_autoptr(Command) command = spec ? build_command(held, argv, 0, error) : nullptr;
     if (!command)
-        return NULL;
+        return nullptr;
     if (command->flags & COMMAND_DETACH || spec->image ||
         (spec_has_mode(spec, SHARE_REVIEW) && !spec->read_only))
         workspace->name = g_strdup_printf("run-%06x", g_random_int() & 0xffffff);
     g_autoptr(Opening) opening =
         opening_new(workspace->name ? OPEN_CREATE : OPEN_THROWAWAY, workspace->name, spec);
-    opening->one_command = TRUE;
+    opening->one_command = true;
     opening->timings = held->timings;
     opening->cold = held->cold;
     Channel *channel = keeper_spawn(opening, error);
-    return channel ? process_start(workspace, channel, command, error) : NULL;
+    return channel ? process_start(workspace, channel, command, error) : nullptr;
 }
 
 static BerthProcess *start_in(BerthWorkspace *workspace, BerthOptions *options, const char *const *argv,
@@ -68,14 +69,14 @@ static BerthProcess *start_in(BerthWorkspace *workspace, BerthOptions *options, 
     g_autoptr(BerthOptions) held = options_or_empty(options);
     g_autoptr(Command) command = build_command(held, argv, flags, error);
     g_autoptr(Channel) channel =
-        command ? keeper_connect(workspace, OPEN_START, NULL, NULL, cancellable, error) : NULL;
+        command ? keeper_connect(workspace, OPEN_START, nullptr, nullptr, cancellable, error) : nullptr;
     if (!channel)
-        return NULL;
+        return nullptr;
     FOR_EACH (const char, rule, held->spec->hosts)
-        strings_add(command->allow_hosts, rule, NULL);
+        strings_add(command->allow_hosts, rule, nullptr);
     if ((command->justification || command->flags & (COMMAND_ESCALATE | COMMAND_SHARE)) &&
         !keeper_call(workspace, channel, MSG_ASK, record_pack(command), cancellable, error))
-        return NULL;
+        return nullptr;
     return process_start(workspace, g_steal_pointer(&channel), command, error);
 }
 
@@ -85,13 +86,12 @@ BerthProcess *berth_workspace_exec(BerthWorkspace *workspace, BerthOptions *opti
     return start_in(workspace, options, argv, 0, cancellable, error);
 }
 
-static gboolean check_tool(const BerthOptions *options, const char *const *argv, GError **error)
+static bool check_tool(const BerthOptions *options, const char *const *argv, GError **error)
 {
     guint count = g_strv_length((char **)argv);
-    gboolean on_file =
-        count == 2 && g_strv_contains((const char *[]){"read", "write", "edit", NULL}, argv[0]);
-    gboolean search =
-        (count == 2 || count == 3) && g_strv_contains((const char *[]){"glob", "grep", NULL}, argv[0]);
+    bool on_file = count == 2 && g_strv_contains((const char *[]){"read", "write", "edit", nullptr}, argv[0]);
+    bool search =
+        (count == 2 || count == 3) && g_strv_contains((const char *[]){"glob", "grep", nullptr}, argv[0]);
     if (!on_file && !search)
         return fail(error, BERTH_ERROR_INVALID,
                     "a file tool is read, write or edit with a path, or glob or grep with a pattern and "
@@ -108,7 +108,7 @@ BerthProcess *berth_workspace_fs(BerthWorkspace *workspace, BerthOptions *option
 {
     return check_tool(options, argv, error)
                ? start_in(workspace, options, argv, COMMAND_FILE_TOOL, cancellable, error)
-               : NULL;
+               : nullptr;
 }
 
 gboolean berth_workspace_request_folders(BerthWorkspace *workspace, BerthOptions *options,
@@ -117,6 +117,6 @@ gboolean berth_workspace_request_folders(BerthWorkspace *workspace, BerthOptions
     if (!options || options->command->allow_read->len + options->command->allow_write->len == 0)
         return fail(error, BERTH_ERROR_INVALID, "no folder is asked for");
     g_autoptr(BerthProcess) process =
-        start_in(workspace, options, (const char *[]){"mount", NULL}, COMMAND_SHARE, cancellable, error);
-    return process && berth_process_wait(process, NULL, cancellable, error);
+        start_in(workspace, options, (const char *[]){"mount", nullptr}, COMMAND_SHARE, cancellable, error);
+    return process && berth_process_wait(process, nullptr, cancellable, error);
 }

@@ -22,17 +22,17 @@ static void berth_host_init(BerthHost *host)
 
 BerthHost *berth_host_new(void)
 {
-    return g_object_new(BERTH_TYPE_HOST, NULL);
+    return g_object_new(BERTH_TYPE_HOST, nullptr);
 }
 
 static GVariant *run_checks(GCancellable *cancellable, GError **error)
 {
-    g_autoptr(BerthWorkspace) nameless = berth_workspace_new(NULL);
-    g_autoptr(Channel) channel = keeper_spawn(NULL, error);
+    g_autoptr(BerthWorkspace) nameless = berth_workspace_new(nullptr);
+    g_autoptr(Channel) channel = keeper_spawn(nullptr, error);
     g_auto(Message) answer = {0};
-    if (!channel || !channel_send(channel, MSG_DIAGNOSE, NULL, NULL, 0, error) ||
+    if (!channel || !channel_send(channel, MSG_DIAGNOSE, nullptr, nullptr, 0, error) ||
         !keeper_receive(nameless, channel, &answer, cancellable, error))
-        return NULL;
+        return nullptr;
     return g_steal_pointer(&answer.body);
 }
 
@@ -60,48 +60,49 @@ static void on_trial_notice(BerthWorkspace *workspace, BerthNotice kind, const c
     Trial *trial = data;
     const char *colon = strrchr(text, ':');
     if (kind == BERTH_NOTICE_STAGE && colon)
-        add_stage(trial, text, (gsize)(colon - text), g_ascii_strtod(colon + 1, NULL));
+        add_stage(trial, text, (gsize)(colon - text), g_ascii_strtod(colon + 1, nullptr));
     else
         notify(trial->host, kind, "%s", text);
 }
 
-static gboolean write_through_share(Trial *trial, const char *backend, Accel accel, const char *folder,
-                                    GError **error)
+static bool write_through_share(Trial *trial, const char *backend, Accel accel, const char *folder,
+                                GError **error)
 {
-    static const char *const argv[] = {"/bin/sh", "-c", "echo ok >" BOOT_MARKER, NULL};
+    static const char *const argv[] = {"/bin/sh", "-c", "echo ok >" BOOT_MARKER, nullptr};
     g_autoptr(BerthOptions) options = berth_options_new();
-    g_autoptr(BerthWorkspace) workspace = berth_workspace_new(NULL);
+    g_autoptr(BerthWorkspace) workspace = berth_workspace_new(nullptr);
     g_signal_connect(workspace, "notice", G_CALLBACK(on_trial_notice), trial);
-    workspace->notifies_at_once = TRUE;
+    workspace->notifies_at_once = true;
     options->spec->accel = accel;
-    options->timings = options->cold = TRUE;
+    options->timings = options->cold = true;
     if (!berth_options_set(options, "backend", backend, error) ||
         !berth_options_set(options, "volume", folder, error) ||
         !berth_options_set(options, "timeout", "60s", error))
-        return FALSE;
+        return false;
     int status;
     g_autoptr(BerthProcess) process =
         berth_workspace_run(workspace, options, argv, trial->cancellable, error);
     if (!process || !berth_process_wait(process, &status, trial->cancellable, error))
-        return FALSE;
+        return false;
     add_stage(trial, "running a command", G_MAXSIZE,
               (double)(g_get_monotonic_time() - trial->last_stage_ended) / 1000);
     g_autofree char *marker = path_join(folder, BOOT_MARKER);
-    g_autofree char *text = NULL;
-    return (status == 0 && g_file_get_contents(marker, &text, NULL, NULL) && g_str_equal(text, "ok\n")) ||
+    g_autofree char *text = nullptr;
+    return (status == 0 && g_file_get_contents(marker, &text, nullptr, nullptr) &&
+            g_str_equal(text, "ok\n")) ||
            fail(error, BERTH_ERROR_FAILED,
                 "a command exited with %d, and what it wrote to a share is not on the host", status);
 }
 
-static gboolean try_backend(Trial *trial, const char *backend, Accel accel, GVariantBuilder *boots)
+static bool try_backend(Trial *trial, const char *backend, Accel accel, GVariantBuilder *boots)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     g_autofree char *folder = g_dir_make_tmp("berth-doctor-XXXXXX", &error);
     g_variant_builder_init(&trial->stages, G_VARIANT_TYPE("aa{sv}"));
     g_string_append_printf(trial->detail, "%s%s", trial->detail->len ? "; " : "", backend);
-    gboolean works = folder && write_through_share(trial, backend, accel, folder, &error);
+    bool works = folder && write_through_share(trial, backend, accel, folder, &error);
     if (folder)
-        remove_tree(AT_FDCWD, folder, NULL);
+        remove_tree(AT_FDCWD, folder, nullptr);
     if (!works)
         g_string_append_printf(trial->detail, ": %s", error->message);
     g_variant_builder_open(boots, G_VARIANT_TYPE_VARDICT);
@@ -152,21 +153,21 @@ GVariant *berth_host_diagnose(BerthHost *host, BerthOptions *options, gboolean b
     BackendKind only = options && options->spec->backend > BACKEND_AUTO ? options->spec->backend
                        : accel                                          ? BACKEND_VM
                                                                         : BACKEND_UNSET;
-    g_autofree const char **usable = NULL;
+    g_autofree const char **usable = nullptr;
     g_variant_lookup(report, "usable", "^a&s", &usable);
 
-    g_autoptr(GString) detail = g_string_new(NULL);
+    g_autoptr(GString) detail = g_string_new(nullptr);
     Trial trial = {host, cancellable, .detail = detail};
     GVariantBuilder boots = G_VARIANT_BUILDER_INIT(G_VARIANT_TYPE("aa{sv}"));
-    gboolean all_work = TRUE;
-    for (const char *const *backend = only ? (const char *[]){backend_names[only], NULL} : usable; *backend;
-         backend++)
+    bool all_work = true;
+    for (const char *const *backend = only ? (const char *[]){backend_names[only], nullptr} : usable;
+         *backend; backend++)
         all_work &= try_backend(&trial, *backend, accel, &boots);
     g_autoptr(GVariant) results = g_variant_ref_sink(g_variant_builder_end(&boots));
     /* A boot can change what auto chooses. */
     g_autoptr(GVariant) after = run_checks(cancellable, error);
     if (!after)
-        return NULL;
+        return nullptr;
     return add_boots(after,
                      !detail->len ? "skip"
                      : all_work   ? "pass"

@@ -42,12 +42,12 @@ static void describe_definition(GVariantBuilder *object, const Spec *spec)
 
 static GVariant *describe(const Store *store)
 {
-    g_autoptr(GError) damage = NULL;
+    g_autoptr(GError) damage = nullptr;
 
     g_autoptr(Status) status = store_read_status(store);
     g_autoptr(Spec) spec = store_read_spec(store, &damage);
-    const char *failure = NULL;
-    gboolean running = state_of(store, status, &failure) == BERTH_STATE_RUNNING;
+    const char *failure = nullptr;
+    bool running = state_of(store, status, &failure) == BERTH_STATE_RUNNING;
     failure = damage && !running ? damage->message : failure;
     BackendKind backend = running ? status->backend : spec ? spec->last_backend : BACKEND_UNSET;
 
@@ -61,13 +61,13 @@ static GVariant *describe(const Store *store)
     put_text(&object, "backend", backend ? backend_names[backend] : "none");
     g_variant_builder_add(
         &object, "{sv}", "pid",
-        g_variant_new_maybe(G_VARIANT_TYPE_INT64, running ? g_variant_new_int64(status->pid) : NULL));
+        g_variant_new_maybe(G_VARIANT_TYPE_INT64, running ? g_variant_new_int64(status->pid) : nullptr));
     put_text(&object, "failure", failure);
     g_autofree char *home = store_file(store, STORE_HOME);
     put_text(&object, "home_on_host", home);
-    put_text(&object, "accel", spec && spec->accel ? accel_names[spec->accel] : NULL);
-    put_text(&object, "transport", running ? status->transport : NULL);
-    put_text(&object, "reason", running ? status->reason : NULL);
+    put_text(&object, "accel", spec && spec->accel ? accel_names[spec->accel] : nullptr);
+    put_text(&object, "transport", running ? status->transport : nullptr);
+    put_text(&object, "reason", running ? status->reason : nullptr);
     if (spec)
         describe_definition(&object, spec);
     return g_variant_builder_end(&object);
@@ -76,7 +76,7 @@ static GVariant *describe(const Store *store)
 GVariant *berth_workspace_inspect(BerthWorkspace *workspace, GCancellable *cancellable, GError **error)
 {
     g_autoptr(Store) store = store_open(workspace->name, error);
-    return store ? g_variant_ref_sink(describe(store)) : NULL;
+    return store ? g_variant_ref_sink(describe(store)) : nullptr;
 }
 
 GVariant *berth_host_list_workspaces(BerthHost *host, GCancellable *cancellable, GError **error)
@@ -84,11 +84,11 @@ GVariant *berth_host_list_workspaces(BerthHost *host, GCancellable *cancellable,
     GVariantBuilder list = G_VARIANT_BUILDER_INIT(G_VARIANT_TYPE("aa{sv}"));
     g_autoptr(GPtrArray) names = store_list();
     FOR_EACH (const char, name, names) {
-        g_autoptr(Store) store = store_open(name, NULL);
-        g_autoptr(GVariant) report = store ? g_variant_ref_sink(describe(store)) : NULL;
+        g_autoptr(Store) store = store_open(name, nullptr);
+        g_autoptr(GVariant) report = store ? g_variant_ref_sink(describe(store)) : nullptr;
         const char *state;
         /* A spare that still boots, or was killed, is of no interest. */
-        g_autoptr(GVariant) pid = NULL;
+        g_autoptr(GVariant) pid = nullptr;
         if (report && g_variant_lookup(report, "state", "&s", &state) &&
             g_variant_lookup(report, "pid", "m@x", &pid) && (pid || !g_str_equal(state, "spare")))
             g_variant_builder_add_value(&list, report);
@@ -98,15 +98,15 @@ GVariant *berth_host_list_workspaces(BerthHost *host, GCancellable *cancellable,
 
 char *berth_workspace_read_log(BerthWorkspace *workspace, GCancellable *cancellable, GError **error)
 {
-    g_autoptr(Store) store = workspace->name ? store_open(workspace->name, error) : NULL;
+    g_autoptr(Store) store = workspace->name ? store_open(workspace->name, error) : nullptr;
     if (workspace->name && !store)
-        return NULL;
+        return nullptr;
     g_autofree char *path =
         store ? store_file(store, STORE_AUDIT_LOG) : path_join(state_folder(), AUDIT_RUNS_FILE);
-    g_autofree char *older_path = g_strconcat(path, AUDIT_OLDER_SUFFIX, NULL);
-    g_autofree char *older = NULL;
-    g_autofree char *newer = NULL;
-    g_file_get_contents(older_path, &older, NULL, NULL);
-    g_file_get_contents(path, &newer, NULL, NULL);
-    return g_strconcat(older ? older : "", newer, NULL);
+    g_autofree char *older_path = g_strconcat(path, AUDIT_OLDER_SUFFIX, nullptr);
+    g_autofree char *older = nullptr;
+    g_autofree char *newer = nullptr;
+    g_file_get_contents(older_path, &older, nullptr, nullptr);
+    g_file_get_contents(path, &newer, nullptr, nullptr);
+    return g_strconcat(older ? older : "", newer, nullptr);
 }

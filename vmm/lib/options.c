@@ -3,8 +3,8 @@
 
 #include "lib/env-file.h"
 #include "net/allowlist.h"
-#include "util/values.h"
 #include "util/places.h"
+#include "util/values.h"
 
 G_DEFINE_FINAL_TYPE(BerthOptions, berth_options, G_TYPE_OBJECT)
 
@@ -35,7 +35,7 @@ static void berth_options_init(BerthOptions *options)
 
 BerthOptions *berth_options_new(void)
 {
-    return g_object_new(BERTH_TYPE_OPTIONS, NULL);
+    return g_object_new(BERTH_TYPE_OPTIONS, nullptr);
 }
 
 BerthOptions *options_or_empty(BerthOptions *options)
@@ -55,7 +55,7 @@ BerthOptions *berth_options_copy(BerthOptions *options)
     FOR_EACH (const Share, cache, options->caches)
         g_ptr_array_add(copy->caches, record_copy(cache));
     FOR_EACH (const char, preset, options->presets)
-        strings_add(copy->presets, preset, NULL);
+        strings_add(copy->presets, preset, nullptr);
     copy->timings = options->timings;
     copy->leased = options->leased;
     copy->temporary = options->temporary;
@@ -63,11 +63,11 @@ BerthOptions *berth_options_copy(BerthOptions *options)
     return copy;
 }
 
-static gboolean set_volume(BerthOptions *options, const char *value, GError **error)
+static bool set_volume(BerthOptions *options, const char *value, GError **error)
 {
     g_autoptr(Share) share = share_parse(value, error);
     if (!share)
-        return FALSE;
+        return false;
     const Share *other = spec_find_share(options->spec, share->target);
     if (options->in_preset)
         g_ptr_array_add(options->from_presets->shares, g_steal_pointer(&share));
@@ -76,30 +76,30 @@ static gboolean set_volume(BerthOptions *options, const char *value, GError **er
     else if (other->mode != share->mode || !g_str_equal(other->source, share->source))
         return fail(error, BERTH_ERROR_INVALID,
                     "two different shares go at %s; drop one, or move it with SRC:DST", share->target);
-    return TRUE;
+    return true;
 }
 
-static gboolean set_toolchain(BerthOptions *options, const char *value, GError **error)
+static bool set_toolchain(BerthOptions *options, const char *value, GError **error)
 {
     g_autofree char *source = resolve_host_path(value);
     if (source)
         g_ptr_array_add(options->from_presets->shares, share_new(source, source, SHARE_RO));
-    return TRUE;
+    return true;
 }
 
-static gboolean set_cache(BerthOptions *options, const char *value, GError **error)
+static bool set_cache(BerthOptions *options, const char *value, GError **error)
 {
     const char *colon = strchr(value, ':');
     if (!colon)
         return fail(error, BERTH_ERROR_INVALID, "'%s' is not NAME:DST, such as pip:~/.cache/pip", value);
     g_autofree char *name = g_strndup(value, (gsize)(colon - value));
-    g_autofree char *target = store_check_name(name, error) ? target_parse(colon + 1, error) : NULL;
+    g_autofree char *target = store_check_name(name, error) ? target_parse(colon + 1, error) : nullptr;
     if (target)
         g_ptr_array_add(options->caches, share_new(name, target, SHARE_RW));
-    return target != NULL;
+    return target != nullptr;
 }
 
-static gboolean set_env(BerthOptions *options, const char *value, GError **error)
+static bool set_env(BerthOptions *options, const char *value, GError **error)
 {
     /* The value is not repeated in the error: it may be a secret. */
     if (!*value || *value == '=')
@@ -112,119 +112,130 @@ static gboolean set_env(BerthOptions *options, const char *value, GError **error
                             : options->in_preset ? expand_home(equals + 1, g_get_home_dir())
                                                  : g_strdup(equals + 1);
     if (text)
-        g_ptr_array_add(options->command->env, g_strconcat(name, "=", text, NULL));
-    return TRUE;
+        g_ptr_array_add(options->command->env, g_strconcat(name, "=", text, nullptr));
+    return true;
 }
 
-static gboolean set_env_file(BerthOptions *options, const char *value, GError **error)
+static bool set_env_file(BerthOptions *options, const char *value, GError **error)
 {
     g_autofree char *path = expand_home(value, g_get_home_dir());
     return env_file_read(path, options->command->env, error);
 }
 
-static gboolean set_workdir(BerthOptions *options, const char *value, GError **error)
+static bool set_workdir(BerthOptions *options, const char *value, GError **error)
 {
     g_free(options->command->workdir);
     options->command->workdir = expand_home(value, SANDBOX_HOME);
-    return TRUE;
+    return true;
 }
 
-static gboolean set_host(BerthOptions *options, const char *value, GError **error)
+static bool set_host(BerthOptions *options, const char *value, GError **error)
 {
-    return host_rules_change(options->spec->hosts, value, TRUE, error);
+    return host_rules_change(options->spec->hosts, value, true, error);
 }
 
-static gboolean set_published(BerthOptions *options, const char *value, GError **error)
+static bool set_published(BerthOptions *options, const char *value, GError **error)
 {
     guint host_port, port;
     if (!parse_port_pair(value, &host_port, &port, error))
-        return FALSE;
+        return false;
     g_ptr_array_add(options->spec->published, g_strdup_printf("%u:%u", host_port, port));
-    return TRUE;
+    return true;
 }
 
-static gboolean set_profile(BerthOptions *options, const char *value, GError **error)
+static bool set_profile(BerthOptions *options, const char *value, GError **error)
 {
-    static const char *const names[] = {"workspace-write", "read-only", NULL};
-    return parse_choice(value, names, (guint *)&options->spec->read_only, error);
+    static const char *const names[] = {"workspace-write", "read-only", nullptr};
+    guint choice;
+    if (!parse_choice(value, names, &choice, error))
+        return false;
+    options->spec->read_only = choice == 1;
+    return true;
 }
 
 /* The keeper resolves it, at the moment when it pins it. */
-static gboolean add_grant(Command *command, GPtrArray *list, const char *value, GError **error)
+static bool add_grant(Command *command, GPtrArray *list, const char *value, GError **error)
 {
     g_autofree char *path = expand_home(value, g_get_home_dir());
-    g_autofree char *here = getcwd(NULL, 0);
+    g_autofree char *here = getcwd(nullptr, 0);
     if (!*path || (*path != '/' && !here))
         return fail(error, BERTH_ERROR_INVALID, "give an absolute path");
     if (*path != '/')
         command->flags |= COMMAND_KEEP_DIRECTORY;
     g_ptr_array_add(list, *path == '/' ? g_steal_pointer(&path) : path_join(here, path));
-    return TRUE;
+    return true;
 }
 
-static gboolean add_target(GPtrArray *list, const char *value, GError **error)
+static bool add_target(GPtrArray *list, const char *value, GError **error)
 {
     char *target = target_parse(value, error);
     if (target)
         g_ptr_array_add(list, target);
-    return target != NULL;
+    return target != nullptr;
 }
 
-static gboolean set_home(BerthOptions *options, const char *value, GError **error)
+static bool set_home(BerthOptions *options, const char *value, GError **error)
 {
     g_autofree char *home = target_parse(value, error);
     if (home && (strpbrk(home, ":\n") || g_str_equal(home, "/") || is_system_path(home)))
         return fail(error, BERTH_ERROR_INVALID, "HOME cannot be at %s", home);
     g_free(options->spec->home);
     options->spec->home = g_steal_pointer(&home);
-    return options->spec->home != NULL;
+    return options->spec->home != nullptr;
 }
 
-static gboolean set_text(char **member, const char *value)
+static bool set_text(char **member, const char *value)
 {
     g_free(*member);
     *member = g_strdup(value);
-    return TRUE;
+    return true;
 }
 
-static gboolean add_path(GPtrArray *list, const char *value)
+static bool add_path(GPtrArray *list, const char *value)
 {
     g_ptr_array_add(list, expand_home(value, g_get_home_dir()));
-    return TRUE;
+    return true;
 }
 
-static gboolean set_flag(BerthOptions *options, const char *name, GError **error)
+static bool set_flag(BerthOptions *options, const char *name, GError **error)
 {
     guint *command = &options->command->flags;
     const struct {
         const char *name;
         guint *member, bits;
     } flags[] = {
-        {"detach", command, COMMAND_DETACH},
-        {"merge-stderr", command, COMMAND_MERGE_STDERR},
-        {"all", command, COMMAND_REPLACE_ALL},
-        {"ignore-case", command, COMMAND_IGNORE_CASE},
-        {"root", command, COMMAND_ROOT},
-        {"escalate", command, COMMAND_ESCALATE},
-        {"no-wait", command, COMMAND_NO_WAIT},
-        {"secret-arguments", command, COMMAND_SECRET_ARGUMENTS},
+        {"detach", command, COMMAND_DETACH},       {"merge-stderr", command, COMMAND_MERGE_STDERR},
+        {"all", command, COMMAND_REPLACE_ALL},     {"ignore-case", command, COMMAND_IGNORE_CASE},
+        {"root", command, COMMAND_ROOT},           {"escalate", command, COMMAND_ESCALATE},
+        {"no-wait", command, COMMAND_NO_WAIT},     {"secret-arguments", command, COMMAND_SECRET_ARGUMENTS},
         {"own-hosts", command, COMMAND_OWN_HOSTS},
-        {"allow-escalation", (guint *)&options->spec->allow_escalation, TRUE},
-        {"timings", (guint *)&options->timings, TRUE},
-        {"leased", (guint *)&options->leased, TRUE},
-        {"temporary", (guint *)&options->temporary, TRUE},
-        {"no-default-share", (guint *)&options->no_default_share, TRUE},
     };
+    const struct {
+        const char *name;
+        bool *member;
+    } switches[] = {
+        {"allow-escalation", &options->spec->allow_escalation},
+        {"timings", &options->timings},
+        {"leased", &options->leased},
+        {"temporary", &options->temporary},
+        {"no-default-share", &options->no_default_share},
+    };
+    for (gsize i = 0; i < G_N_ELEMENTS(switches); i++) {
+        if (g_str_equal(name, switches[i].name)) {
+            *switches[i].member = true;
+            return true;
+        }
+    }
     for (gsize i = 0; i < G_N_ELEMENTS(flags); i++) {
         if (g_str_equal(name, flags[i].name)) {
             *flags[i].member |= flags[i].bits;
-            return TRUE;
+            return true;
         }
     }
     return fail(error, BERTH_ERROR_INVALID, "it needs a value, or is no option");
 }
 
-static gboolean set_command_value(Command *command, const char *name, const char *value, GError **error)
+static bool set_command_value(Command *command, const char *name, const char *value, GError **error)
 {
     if (g_str_equal(name, "timeout"))
         return parse_duration(value, &command->timeout_ms, error);
@@ -253,13 +264,13 @@ static gboolean set_command_value(Command *command, const char *name, const char
     return fail(error, BERTH_ERROR_INVALID, "there is no such option");
 }
 
-static gboolean set_value(BerthOptions *options, const char *name, const char *value, GError **error)
+static bool set_value(BerthOptions *options, const char *name, const char *value, GError **error)
 {
     Spec *spec = options->spec;
     Spec *paths = options->in_preset ? options->from_presets : spec;
     static const struct {
         const char *name;
-        gboolean (*set)(BerthOptions *, const char *, GError **);
+        bool (*set)(BerthOptions *, const char *, GError **);
     } setters[] = {
         {"volume", set_volume},     {"toolchain", set_toolchain}, {"cache", set_cache},
         {"env", set_env},           {"env-file", set_env_file},   {"workdir", set_workdir},
@@ -291,9 +302,9 @@ static gboolean set_value(BerthOptions *options, const char *name, const char *v
 gboolean berth_options_set(BerthOptions *options, const char *name, const char *value, GError **error)
 {
     if (value ? set_value(options, name, value, error) : set_flag(options, name, error))
-        return TRUE;
+        return true;
     g_prefix_error(error, "%s%s: ", options->in_preset ? "" : "--", name);
-    return FALSE;
+    return false;
 }
 
 const char *const *berth_options_get_hosts(BerthOptions *options)

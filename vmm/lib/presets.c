@@ -23,34 +23,35 @@ static const char shipped[] = "[preset python]\n"
                               "cache = go-modules:~/go/pkg/mod; go-build:~/.cache/go-build\n"
                               "allow-host = proxy.golang.org:443; sum.golang.org:443\n";
 
-static gboolean apply_value(BerthOptions *options, const char *key, const char *value, GError **error)
+static bool apply_value(BerthOptions *options, const char *key, const char *value, GError **error)
 {
-    gboolean wanted = FALSE;
+    bool wanted = false;
     if (!g_str_equal(key, "root") && !g_str_equal(key, "allow-escalation"))
         return berth_options_set(options, key, value, error);
-    return parse_boolean(value, &wanted, error) && (!wanted || berth_options_set(options, key, NULL, error));
+    return parse_boolean(value, &wanted, error) &&
+           (!wanted || berth_options_set(options, key, nullptr, error));
 }
 
-static gboolean apply_group(BerthOptions *options, GKeyFile *file, const char *group, GError **error)
+static bool apply_group(BerthOptions *options, GKeyFile *file, const char *group, GError **error)
 {
-    g_auto(GStrv) keys = g_key_file_get_keys(file, group, NULL, NULL);
+    g_auto(GStrv) keys = g_key_file_get_keys(file, group, nullptr, nullptr);
     for (char **key = keys; *key; key++) {
-        g_autofree char *text = g_key_file_get_value(file, group, *key, NULL);
+        g_autofree char *text = g_key_file_get_value(file, group, *key, nullptr);
         g_autoptr(GPtrArray) values = split_list(text);
         FOR_EACH (const char, value, values)
             if (!apply_value(options, *key, value, error))
-                return FALSE;
+                return false;
     }
-    return TRUE;
+    return true;
 }
 
 static void list_presets(GKeyFile *file, GPtrArray *names)
 {
-    g_auto(GStrv) groups = g_key_file_get_groups(file, NULL);
+    g_auto(GStrv) groups = g_key_file_get_groups(file, nullptr);
     for (char **group = groups; *group; group++)
         if (g_str_has_prefix(*group, PRESET_GROUP_PREFIX) &&
             !strings_contain(names, *group + strlen(PRESET_GROUP_PREFIX)))
-            strings_add(names, *group + strlen(PRESET_GROUP_PREFIX), NULL);
+            strings_add(names, *group + strlen(PRESET_GROUP_PREFIX), nullptr);
 }
 
 static GKeyFile *find_group(const char *name, const char *group, GError **error)
@@ -61,7 +62,7 @@ static GKeyFile *find_group(const char *name, const char *group, GError **error)
         g_autoptr(GKeyFile) file = i > 0 ? key_file_load(paths->pdata[i - 1], error) : g_key_file_new();
         if (!file ||
             (i == 0 && !g_key_file_load_from_data(file, shipped, sizeof shipped - 1, G_KEY_FILE_NONE, error)))
-            return NULL;
+            return nullptr;
         if (g_key_file_has_group(file, group))
             return g_steal_pointer(&file);
         list_presets(file, known);
@@ -69,22 +70,22 @@ static GKeyFile *find_group(const char *name, const char *group, GError **error)
     g_autofree char *list = g_strjoinv(", ", strings_get(known));
     g_set_error(error, BERTH_ERROR, BERTH_ERROR_NOT_FOUND, "there is no preset '%s'; there are %s", name,
                 list);
-    return NULL;
+    return nullptr;
 }
 
-gboolean preset_apply(BerthOptions *options, const char *name, GError **error)
+bool preset_apply(BerthOptions *options, const char *name, GError **error)
 {
     /* Presets can name each other, also in a circle. */
     if (strings_contain(options->presets, name))
-        return TRUE;
-    strings_add(options->presets, name, NULL);
-    g_autofree char *group = g_strconcat(PRESET_GROUP_PREFIX, name, NULL);
+        return true;
+    strings_add(options->presets, name, nullptr);
+    g_autofree char *group = g_strconcat(PRESET_GROUP_PREFIX, name, nullptr);
     g_autoptr(GKeyFile) file = find_group(name, group, error);
     if (!file)
-        return FALSE;
-    gboolean was_in_preset = options->in_preset;
-    options->in_preset = TRUE;
-    gboolean applied = apply_group(options, file, group, error);
+        return false;
+    bool was_in_preset = options->in_preset;
+    options->in_preset = true;
+    bool applied = apply_group(options, file, group, error);
     options->in_preset = was_in_preset;
     g_prefix_error(error, "[%s] ", group);
     return applied;

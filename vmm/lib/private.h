@@ -1,8 +1,8 @@
 #pragma once
 
 #include "lib/berth.h"
-#include "wire/channel.h"
 #include "state/store.h"
+#include "wire/channel.h"
 
 /* options.c */
 
@@ -13,9 +13,9 @@ struct _BerthOptions {
     Spec *from_presets; /* shares that yield to the caller's own, and paths that need not exist */
     GPtrArray *caches;  /* shares whose source is only a name */
     GPtrArray *presets; /* those applied so far */
-    gboolean in_preset;
-    gboolean timings, leased, temporary, no_default_share;
-    gboolean cold; /* for the doctor, who must see a real boot */
+    bool in_preset;
+    bool timings, leased, temporary, no_default_share;
+    bool cold; /* for the doctor, who must see a real boot */
 };
 
 /* A new reference to `options`, or for NULL to empty ones. */
@@ -31,7 +31,7 @@ char *target_parse(const char *text, GError **error);
 
 /* presets.c */
 
-gboolean preset_apply(BerthOptions *options, const char *name, GError **error);
+[[nodiscard]] bool preset_apply(BerthOptions *options, const char *name, GError **error);
 
 /* definition.c */
 
@@ -45,7 +45,7 @@ struct _BerthWorkspace {
     char *name;
     Channel *lease; /* whose closing stops the workspace */
     GObject *state_watch;
-    gboolean notifies_at_once; /* only libberth itself listens, in the calling thread */
+    bool notifies_at_once; /* only libberth itself listens, in the calling thread */
 };
 
 /* state.c */
@@ -66,7 +66,7 @@ void notify_in_context(GMainContext *context);
 /* Starts a keeper or takes over a spare, and sends it `opening` unless that is NULL. */
 Channel *keeper_spawn(const Opening *opening, GError **error);
 /* Whether `message` was a notice, which is then emitted. */
-gboolean keeper_relay_notice(BerthWorkspace *workspace, const Message *message);
+[[nodiscard]] bool keeper_relay_notice(BerthWorkspace *workspace, const Message *message);
 #define KEEPER_ENDED_MESSAGE "the workspace's keeper has ended; try again"
 /* Takes a connection to a keeper's socket. */
 Channel *keeper_greet(int fd);
@@ -74,16 +74,17 @@ Channel *keeper_greet(int fd);
  * Connects to the workspace's keeper. When there is none it starts one in `mode`, as `asked` (which may be
  * NULL) says, and sets `started` unless that is NULL.
  */
-Channel *keeper_connect(BerthWorkspace *workspace, OpenMode mode, const BerthOptions *asked,
-                        gboolean *started, GCancellable *cancellable, GError **error);
-/* The next message that is no notice. MSG_ERROR becomes the error. */
-gboolean keeper_receive(BerthWorkspace *workspace, Channel *channel, Message *answer,
+Channel *keeper_connect(BerthWorkspace *workspace, OpenMode mode, const BerthOptions *asked, bool *started,
                         GCancellable *cancellable, GError **error);
+/* The next message that is no notice. MSG_ERROR becomes the error. */
+[[nodiscard]] bool keeper_receive(BerthWorkspace *workspace, Channel *channel, Message *answer,
+                                  GCancellable *cancellable, GError **error);
 /* Sends what is queued and this request, and waits for success. Sinks `body`. */
-gboolean keeper_call(BerthWorkspace *workspace, Channel *channel, MessageType type, GVariant *body,
-                     GCancellable *cancellable, GError **error);
+[[nodiscard]] bool keeper_call(BerthWorkspace *workspace, Channel *channel, MessageType type, GVariant *body,
+                               GCancellable *cancellable, GError **error);
 /* Sends what is queued, and waits for success. */
-gboolean keeper_await(BerthWorkspace *workspace, Channel *channel, GCancellable *cancellable, GError **error);
+[[nodiscard]] bool keeper_await(BerthWorkspace *workspace, Channel *channel, GCancellable *cancellable,
+                                GError **error);
 Opening *opening_new(OpenMode mode, const char *name, const Spec *spec);
 
 /* process.c */
@@ -109,6 +110,6 @@ struct _BerthProcess {
 BerthProcess *process_start(BerthWorkspace *workspace, Channel *channel, const Command *command,
                             GError **error);
 /* Takes in what the keeper has said, without waiting. Returns whether the command is over. */
-gboolean process_advance(BerthProcess *process);
+[[nodiscard]] bool process_advance(BerthProcess *process);
 /* Has "exited" emitted in the thread-default main context. */
 void process_watch(BerthProcess *process);

@@ -1,7 +1,7 @@
 #include "lib/private.h"
 
-#include "util/values.h"
 #include "util/places.h"
+#include "util/values.h"
 
 #include <gio/gunixinputstream.h>
 #include <gio/gunixoutputstream.h>
@@ -35,8 +35,8 @@ static void finalize(GObject *object)
 static void berth_process_class_init(BerthProcessClass *class)
 {
     G_OBJECT_CLASS(class)->finalize = finalize;
-    g_signal_new("exited", BERTH_TYPE_PROCESS, G_SIGNAL_RUN_LAST, 0, NULL, NULL, NULL, G_TYPE_NONE, 1,
-                 G_TYPE_INT);
+    g_signal_new("exited", BERTH_TYPE_PROCESS, G_SIGNAL_RUN_LAST, 0, nullptr, nullptr, nullptr, G_TYPE_NONE,
+                 1, G_TYPE_INT);
 }
 
 static void berth_process_init(BerthProcess *process)
@@ -46,31 +46,31 @@ static void berth_process_init(BerthProcess *process)
 
 /* Only pipes go in: through /proc a command could reopen a file with more rights, and type into a terminal.
  */
-static gboolean send_command(BerthProcess *process, const Command *command, GError **error)
+static bool send_command(BerthProcess *process, const Command *command, GError **error)
 {
 
     guint count = command_stream_count(command);
     g_auto(Message) far_ends = {0};
     for (int ends[2]; far_ends.n_fds < count; far_ends.n_fds++) {
         if (!make_pipe(ends, error))
-            return FALSE;
+            return false;
         process->fds[far_ends.n_fds] = ends[far_ends.n_fds == STDIN_FILENO];
         far_ends.fds[far_ends.n_fds] = ends[far_ends.n_fds != STDIN_FILENO];
     }
     far_ends.n_fds = 0;
     /* When this fails, waiting tells why. */
-    channel_send(process->channel, MSG_SPAWN, record_pack(command), far_ends.fds, count, NULL);
-    return TRUE;
+    channel_send(process->channel, MSG_SPAWN, record_pack(command), far_ends.fds, count, nullptr);
+    return true;
 }
 
 BerthProcess *process_start(BerthWorkspace *workspace, Channel *channel, const Command *command,
                             GError **error)
 {
-    g_autoptr(BerthProcess) process = g_object_new(BERTH_TYPE_PROCESS, NULL);
+    g_autoptr(BerthProcess) process = g_object_new(BERTH_TYPE_PROCESS, nullptr);
     process->workspace = g_object_ref(workspace);
     process->channel = channel;
     process->program = g_strdup(command->argv->pdata[0]);
-    return send_command(process, command, error) ? g_steal_pointer(&process) : NULL;
+    return send_command(process, command, error) ? g_steal_pointer(&process) : nullptr;
 }
 
 static gpointer get_stream(BerthProcess *process, int number)
@@ -80,8 +80,8 @@ static gpointer get_stream(BerthProcess *process, int number)
     if (fd >= 0)
         set_nonblocking(fd);
     if (fd >= 0)
-        process->streams[number] = number == STDIN_FILENO ? G_OBJECT(g_unix_output_stream_new(fd, TRUE))
-                                                          : G_OBJECT(g_unix_input_stream_new(fd, TRUE));
+        process->streams[number] = number == STDIN_FILENO ? G_OBJECT(g_unix_output_stream_new(fd, true))
+                                                          : G_OBJECT(g_unix_input_stream_new(fd, true));
     return process->streams[number];
 }
 
@@ -109,7 +109,7 @@ int berth_process_take_fd(BerthProcess *process, int number)
 static void send_control(BerthProcess *process, MessageType type, GVariant *body)
 {
     g_mutex_lock(&process->sending);
-    channel_send(process->channel, type, body, NULL, 0, NULL);
+    channel_send(process->channel, type, body, nullptr, 0, nullptr);
     g_mutex_unlock(&process->sending);
 }
 
@@ -135,9 +135,9 @@ static void append_share_option(GString *text, const char *file)
 static void suggest_share(const char *program, GError *error)
 {
     g_autofree char *found = g_find_program_in_path(program);
-    g_autofree char *absolute = found ? g_canonicalize_filename(found, NULL) : NULL;
-    g_autofree char *real = found ? path_resolve(found) : NULL;
-    g_autoptr(GString) options = g_string_new(NULL);
+    g_autofree char *absolute = found ? g_canonicalize_filename(found, nullptr) : nullptr;
+    g_autofree char *real = found ? path_resolve(found) : nullptr;
+    g_autoptr(GString) options = g_string_new(nullptr);
     if (!real)
         return;
     append_share_option(options, absolute);
@@ -150,8 +150,8 @@ static void suggest_share(const char *program, GError *error)
                                      options->str);
 }
 
-/* FALSE when the command goes on. */
-static gboolean take_outcome(BerthProcess *process, const Message *message)
+/* False when the command goes on. */
+static bool take_outcome(BerthProcess *process, const Message *message)
 {
     guint8 status = 0;
     if (message->type == MSG_EXITED)
@@ -164,23 +164,23 @@ static gboolean take_outcome(BerthProcess *process, const Message *message)
     return message->type != MSG_NOTICE && message->type != MSG_INPUT_ENDED;
 }
 
-/* FALSE when there is nothing more for now. Sets `last` for the one thread that gets the outcome. */
-static gboolean next_message(BerthProcess *process, Message *message, gboolean *last)
+/* False when there is nothing more for now. Sets `last` for the one thread that gets the outcome. */
+static bool next_message(BerthProcess *process, Message *message, bool *last)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&process->receiving);
-    g_autoptr(GError) lost = NULL;
+    [[maybe_unused]] g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&process->receiving);
+    g_autoptr(GError) lost = nullptr;
     if (process->over)
-        return FALSE;
+        return false;
     if (!channel_next(process->channel, message, &lost) && !lost &&
         !(channel_fill(process->channel, &lost) && channel_next(process->channel, message, &lost)) && !lost)
-        return FALSE;
+        return false;
     if (lost) {
         g_autoptr(GError) error = g_error_new(BERTH_ERROR, BERTH_ERROR_BROKEN, KEEPER_ENDED_MESSAGE);
         *message = (Message){.type = MSG_ERROR, .body = g_variant_ref_sink(error_to_body(error))};
     }
     *last = take_outcome(process, message);
     g_atomic_int_set(&process->over, *last);
-    return TRUE;
+    return true;
 }
 
 static void announce_exit(BerthProcess *process)
@@ -194,9 +194,9 @@ static void announce_exit(BerthProcess *process)
         notify(process->workspace, BERTH_NOTICE_WARNING, "the command timed out; raise --timeout");
 }
 
-gboolean process_advance(BerthProcess *process)
+bool process_advance(BerthProcess *process)
 {
-    gboolean last = FALSE;
+    bool last = false;
     for (g_auto(Message) message = {0}; next_message(process, &message, &last); message_clear(&message)) {
         if (message.type == MSG_INPUT_ENDED)
             berth_process_send_signal(process, SIGNAL_GO_AHEAD);
@@ -234,7 +234,7 @@ void process_watch(BerthProcess *process)
     g_source_attach(process->watch, g_main_context_get_thread_default());
 }
 
-static gboolean give_outcome(const BerthProcess *process, int *status, GError **error)
+static bool give_outcome(const BerthProcess *process, int *status, GError **error)
 {
     if (process->failure)
         g_propagate_error(error, g_error_copy(process->failure));
@@ -247,7 +247,7 @@ gboolean berth_process_wait(BerthProcess *process, int *status, GCancellable *ca
 {
     struct pollfd fds[] = {{channel_fd(process->channel), POLLIN, 0},
                            {g_cancellable_get_fd(cancellable), POLLIN, 0}};
-    gboolean over;
+    bool over;
     while (!(over = process_advance(process)) && !g_cancellable_set_error_if_cancelled(cancellable, error))
         poll(fds, G_N_ELEMENTS(fds), -1);
     if (fds[1].fd >= 0)
@@ -258,7 +258,7 @@ gboolean berth_process_wait(BerthProcess *process, int *status, GCancellable *ca
 static gboolean on_awaited(int fd, GIOCondition condition, gpointer task)
 {
     if (process_advance(g_task_get_source_object(task)))
-        g_task_return_boolean(task, TRUE);
+        g_task_return_boolean(task, true);
     else if (!g_task_return_error_if_cancelled(task))
         return G_SOURCE_CONTINUE;
     return G_SOURCE_REMOVE;

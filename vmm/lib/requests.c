@@ -3,10 +3,10 @@
 
 static char *requests_folder(const Store *store)
 {
-    return store && store_is_locked(store) ? store_file(store, STORE_REQUESTS) : NULL;
+    return store && store_is_locked(store) ? store_file(store, STORE_REQUESTS) : nullptr;
 }
 
-static gboolean is_id(const char *name)
+static bool is_id(const char *name)
 {
     return *name && !name[strspn(name, "0123456789abcdef")];
 }
@@ -16,9 +16,9 @@ GVariant *berth_host_list_requests(BerthHost *host, GCancellable *cancellable, G
     GVariantBuilder list = G_VARIANT_BUILDER_INIT(G_VARIANT_TYPE("aa{sv}"));
     g_autoptr(GPtrArray) names = store_list();
     FOR_EACH (const char, name, names) {
-        g_autoptr(Store) store = store_open(name, NULL);
+        g_autoptr(Store) store = store_open(name, nullptr);
         g_autofree char *folder = requests_folder(store);
-        g_autoptr(GDir) entries = folder ? g_dir_open(folder, 0, NULL) : NULL;
+        g_autoptr(GDir) entries = folder ? g_dir_open(folder, 0, nullptr) : nullptr;
         for (const char *id; entries && (id = g_dir_read_name(entries));) {
             g_autofree char *path = path_join(folder, id);
             g_autoptr(GVariant) request = variant_load(path, "a{sv}");
@@ -34,9 +34,9 @@ gboolean berth_host_decide(BerthHost *host, const char *id, gboolean approve, GC
 {
     g_autoptr(GPtrArray) names = store_list();
     FOR_EACH (const char, name, names) {
-        g_autoptr(Store) store = store_open(name, NULL);
-        g_autofree char *folder = is_id(id) ? requests_folder(store) : NULL;
-        g_autofree char *path = folder ? path_join(folder, id) : NULL;
+        g_autoptr(Store) store = store_open(name, nullptr);
+        g_autofree char *folder = is_id(id) ? requests_folder(store) : nullptr;
+        g_autofree char *path = folder ? path_join(folder, id) : nullptr;
         int fd = path && access(path, F_OK) == 0 ? store_connect(store) : -1;
         if (fd < 0)
             continue;

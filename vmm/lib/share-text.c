@@ -3,8 +3,8 @@
 
 #include "util/values.h"
 
-G_STATIC_ASSERT((int)BERTH_MODE_RO == SHARE_RO && (int)BERTH_MODE_RW == SHARE_RW &&
-                (int)BERTH_MODE_NODELETE == SHARE_NODELETE && (int)BERTH_MODE_REVIEW == SHARE_REVIEW);
+static_assert((int)BERTH_MODE_RO == SHARE_RO && (int)BERTH_MODE_RW == SHARE_RW &&
+              (int)BERTH_MODE_NODELETE == SHARE_NODELETE && (int)BERTH_MODE_REVIEW == SHARE_REVIEW);
 
 char *resolve_host_path(const char *text)
 {
@@ -17,18 +17,18 @@ char *target_parse(const char *text, GError **error)
 {
     g_autofree char *path = expand_home(text, SANDBOX_HOME);
     /* Through "/.", because POSIX lets a leading "//" mean something else and GLib keeps it. */
-    g_autofree char *rooted = g_strconcat("/.", path, NULL);
+    g_autofree char *rooted = g_strconcat("/.", path, nullptr);
     if (*path == '/')
         return g_canonicalize_filename(rooted, "/");
     g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID, "'%s' is not an absolute path inside the sandbox",
                 text);
-    return NULL;
+    return nullptr;
 }
 
 /* A path may itself hold colons, so SRC is the longest start that exists. */
 static Share *split_source(char *text, ShareMode mode, GError **error)
 {
-    char *destination = NULL;
+    char *destination = nullptr;
     g_autofree char *source = resolve_host_path(text);
     int cause = errno;
     for (char *colon = text + strlen(text); !source && colon-- > text;) {
@@ -43,17 +43,17 @@ static Share *split_source(char *text, ShareMode mode, GError **error)
                     "cannot share %.*s: %s; check the path, or create it",
                     (int)(destination ? (gsize)(destination - 1 - text) : strlen(text)), text,
                     strerrordesc_np(cause));
-        return NULL;
+        return nullptr;
     }
-    const char *last_colon = destination ? strrchr(destination - 1, ':') : NULL;
+    const char *last_colon = destination ? strrchr(destination - 1, ':') : nullptr;
     /* A mistyped "ro" must not become the end of a writable share's name. */
     if (last_colon && !last_colon[strspn(last_colon, ":,-= " G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS)]) {
         g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID,
                     "'%s' is neither a mode (rw, ro, nodelete, review) nor an absolute path", last_colon + 1);
-        return NULL;
+        return nullptr;
     }
     g_autofree char *target = destination ? target_parse(destination, error) : g_strdup(source);
-    return target ? share_new(source, target, mode) : NULL;
+    return target ? share_new(source, target, mode) : nullptr;
 }
 
 /* Takes `share`, which may be NULL. */
@@ -65,7 +65,7 @@ static Share *check_kind(Share *share, GError **error)
     g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID,
                 "%s is a socket, pipe or device; only folders and files can be shared", share->source);
     record_free(share);
-    return NULL;
+    return nullptr;
 }
 
 Share *share_parse(const char *text, GError **error)
@@ -73,7 +73,7 @@ Share *share_parse(const char *text, GError **error)
     g_autofree char *rest = g_strdup(text);
     char *colon = strrchr(rest, ':');
     guint mode = SHARE_RW;
-    if (colon && parse_choice(colon + 1, share_mode_names, &mode, NULL))
+    if (colon && parse_choice(colon + 1, share_mode_names, &mode, nullptr))
         *colon = '\0';
     return check_kind(split_source(rest, mode, error), error);
 }
@@ -84,19 +84,19 @@ Share *share_resolve(const char *source, const char *target, ShareMode mode, GEr
     if (!real) {
         g_set_error(error, BERTH_ERROR, BERTH_ERROR_NOT_FOUND,
                     "cannot share %s: %s; check the path, or create it", source, strerrordesc_np(errno));
-        return NULL;
+        return nullptr;
     }
     g_autofree char *inside = target_parse(target, error);
-    return inside ? check_kind(share_new(real, inside, mode), error) : NULL;
+    return inside ? check_kind(share_new(real, inside, mode), error) : nullptr;
 }
 
 gboolean berth_share_parse(const char *share, char **source, char **target, BerthMode *mode, GError **error)
 {
     g_autoptr(Share) parsed = share_parse(share, error);
     if (!parsed)
-        return FALSE;
+        return false;
     *source = g_steal_pointer(&parsed->source);
     *target = g_steal_pointer(&parsed->target);
     *mode = (BerthMode)parsed->mode;
-    return TRUE;
+    return true;
 }

@@ -40,8 +40,8 @@ static GPrivate notice_context;
 
 void add_notice_signal(gpointer class)
 {
-    g_signal_new("notice", G_TYPE_FROM_CLASS(class), G_SIGNAL_RUN_LAST, 0, NULL, NULL, NULL, G_TYPE_NONE, 2,
-                 berth_notice_get_type(), G_TYPE_STRING);
+    g_signal_new("notice", G_TYPE_FROM_CLASS(class), G_SIGNAL_RUN_LAST, 0, nullptr, nullptr, nullptr,
+                 G_TYPE_NONE, 2, berth_notice_get_type(), G_TYPE_STRING);
 }
 
 void notify_in_context(GMainContext *context)
@@ -74,6 +74,6 @@ void notify(gpointer source, BerthNotice kind, const char *format, ...)
     /* At the priority of the call's own result, which it so precedes. */
     g_autoptr(GSource) idle = g_idle_source_new();
     g_source_set_priority(idle, G_PRIORITY_DEFAULT);
-    g_source_set_callback(idle, emit, notice, NULL);
+    g_source_set_callback(idle, emit, notice, nullptr);
     g_source_attach(idle, context);
 }

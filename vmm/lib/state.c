@@ -18,7 +18,7 @@ BerthState state_of(const Store *store, const Status *status, const char **failu
     if (status->pid && !status->failure && store_is_locked(store))
         return BERTH_STATE_RUNNING;
     /* A restart of the host merely stops it. */
-    g_autofree char *boot = status->boot_id ? host_boot_id() : NULL;
+    g_autofree char *boot = status->boot_id ? host_boot_id() : nullptr;
     if (!boot || !g_str_equal(boot, status->boot_id))
         return BERTH_STATE_STOPPED;
     /* Or its keeper has stopped in good order since `status` was read. */
@@ -32,9 +32,9 @@ BerthState state_of(const Store *store, const Status *status, const char **failu
 
 BerthState berth_workspace_get_state(BerthWorkspace *workspace)
 {
-    g_autoptr(Store) store = store_open(workspace->name, NULL);
-    g_autoptr(Status) status = store ? store_read_status(store) : NULL;
-    return store ? state_of(store, status, NULL) : BERTH_STATE_ABSENT;
+    g_autoptr(Store) store = store_open(workspace->name, nullptr);
+    g_autoptr(Status) status = store ? store_read_status(store) : nullptr;
+    return store ? state_of(store, status, nullptr) : BERTH_STATE_ABSENT;
 }
 
 static void cancel_second_look(StateWatch *watch)
@@ -75,11 +75,11 @@ static void on_changed(GFileMonitor *monitor, GFile *file, GFile *other, GFileMo
         return;
     if (monitor != watch->own_folder && event == G_FILE_MONITOR_EVENT_CREATED) {
         g_clear_object(&watch->own_folder);
-        watch->own_folder = monitor_folder(name, watch, NULL);
+        watch->own_folder = monitor_folder(name, watch, nullptr);
     }
     cancel_second_look(watch);
     watch->second_look = g_timeout_source_new(SECOND_LOOK_MS);
-    g_source_set_callback(watch->second_look, look, watch, NULL);
+    g_source_set_callback(watch->second_look, look, watch, nullptr);
     g_source_attach(watch->second_look, g_source_get_context(g_main_current_source()));
     look(watch);
 }
@@ -88,7 +88,7 @@ static GFileMonitor *monitor_folder(const char *name, StateWatch *watch, GError 
 {
     g_autofree char *path = store_path(name);
     g_autoptr(GFile) folder = g_vfs_get_file_for_path(g_vfs_get_local(), path);
-    GFileMonitor *monitor = g_file_monitor_directory(folder, G_FILE_MONITOR_NONE, NULL, error);
+    GFileMonitor *monitor = g_file_monitor_directory(folder, G_FILE_MONITOR_NONE, nullptr, error);
     if (monitor)
         g_signal_connect(monitor, "changed", G_CALLBACK(on_changed), watch);
     return monitor;
@@ -96,19 +96,19 @@ static GFileMonitor *monitor_folder(const char *name, StateWatch *watch, GError 
 
 gboolean berth_workspace_watch(BerthWorkspace *workspace, GError **error)
 {
-    g_autofree char *all = store_path(NULL);
+    g_autofree char *all = store_path(nullptr);
     if (workspace->state_watch || !store_check_name(workspace->name, error))
-        return workspace->state_watch != NULL;
+        return workspace->state_watch != nullptr;
     g_mkdir_with_parents(all, 0700);
     StateWatch *watch = g_new0(StateWatch, 1);
     watch->workspace = workspace;
-    workspace->state_watch = (GObject *)monitor_folder(NULL, watch, error);
+    workspace->state_watch = (GObject *)monitor_folder(nullptr, watch, error);
     if (!workspace->state_watch) {
         state_watch_free(watch);
-        return FALSE;
+        return false;
     }
     g_object_set_data_full(workspace->state_watch, "watch", watch, state_watch_free);
-    watch->own_folder = monitor_folder(workspace->name, watch, NULL);
+    watch->own_folder = monitor_folder(workspace->name, watch, nullptr);
     watch->state = berth_workspace_get_state(workspace);
-    return TRUE;
+    return true;
 }

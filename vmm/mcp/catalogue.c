@@ -12,62 +12,62 @@ typedef enum {
 typedef struct {
     const char *name;
     Kind kind;
-    gboolean required;
+    bool required;
     const char *description;
 } Parameter;
 
 typedef struct {
     const char *name, *title, *description;
-    gboolean read_only, idempotent;
+    bool read_only, idempotent;
     Parameter parameters[9];
 } Tool;
 
 /* clang-format off */
-#define PATH {"path", TEXT, TRUE, "The file, absolute or relative to the working directory."}
-#define FOLDER {"path", TEXT, FALSE, "Where to search; by default the working directory."}
-#define RESULTS {"limit", COUNT, FALSE, "The most lines to return; by default 500."}
-#define ALLOW_READ {"allow_read", TEXTS, FALSE, "Paths of the host to read in this one call, if the user agrees."}
-#define ALLOW_WRITE {"allow_write", TEXTS, FALSE, "Paths of the host to write in this one call, if the user agrees. A file need not exist yet."}
+#define PATH {"path", TEXT, true, "The file, absolute or relative to the working directory."}
+#define FOLDER {"path", TEXT, false, "Where to search; by default the working directory."}
+#define RESULTS {"limit", COUNT, false, "The most lines to return; by default 500."}
+#define ALLOW_READ {"allow_read", TEXTS, false, "Paths of the host to read in this one call, if the user agrees."}
+#define ALLOW_WRITE {"allow_write", TEXTS, false, "Paths of the host to write in this one call, if the user agrees. A file need not exist yet."}
 #define JUSTIFICATION(required) {"justification", TEXT, required, "Why more access is needed, for the user. Every request needs one."}
 
 static const Tool tools[] = {
     {"bash", "Run a command",
      "Runs a bash command in the sandbox, without input, and returns stdout and stderr together. Files and background "
      "processes last between calls; the directory and variables do not. Long output loses its middle.",
-     FALSE, FALSE,
-     {{"command", TEXT, TRUE, "The command line."},
-      {"timeout", NUMBER, FALSE, "Seconds until it is ended; by default 120."},
-      {"workdir", TEXT, FALSE, "The directory to run it in."},
+     false, false,
+     {{"command", TEXT, true, "The command line."},
+      {"timeout", NUMBER, false, "Seconds until it is ended; by default 120."},
+      {"workdir", TEXT, false, "The directory to run it in."},
       ALLOW_READ, ALLOW_WRITE,
-      {"allow_hosts", TEXTS, FALSE, "HOST[:PORT] to reach in this one call, if the user agrees."},
-      {"escalate", FLAG, FALSE, "Run outside the sandbox, if that is enabled and the user agrees. A last resort."},
-      JUSTIFICATION(FALSE)}},
-    {"read", "Read a file", "Returns a text file's lines as they are, or a PNG, JPEG, GIF or WebP image.", TRUE, TRUE,
+      {"allow_hosts", TEXTS, false, "HOST[:PORT] to reach in this one call, if the user agrees."},
+      {"escalate", FLAG, false, "Run outside the sandbox, if that is enabled and the user agrees. A last resort."},
+      JUSTIFICATION(false)}},
+    {"read", "Read a file", "Returns a text file's lines as they are, or a PNG, JPEG, GIF or WebP image.", true, true,
      {PATH,
-      {"offset", COUNT, FALSE, "The first line to return, counted from 1."},
-      {"limit", COUNT, FALSE, "The most lines to return; by default 2000."},
-      ALLOW_READ, JUSTIFICATION(FALSE)}},
-    {"write", "Write a file", "Creates or replaces a file, and makes missing folders.", FALSE, TRUE,
-     {PATH, {"content", TEXT, TRUE, "The whole content."}, ALLOW_WRITE, JUSTIFICATION(FALSE)}},
-    {"edit", "Edit a file", "Replaces exact text, which must occur once, and leaves every other byte alone.", FALSE, FALSE,
+      {"offset", COUNT, false, "The first line to return, counted from 1."},
+      {"limit", COUNT, false, "The most lines to return; by default 2000."},
+      ALLOW_READ, JUSTIFICATION(false)}},
+    {"write", "Write a file", "Creates or replaces a file, and makes missing folders.", false, true,
+     {PATH, {"content", TEXT, true, "The whole content."}, ALLOW_WRITE, JUSTIFICATION(false)}},
+    {"edit", "Edit a file", "Replaces exact text, which must occur once, and leaves every other byte alone.", false, false,
      {PATH,
-      {"old", TEXT, TRUE, "The text to replace."},
-      {"new", TEXT, TRUE, "What takes its place."},
-      {"all", FLAG, FALSE, "Replace every match."},
-      ALLOW_WRITE, JUSTIFICATION(FALSE)}},
-    {"glob", "Find files", "Lists the files whose paths match, in order. Folders that git ignores are left out.", TRUE, TRUE,
-     {{"pattern", TEXT, TRUE, "Such as *.c or src/**/*.ts. Without a slash it matches at any depth."},
-      FOLDER, RESULTS, ALLOW_READ, JUSTIFICATION(FALSE)}},
-    {"grep", "Search files", "Returns PATH:LINE:TEXT for each line that matches. What git ignores is left out.", TRUE, TRUE,
-     {{"pattern", TEXT, TRUE, "A regular expression, in the syntax of ripgrep."},
+      {"old", TEXT, true, "The text to replace."},
+      {"new", TEXT, true, "What takes its place."},
+      {"all", FLAG, false, "Replace every match."},
+      ALLOW_WRITE, JUSTIFICATION(false)}},
+    {"glob", "Find files", "Lists the files whose paths match, in order. Folders that git ignores are left out.", true, true,
+     {{"pattern", TEXT, true, "Such as *.c or src/**/*.ts. Without a slash it matches at any depth."},
+      FOLDER, RESULTS, ALLOW_READ, JUSTIFICATION(false)}},
+    {"grep", "Search files", "Returns PATH:LINE:TEXT for each line that matches. What git ignores is left out.", true, true,
+     {{"pattern", TEXT, true, "A regular expression, in the syntax of ripgrep."},
       FOLDER,
-      {"include", TEXT, FALSE, "Search only the files that match this glob."},
-      {"ignore_case", FLAG, FALSE, "Ignore letter case."},
-      RESULTS, ALLOW_READ, JUSTIFICATION(FALSE)}},
-    {"request_folder", "Ask for a folder", "Asks the user to share a further folder of the host for the rest of the session.", FALSE, TRUE,
-     {{"path", TEXT, TRUE, "The folder, on the host."},
-      {"writable", FLAG, FALSE, "Ask to write to it too."},
-      JUSTIFICATION(TRUE)}},
+      {"include", TEXT, false, "Search only the files that match this glob."},
+      {"ignore_case", FLAG, false, "Ignore letter case."},
+      RESULTS, ALLOW_READ, JUSTIFICATION(false)}},
+    {"request_folder", "Ask for a folder", "Asks the user to share a further folder of the host for the rest of the session.", false, true,
+     {{"path", TEXT, true, "The folder, on the host."},
+      {"writable", FLAG, false, "Ask to write to it too."},
+      JUSTIFICATION(true)}},
 };
 /* clang-format on */
 
@@ -75,7 +75,7 @@ static void append_tool(GString *json, const Tool *tool)
 {
     static const char *const types[] = {"\"string\"", "\"integer\",\"minimum\":0", "\"number\"",
                                         "\"boolean\"", "\"array\",\"items\":{\"type\":\"string\"}"};
-    g_autoptr(GString) required = g_string_new(NULL);
+    g_autoptr(GString) required = g_string_new(nullptr);
     json_append(json, "{'name':%s,'title':%s,'description':%s,'inputSchema':{'type':'object','properties':{",
                 tool->name, tool->title, tool->description);
     for (const Parameter *parameter = tool->parameters; parameter->name; parameter++) {
@@ -84,7 +84,7 @@ static void append_tool(GString *json, const Tool *tool)
         if (parameter->required)
             json_append(required, "%j%s", required->len ? "," : "", parameter->name);
     }
-    gboolean is_bash = g_str_equal(tool->name, "bash");
+    bool is_bash = g_str_equal(tool->name, "bash");
     json_append(json,
                 "},'required':[%j],'additionalProperties':false},'annotations':{'readOnlyHint':%j,'"
                 "destructiveHint':%j,'idempotentHint':%j,'openWorldHint':%j},",
@@ -109,15 +109,15 @@ static const Tool *find_tool(const char *name)
     for (gsize i = 0; i < G_N_ELEMENTS(tools); i++)
         if (g_str_equal(tools[i].name, name))
             return &tools[i];
-    return NULL;
+    return nullptr;
 }
 
-gboolean catalogue_has(const char *tool)
+bool catalogue_has(const char *tool)
 {
-    return find_tool(tool) != NULL;
+    return find_tool(tool) != nullptr;
 }
 
-static gboolean check_parameter(const Parameter *parameter, JsonNode *node, GError **error)
+static bool check_parameter(const Parameter *parameter, JsonNode *node, GError **error)
 {
     static const char *const names[] = {"a string", "a whole number", "a number", "true or false",
                                         "an array of strings"};
@@ -128,13 +128,13 @@ static gboolean check_parameter(const Parameter *parameter, JsonNode *node, GErr
            fail(error, BERTH_ERROR_INVALID, "'%s' must be %s", parameter->name, names[parameter->kind]);
 }
 
-gboolean catalogue_check(const char *tool, JsonObject *arguments, GError **error)
+bool catalogue_check(const char *tool, JsonObject *arguments, GError **error)
 {
     g_autoptr(GPtrArray) known = strings_new();
     for (const Parameter *parameter = find_tool(tool)->parameters; parameter->name; parameter++) {
-        strings_add(known, parameter->name, NULL);
+        strings_add(known, parameter->name, nullptr);
         if (!check_parameter(parameter, member_node(arguments, parameter->name), error))
-            return FALSE;
+            return false;
     }
     g_autoptr(GList) given = json_object_get_members(arguments);
     g_autofree char *list = g_strjoinv(", ", strings_get(known));
@@ -142,5 +142,5 @@ gboolean catalogue_check(const char *tool, JsonObject *arguments, GError **error
         if (!strings_contain(known, name->data))
             return fail(error, BERTH_ERROR_INVALID, "%s has no parameter '%.80s'; it has %s", tool,
                         (char *)name->data, list);
-    return TRUE;
+    return true;
 }

@@ -15,7 +15,8 @@ typedef struct {
     BerthWorkspace *handle;
     BerthOptions *options; /* NULL for a workspace that exists by itself */
     GMutex lock;
-    gboolean ready, has_timeout, lacks_bash;
+    bool ready;
+    _Atomic bool has_timeout, lacks_bash;
 
     GHashTable *reported; /* ids of the requests that the model has been told to wait for */
 } Place;
@@ -28,7 +29,7 @@ typedef struct {
     GString *content; /* the items of the result */
     GString *remarks; /* of berth's own, for its last item */
     char request[16]; /* the id of the one that waits */
-    gboolean failed;
+    bool failed;
 } ToolCall;
 
 /* server.c */
@@ -48,17 +49,17 @@ Answer peer_elicit(Peer *peer, const char *question, GCancellable *cancellable);
 /* catalogue.c */
 
 void catalogue_append(GString *json);
-gboolean catalogue_has(const char *tool);
-gboolean catalogue_check(const char *tool, JsonObject *arguments, GError **error);
+[[nodiscard]] bool catalogue_has(const char *tool);
+[[nodiscard]] bool catalogue_check(const char *tool, JsonObject *arguments, GError **error);
 
 /* tools.c */
 
-gboolean place_prepare(Place *place, GCancellable *cancellable, GError **error);
+[[nodiscard]] bool place_prepare(Place *place, GCancellable *cancellable, GError **error);
 void tool_call(const char *tool, ToolCall *call);
 
 /* approval.c */
 
-/* Tries something that may need a person's approval. FALSE with BERTH_ERROR_PENDING has it tried again after
+/* Tries something that may need a person's approval. False with BERTH_ERROR_PENDING has it tried again after
  * that. */
-typedef gboolean (*Attempt)(BerthWorkspace *workspace, gpointer data, GError **error);
-gboolean attempt_with_approval(ToolCall *call, Attempt attempt, gpointer data, GError **error);
+typedef bool (*Attempt)(BerthWorkspace *workspace, gpointer data, GError **error);
+[[nodiscard]] bool attempt_with_approval(ToolCall *call, Attempt attempt, gpointer data, GError **error);

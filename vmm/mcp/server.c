@@ -1,8 +1,8 @@
 /* JSON-RPC, a message on each line, and the methods of MCP. */
 #include "mcp/mcp.h"
 
-#include "console/print.h"
 #include "config.h"
+#include "console/print.h"
 
 #include <poll.h>
 
@@ -20,7 +20,8 @@ enum {
     INVALID_PARAMS = -32602
 };
 
-static const char *const protocol_versions[] = {"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05", NULL};
+static const char *const protocol_versions[] = {"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05",
+                                                nullptr};
 
 struct Peer {
     Place *place;
@@ -31,13 +32,13 @@ struct Peer {
     GHashTable *calls;     /* by id */
     GHashTable *questions; /* by id, to an Answer that is negative until it has come */
     guint questions_asked;
-    gboolean can_elicit;
+    bool can_elicit;
 };
 
 /* The responses to one line, which are sent when the last reference goes. */
 typedef struct {
     Peer *peer;
-    gboolean is_batch;
+    bool is_batch;
     GString *text;
     GPtrArray *jobs; /* only while the line is being read */
 } Responses;
@@ -50,7 +51,7 @@ typedef struct {
 
 static void send_line(Peer *peer, GString *json)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&peer->writing);
+    [[maybe_unused]] g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&peer->writing);
     g_string_append_c(json, '\n');
     write_all(STDOUT_FILENO, json->str, json->len);
 }
@@ -73,24 +74,25 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Responses, responses_release)
 
 static void respond(Responses *responses, const char *id, const char *member, const GString *value)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&responses->peer->lock);
+    [[maybe_unused]] g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&responses->peer->lock);
     json_append(responses->text, "%j{'jsonrpc':'2.0','id':%j,%s:%j}", responses->text->len ? "," : "",
                 id ? id : "null", member, value->str);
 }
 
 static void respond_error(Responses *responses, const char *id, gint64 code, const char *message)
 {
-    g_autoptr(GString) error = g_string_new(NULL);
+    g_autoptr(GString) error = g_string_new(nullptr);
     json_append(error, "{'code':%d,'message':%s}", code, message);
     respond(responses, id, "error", error);
 }
 
 Answer peer_elicit(Peer *peer, const char *question, GCancellable *cancellable)
 {
-    g_autoptr(GString) json = g_string_new(NULL);
+    g_autoptr(GString) json = g_string_new(nullptr);
     int answer = -1;
     g_mutex_lock(&peer->lock);
-    g_autofree char *id = peer->can_elicit ? g_strdup_printf("\"berth-%u\"", ++peer->questions_asked) : NULL;
+    g_autofree char *id =
+        peer->can_elicit ? g_strdup_printf("\"berth-%u\"", ++peer->questions_asked) : nullptr;
     if (id)
         g_hash_table_insert(peer->questions, id, &answer);
     g_mutex_unlock(&peer->lock);
@@ -119,10 +121,10 @@ Answer peer_elicit(Peer *peer, const char *question, GCancellable *cancellable)
 
 static void take_answer(Peer *peer, const char *id, JsonObject *result)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&peer->lock);
-    g_autofree char *action = member_text(result, "action", NULL);
-    int *answer = id ? g_hash_table_lookup(peer->questions, id) : NULL;
-    gboolean agreed =
+    [[maybe_unused]] g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&peer->lock);
+    g_autofree char *action = member_text(result, "action", nullptr);
+    int *answer = id ? g_hash_table_lookup(peer->questions, id) : nullptr;
+    bool agreed =
         g_strcmp0(action, "accept") == 0 && member_flag(member_object(result, "content"), "approve");
     /* Clients that run without a user answer "cancel". */
     if (answer && *answer < 0)
@@ -134,7 +136,7 @@ static void run_job(gpointer data, gpointer unused)
 {
     g_autofree Job *job = data;
     ToolCall *call = &job->call;
-    g_autoptr(GString) result = g_string_new(NULL);
+    g_autoptr(GString) result = g_string_new(nullptr);
     tool_call(job->tool, call);
     json_append(result, "{'content':[%j],'isError':%j}", call->content->str, truth(call->failed));
     if (!g_cancellable_is_cancelled(call->cancellable))
@@ -143,7 +145,7 @@ static void run_job(gpointer data, gpointer unused)
     g_hash_table_remove(call->peer->calls, job->id);
     g_mutex_unlock(&call->peer->lock);
     responses_release(job->responses);
-    g_string_free(call->content, TRUE);
+    g_string_free(call->content, true);
     json_object_unref(call->arguments);
     g_free(job->tool);
 }
@@ -151,7 +153,7 @@ static void run_job(gpointer data, gpointer unused)
 static void start_job(Responses *responses, const char *id, JsonObject *params)
 {
     Peer *peer = responses->peer;
-    g_autofree char *tool = member_text(params, "name", NULL);
+    g_autofree char *tool = member_text(params, "name", nullptr);
     JsonObject *arguments = member_object(params, "arguments");
     if (!tool || !catalogue_has(tool) || (!arguments && member_node(params, "arguments"))) {
         g_autofree char *message =
@@ -160,10 +162,10 @@ static void start_job(Responses *responses, const char *id, JsonObject *params)
         return;
     }
     g_mutex_lock(&peer->lock);
-    Job *job = g_hash_table_contains(peer->calls, id) ? NULL : g_new(Job, 1);
+    Job *job = g_hash_table_contains(peer->calls, id) ? nullptr : g_new(Job, 1);
     if (job) {
         *job = (Job){{peer, peer->place, arguments ? json_object_ref(arguments) : json_object_new(),
-                      g_cancellable_new(), g_string_new(NULL)},
+                      g_cancellable_new(), g_string_new(nullptr)},
                      g_atomic_rc_box_acquire(responses),
                      g_strdup(id),
                      g_steal_pointer(&tool)};
@@ -177,9 +179,9 @@ static void start_job(Responses *responses, const char *id, JsonObject *params)
 
 static void initialize(Peer *peer, JsonObject *params, GString *result)
 {
-    g_autofree char *version = member_text(params, "protocolVersion", NULL);
+    g_autofree char *version = member_text(params, "protocolVersion", nullptr);
     JsonObject *elicitation = member_object(member_object(params, "capabilities"), "elicitation");
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&peer->lock);
+    [[maybe_unused]] g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&peer->lock);
     /* An empty object stands for forms. */
     peer->can_elicit =
         elicitation && (json_object_get_size(elicitation) == 0 || member_object(elicitation, "form"));
@@ -196,7 +198,7 @@ static void initialize(Peer *peer, JsonObject *params, GString *result)
 
 static void serve_request(Responses *responses, const char *id, const char *method, JsonObject *params)
 {
-    g_autoptr(GString) result = g_string_new(NULL);
+    g_autoptr(GString) result = g_string_new(nullptr);
     if (g_str_equal(method, "tools/call"))
         start_job(responses, id, params);
     else if (g_str_equal(method, "initialize"))
@@ -214,15 +216,15 @@ static void serve_request(Responses *responses, const char *id, const char *meth
 static void cancel_call(Peer *peer, JsonObject *params)
 {
     g_autofree char *id = id_to_json(member_node(params, "requestId"));
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&peer->lock);
-    g_cancellable_cancel(id ? g_hash_table_lookup(peer->calls, id) : NULL);
+    [[maybe_unused]] g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&peer->lock);
+    g_cancellable_cancel(id ? g_hash_table_lookup(peer->calls, id) : nullptr);
 }
 
 static void serve_message(Responses *responses, JsonNode *node)
 {
-    JsonObject *message = JSON_NODE_HOLDS_OBJECT(node) ? json_node_get_object(node) : NULL;
+    JsonObject *message = JSON_NODE_HOLDS_OBJECT(node) ? json_node_get_object(node) : nullptr;
     g_autofree char *id = id_to_json(member_node(message, "id"));
-    g_autofree char *method = member_text(message, "method", NULL);
+    g_autofree char *method = member_text(message, "method", nullptr);
     if (method && id)
         serve_request(responses, id, method, member_object(message, "params"));
     else if (!method && (member_node(message, "result") || member_node(message, "error")))
@@ -233,16 +235,16 @@ static void serve_message(Responses *responses, JsonNode *node)
         cancel_call(responses->peer, member_object(message, "params"));
 }
 
-static void serve_line(Peer *peer, const char *line, gsize size, gboolean whole)
+static void serve_line(Peer *peer, const char *line, gsize size, bool whole)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     g_autoptr(GPtrArray) jobs = g_ptr_array_new();
     g_autoptr(Responses) responses = g_atomic_rc_box_new(Responses);
-    JsonNode *root = whole ? message_parse(line, size, &error) : NULL;
+    JsonNode *root = whole ? message_parse(line, size, &error) : nullptr;
     guint batch = root && JSON_NODE_HOLDS_ARRAY(root) ? json_array_get_length(json_node_get_array(root)) : 0;
-    *responses = (Responses){peer, batch > 0, g_string_new(NULL), jobs};
+    *responses = (Responses){peer, batch > 0, g_string_new(nullptr), jobs};
     if (!root)
-        respond_error(responses, NULL, PARSE_ERROR,
+        respond_error(responses, nullptr, PARSE_ERROR,
                       error ? error->message : "a message can have at most 64 MiB");
     else if (batch == 0)
         serve_message(responses, root);
@@ -251,13 +253,13 @@ static void serve_line(Peer *peer, const char *line, gsize size, gboolean whole)
     /* Before they start, because json-glib's counts of references are not for threads to share. */
     g_clear_pointer(&root, json_node_unref);
     FOR_EACH (Job, job, jobs)
-        g_thread_pool_push(peer->pool, job, NULL);
+        g_thread_pool_push(peer->pool, job, nullptr);
 }
 
 static void read_lines(Peer *peer)
 {
-    g_autoptr(GString) line = g_string_new(NULL);
-    gboolean whole = TRUE;
+    g_autoptr(GString) line = g_string_new(nullptr);
+    bool whole = true;
     char chunk[65536];
     for (ssize_t count = 1; count > 0;) {
         count = TEMP_FAILURE_RETRY(read(STDIN_FILENO, chunk, sizeof chunk));
@@ -273,7 +275,7 @@ static void read_lines(Peer *peer)
             if (line->str[strspn(line->str, " \t\r")])
                 serve_line(peer, line->str, line->len, whole);
             g_string_truncate(line, 0);
-            whole = TRUE;
+            whole = true;
         }
     }
 }
@@ -288,15 +290,15 @@ static void finish_calls(Peer *peer)
     struct pollfd reader = {STDOUT_FILENO, 0, 0};
     gint64 deadline = g_get_monotonic_time() + LAST_CALLS_US;
     g_mutex_lock(&peer->lock);
-    for (gboolean gone = FALSE;
+    for (bool gone = false;
          !gone && g_hash_table_size(peer->calls) > 0 && g_get_monotonic_time() < deadline;) {
         g_mutex_unlock(&peer->lock);
         gone = poll(&reader, 1, 5) > 0;
         g_mutex_lock(&peer->lock);
     }
-    g_hash_table_foreach(peer->calls, cancel_one, NULL);
+    g_hash_table_foreach(peer->calls, cancel_one, nullptr);
     g_mutex_unlock(&peer->lock);
-    g_thread_pool_free(peer->pool, FALSE, TRUE);
+    g_thread_pool_free(peer->pool, false, true);
 }
 
 typedef struct {
@@ -307,10 +309,10 @@ typedef struct {
 static gpointer prepare_early(gpointer data)
 {
     const HeadStart *start = data;
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     if (!place_prepare(start->place, start->cancellable, &error) && error->domain == BERTH_ERROR)
         report_failure(error);
-    return NULL;
+    return nullptr;
 }
 
 void mcp_serve(Place *place)
@@ -318,8 +320,8 @@ void mcp_serve(Place *place)
     g_autoptr(GHashTable) calls = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_object_unref);
     g_autoptr(GHashTable) questions = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GCancellable) leaving = g_cancellable_new();
-    Peer peer = {place, g_thread_pool_new(run_job, NULL, MAX_PARALLEL_CALLS, FALSE, NULL), .calls = calls,
-                 .questions = questions};
+    Peer peer = {place, g_thread_pool_new(run_job, nullptr, MAX_PARALLEL_CALLS, false, nullptr),
+                 .calls = calls, .questions = questions};
     /* A first VM downloads its kernel, for longer than a client waits for the handshake. */
     HeadStart start = {place, leaving};
     GThread *starter = g_thread_new("start", prepare_early, &start);

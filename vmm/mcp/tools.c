@@ -17,7 +17,7 @@ typedef struct {
     GBytes *input, *output;
     gsize most;
     int status;
-    gboolean cut;
+    bool cut;
 } Operation;
 
 static void operation_clear(Operation *operation)
@@ -29,50 +29,50 @@ static void operation_clear(Operation *operation)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Operation, operation_clear)
 
-static gboolean has_bash(BerthWorkspace *workspace, GCancellable *cancellable)
+static bool has_bash(BerthWorkspace *workspace, GCancellable *cancellable)
 {
-    g_autoptr(BerthProcess) process =
-        berth_workspace_exec(workspace, NULL, (const char *[]){"bash", "-c", "", NULL}, cancellable, NULL);
-    return process && berth_process_wait(process, NULL, cancellable, NULL);
+    g_autoptr(BerthProcess) process = berth_workspace_exec(
+        workspace, nullptr, (const char *[]){"bash", "-c", "", nullptr}, cancellable, nullptr);
+    return process && berth_process_wait(process, nullptr, cancellable, nullptr);
 }
 
-gboolean place_prepare(Place *place, GCancellable *cancellable, GError **error)
+bool place_prepare(Place *place, GCancellable *cancellable, GError **error)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&place->lock);
+    [[maybe_unused]] g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&place->lock);
     /* A temporary workspace goes when it breaks, or someone stops it. */
-    gboolean absent = place->options && berth_workspace_get_state(place->handle) == BERTH_STATE_ABSENT;
+    bool absent = place->options && berth_workspace_get_state(place->handle) == BERTH_STATE_ABSENT;
     if (place->ready && !absent)
-        return TRUE;
+        return true;
     place->ready = absent ? berth_workspace_create(place->handle, place->options, cancellable, error)
-                          : berth_workspace_start(place->handle, NULL, cancellable, error);
+                          : berth_workspace_start(place->handle, nullptr, cancellable, error);
     g_autoptr(GVariant) report =
-        place->ready ? berth_workspace_inspect(place->handle, cancellable, NULL) : NULL;
-    g_atomic_int_set(&place->has_timeout, report && g_variant_lookup(report, "timeout_ms", "x", NULL));
-    g_atomic_int_set(&place->lacks_bash, report && g_variant_lookup(report, "image", "&s", NULL) &&
-                                             !has_bash(place->handle, cancellable));
+        place->ready ? berth_workspace_inspect(place->handle, cancellable, nullptr) : nullptr;
+    place->has_timeout = report && g_variant_lookup(report, "timeout_ms", "x", nullptr);
+    place->lacks_bash =
+        report && g_variant_lookup(report, "image", "&s", nullptr) && !has_bash(place->handle, cancellable);
     return place->ready;
 }
 
-static gboolean set_each(Operation *operation, const char *parameter, const char *option, GError **error)
+static bool set_each(Operation *operation, const char *parameter, const char *option, GError **error)
 {
     g_autoptr(GPtrArray) values = member_texts(operation->call->arguments, parameter, error);
     if (!values)
-        return FALSE;
+        return false;
     FOR_EACH (const char, value, values)
         if (!berth_options_set(operation->options, option, value, error))
-            return FALSE;
-    return TRUE;
+            return false;
+    return true;
 }
 
-static gboolean set_text(Operation *operation, const char *parameter, const char *option, GError **error)
+static bool set_text(Operation *operation, const char *parameter, const char *option, GError **error)
 {
     if (!member_node(operation->call->arguments, parameter))
-        return TRUE;
+        return true;
     g_autofree char *value = member_text(operation->call->arguments, parameter, error);
     return value && berth_options_set(operation->options, option, value, error);
 }
 
-static gboolean set_number(Operation *operation, const char *name, const char *otherwise, GError **error)
+static bool set_number(Operation *operation, const char *name, const char *otherwise, GError **error)
 {
     double number = member_number(operation->call->arguments, name, 0);
     char text[G_ASCII_DTOSTR_BUF_SIZE];
@@ -83,79 +83,78 @@ static gboolean set_number(Operation *operation, const char *name, const char *o
 static void set_flag(Operation *operation, const char *parameter, const char *option)
 {
     if (member_flag(operation->call->arguments, parameter))
-        berth_options_set(operation->options, option, NULL, NULL);
+        berth_options_set(operation->options, option, nullptr, nullptr);
 }
 
-static gboolean has_items(JsonObject *arguments, const char *name)
+static bool has_items(JsonObject *arguments, const char *name)
 {
     JsonNode *node = member_node(arguments, name);
     return node && json_array_get_length(json_node_get_array(node)) > 0;
 }
 
 /* The model is not trusted: whatever widens the sandbox goes with "ask", and so needs an approval. */
-static gboolean set_requests(Operation *operation, GError **error)
+static bool set_requests(Operation *operation, GError **error)
 {
     JsonObject *arguments = operation->call->arguments;
     if (!has_items(arguments, "allow_read") && !has_items(arguments, "allow_write") &&
         !has_items(arguments, "allow_hosts") && !member_flag(arguments, "escalate") &&
         !g_str_equal(operation->tool, "request_folder"))
-        return TRUE;
-    g_autofree char *justification = member_text(arguments, "justification", NULL);
+        return true;
+    g_autofree char *justification = member_text(arguments, "justification", nullptr);
     if (!justification)
         return fail(error, BERTH_ERROR_INVALID,
                     "asking for more access needs a 'justification', which the user will read");
     set_flag(operation, "escalate", "escalate");
     return berth_options_set(operation->options, "ask", justification, error) &&
-           berth_options_set(operation->options, "no-wait", NULL, error) &&
+           berth_options_set(operation->options, "no-wait", nullptr, error) &&
            set_each(operation, "allow_read", "allow-read", error) &&
            set_each(operation, "allow_write", "allow-write", error) &&
            set_each(operation, "allow_hosts", "allow-host", error);
 }
 
-static gboolean add_argument(Operation *operation, const char *parameter, GError **error)
+static bool add_argument(Operation *operation, const char *parameter, GError **error)
 {
     if (!member_node(operation->call->arguments, parameter))
-        return TRUE;
+        return true;
     char *value = member_text(operation->call->arguments, parameter, error);
     if (value)
         g_ptr_array_add(operation->argv, value);
-    return value != NULL;
+    return value != nullptr;
 }
 
-static gboolean describe_command(Operation *operation, GError **error)
+static bool describe_command(Operation *operation, GError **error)
 {
-    strings_add(operation->argv, g_atomic_int_get(&operation->call->place->lacks_bash) ? "sh" : "bash", "-c",
-                NULL);
-    return berth_options_set(operation->options, "merge-stderr", NULL, error) &&
+    strings_add(operation->argv, operation->call->place->lacks_bash ? "sh" : "bash", "-c", nullptr);
+    return berth_options_set(operation->options, "merge-stderr", nullptr, error) &&
            add_argument(operation, "command", error) && set_text(operation, "workdir", "workdir", error);
 }
 
-static gboolean describe_file_tool(Operation *operation, GError **error)
+static bool describe_file_tool(Operation *operation, GError **error)
 {
-    gboolean is_read = g_str_equal(operation->tool, "read");
-    strings_add(operation->argv, operation->tool, NULL);
+    bool is_read = g_str_equal(operation->tool, "read");
+    strings_add(operation->argv, operation->tool, nullptr);
     if (!add_argument(operation, "pattern", error) || !add_argument(operation, "path", error))
-        return FALSE;
-    gboolean is_image = is_read && g_regex_match_simple("\\.(png|jpe?g|gif|webp)$", operation->argv->pdata[1],
-                                                        G_REGEX_CASELESS | G_REGEX_RAW, 0);
+        return false;
+    bool is_image = is_read && g_regex_match_simple("\\.(png|jpe?g|gif|webp)$", operation->argv->pdata[1],
+                                                    G_REGEX_CASELESS | G_REGEX_RAW, 0);
     operation->most = is_image ? MAX_IMAGE_SIZE : MAX_TEXT_SIZE;
     operation->input = node_bytes(member_node(operation->call->arguments, "content"));
     /* So that an approval is for this content, as it is for any other argument. */
     if (operation->input && has_items(operation->call->arguments, "allow_write")) {
         g_autofree char *digest = g_compute_checksum_for_bytes(G_CHECKSUM_SHA256, operation->input);
-        g_autofree char *variable = g_strconcat("CONTENT_SHA256=", digest, NULL);
-        berth_options_set(operation->options, "env", variable, NULL);
+        g_autofree char *variable = g_strconcat("CONTENT_SHA256=", digest, nullptr);
+        berth_options_set(operation->options, "env", variable, nullptr);
     }
     set_flag(operation, "all", "all");
     set_flag(operation, "ignore_case", "ignore-case");
     return berth_options_set(operation->options, "max-bytes", is_image ? MAX_IMAGE : MAX_TEXT, error) &&
-           (is_image || (set_number(operation, "offset", NULL, error) &&
+           (is_image || (set_number(operation, "offset", nullptr, error) &&
                          set_number(operation, "limit", is_read ? "2000" : "500", error))) &&
            set_text(operation, "old", "old", error) && set_text(operation, "new", "new", error) &&
            set_text(operation, "include", "include", error);
 }
 
-static gboolean attempt_process(BerthWorkspace *workspace, gpointer data, GError **error)
+static bool attempt_process(BerthWorkspace *workspace, gpointer data, GError **error)
 {
     Operation *operation = data;
     GCancellable *cancellable = operation->call->cancellable;
@@ -163,13 +162,13 @@ static gboolean attempt_process(BerthWorkspace *workspace, gpointer data, GError
                                                                             : berth_workspace_fs)(
         workspace, operation->options, (const char *const *)strings_get(operation->argv), cancellable, error);
     if (!process || !berth_process_communicate(process, operation->input, operation->most, &operation->output,
-                                               NULL, &operation->status, cancellable, error))
-        return FALSE;
+                                               nullptr, &operation->status, cancellable, error))
+        return false;
     operation->cut = berth_process_was_cut(process);
-    return TRUE;
+    return true;
 }
 
-static gboolean attempt_folder(BerthWorkspace *workspace, gpointer data, GError **error)
+static bool attempt_folder(BerthWorkspace *workspace, gpointer data, GError **error)
 {
     const Operation *operation = data;
     return berth_workspace_request_folders(workspace, operation->options, operation->call->cancellable,
@@ -196,7 +195,7 @@ static const char *image_type(const char *data, gsize size)
     for (gsize i = 0; size >= 16 && i < G_N_ELEMENTS(kinds); i++)
         if (memcmp(data + kinds[i].offset, kinds[i].magic, strlen(kinds[i].magic)) == 0)
             return kinds[i].type;
-    return NULL;
+    return nullptr;
 }
 
 /* Lines that a limit has cut end with a whole one, unless there is none. */
@@ -205,7 +204,7 @@ static void add_lines(Operation *operation, const char *data, gsize size)
     ToolCall *call = operation->call;
     operation->cut |= size > MAX_TEXT_SIZE;
     size = MIN(size, MAX_TEXT_SIZE);
-    const char *last_end = operation->cut && size ? memrchr(data, '\n', size) : NULL;
+    const char *last_end = operation->cut && size ? memrchr(data, '\n', size) : nullptr;
     size = last_end ? (gsize)(last_end + 1 - data) : size;
     gint64 next_line = (gint64)MAX(1, member_number(call->arguments, "offset", 1)) + !last_end;
     for (gsize i = 0; i < size; i++)
@@ -223,7 +222,7 @@ static void add_lines(Operation *operation, const char *data, gsize size)
         g_string_append(call->remarks, "[cut: there are more results; narrow the search]");
 }
 
-static gboolean add_file(Operation *operation, const char *data, gsize size, GError **error)
+static bool add_file(Operation *operation, const char *data, gsize size, GError **error)
 {
     const char *type = image_type(data, size);
     if (type && operation->cut)
@@ -233,15 +232,15 @@ static gboolean add_file(Operation *operation, const char *data, gsize size, GEr
     if (!type && size && memchr(data, '\0', size))
         return fail(error, BERTH_ERROR_INVALID,
                     "the file is binary, or in UTF-16; look at it with a command, such as od or iconv");
-    g_autofree char *encoded = type ? g_base64_encode((const guchar *)data, size) : NULL;
+    g_autofree char *encoded = type ? g_base64_encode((const guchar *)data, size) : nullptr;
     if (type)
         json_append(operation->call->content, "{'type':'image','mimeType':%s,'data':'%j'}", type, encoded);
     else
         add_lines(operation, data, size);
-    return TRUE;
+    return true;
 }
 
-static gboolean report(Operation *operation, GError **error)
+static bool report(Operation *operation, GError **error)
 {
     ToolCall *call = operation->call;
     gsize size;
@@ -257,44 +256,43 @@ static gboolean report(Operation *operation, GError **error)
         add_lines(operation, data, size);
     else if (size > 0 || call->remarks->len == 0)
         add_text(call, size ? data : "", size);
-    return TRUE;
+    return true;
 }
 
-static gboolean request_folder(Operation *operation, GError **error)
+static bool request_folder(Operation *operation, GError **error)
 {
     ToolCall *call = operation->call;
     if (!set_text(operation, "path", member_flag(call->arguments, "writable") ? "allow-write" : "allow-read",
                   error) ||
         !attempt_with_approval(call, attempt_folder, operation, error))
-        return FALSE;
-    g_autofree char *path = member_text(call->arguments, "path", NULL);
+        return false;
+    g_autofree char *path = member_text(call->arguments, "path", nullptr);
     g_autofree char *expanded = expand_home(path, g_get_home_dir());
     g_autofree char *real = path_resolve(expanded);
     g_string_append_printf(call->remarks, "%s is shared now", real ? real : path);
-    return TRUE;
+    return true;
 }
 
-static gboolean perform(const char *tool, ToolCall *call, GError **error)
+static bool perform(const char *tool, ToolCall *call, GError **error)
 {
     g_auto(Operation) operation = {call, tool, berth_options_new(), strings_new(), .most = MAX_TEXT_SIZE};
     if (!catalogue_check(tool, call->arguments, error) || !set_requests(&operation, error) ||
         !place_prepare(call->place, call->cancellable, error))
-        return FALSE;
+        return false;
     if (g_str_equal(tool, "request_folder"))
         return request_folder(&operation, error);
-    return set_number(&operation, "timeout",
-                      g_atomic_int_get(&call->place->has_timeout) ? NULL : DEFAULT_TIMEOUT, error) &&
+    return set_number(&operation, "timeout", call->place->has_timeout ? nullptr : DEFAULT_TIMEOUT, error) &&
            (g_str_equal(tool, "bash") ? describe_command : describe_file_tool)(&operation, error) &&
            attempt_with_approval(call, attempt_process, &operation, error) && report(&operation, error);
 }
 
 void tool_call(const char *tool, ToolCall *call)
 {
-    g_autoptr(GError) error = NULL;
-    g_autoptr(GString) remarks = call->remarks = g_string_new(NULL);
+    g_autoptr(GError) error = nullptr;
+    g_autoptr(GString) remarks = call->remarks = g_string_new(nullptr);
     if (!perform(tool, call, &error)) {
         g_string_append_printf(remarks, "%s: %s", error_code(error), error->message);
-        call->failed = TRUE;
+        call->failed = true;
     }
     if (remarks->len > 0)
         add_text(call, remarks->str, strlen(g_strchomp(remarks->str)));

@@ -21,8 +21,8 @@ GPtrArray *settings_files(void);
 Settings *settings_load(GError **error);
 
 typedef struct {
-    gboolean present;
-    gboolean allow_vm, allow_namespace, allow_emulation, allow_vsock, allow_unsandboxed;
+    bool present;
+    bool allow_vm, allow_namespace, allow_emulation, allow_vsock, allow_unsandboxed;
     guint64 max_memory;
     guint max_cpus;
     GPtrArray *forbidden_folders;
@@ -31,10 +31,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Policy, record_free)
 
 /* A missing file allows everything. Any other fault is BERTH_ERROR_POLICY. */
 Policy *policy_load(const char *path, GError **error);
-gboolean policy_check_folder(const Policy *policy, const char *source, GError **error);
-gboolean policy_check_limits(const Policy *policy, const Spec *spec, GError **error);
-/* Always FALSE. */
-gboolean policy_refuse(GError **error, const char *key, const char *what);
+[[nodiscard]] bool policy_check_folder(const Policy *policy, const char *source, GError **error);
+[[nodiscard]] bool policy_check_limits(const Policy *policy, const Spec *spec, GError **error);
+/* Always false. */
+[[nodiscard]] bool policy_refuse(GError **error, const char *key, const char *what);
 
 /* An empty key file where there is no file. */
 GKeyFile *key_file_load(const char *path, GError **error);

@@ -25,7 +25,7 @@ typedef enum {
     SHARE_REVIEW,
 } ShareMode;
 
-static inline gboolean is_plainly_writable(ShareMode mode)
+static inline bool is_plainly_writable(ShareMode mode)
 {
     return mode == SHARE_RW || mode == SHARE_NODELETE;
 }
@@ -36,7 +36,7 @@ extern const char *const backend_names[], *const accel_names[];
 typedef struct {
     char *source, *target;
     ShareMode mode;
-    gboolean own;  /* a folder of berth's, such as a lasting HOME or a cache */
+    bool own;      /* a folder of berth's, such as a lasting HOME or a cache */
     char *changes; /* of a review share: the name of the folder that holds them */
 } Share;
 extern const RecordType share_type;
@@ -52,8 +52,8 @@ typedef struct {
     BackendKind backend;
     Accel accel;
     BackendKind last_backend; /* what it last ran on */
-    gboolean read_only, allow_escalation, root;
-    gboolean spare;
+    bool read_only, allow_escalation, root;
+    bool spare;
     char *image;
     char *home; /* inside, where it is not SANDBOX_HOME */
     GPtrArray *shares;
@@ -74,7 +74,7 @@ Share *spec_find_share(const Spec *spec, const char *target);
 /* The backend and accelerator that `asked` names, if any. */
 void spec_take_backend(Spec *spec, const Spec *asked);
 const char *spec_home(const Spec *spec);
-gboolean spec_has_mode(const Spec *spec, ShareMode mode);
+[[nodiscard]] bool spec_has_mode(const Spec *spec, ShareMode mode);
 /* Where a path of the host appears inside, or NULL. The nearest share decides. */
 char *spec_path_inside(const Spec *spec, const char *host_path);
 /* The share that shows it there. */
@@ -95,12 +95,12 @@ typedef enum {
 typedef struct {
     OpenMode mode;
     char *name;
-    GPtrArray *spec;      /* one Spec; for OPEN_START only its backend and accel count */
-    gboolean one_command; /* it follows at once, in place of an answer, and its end is the workspace's */
-    gboolean timings;
-    gboolean cold;      /* it neither takes a spare nor leaves one */
-    gboolean leased;    /* the workspace stops when this client goes */
-    gboolean temporary; /* and is then removed, unless it has a review share */
+    GPtrArray *spec;  /* one Spec; for OPEN_START only its backend and accel count */
+    bool one_command; /* it follows at once, in place of an answer, and its end is the workspace's */
+    bool timings;
+    bool cold;      /* it neither takes a spare nor leaves one */
+    bool leased;    /* the workspace stops when this client goes */
+    bool temporary; /* and is then removed, unless it has a review share */
 } Opening;
 extern const RecordType opening_type;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Opening, record_free)

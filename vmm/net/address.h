@@ -10,12 +10,12 @@
  */
 char *host_canonical(const char *text);
 /* The rest take such a spelling. */
-gboolean host_is_address(const char *host);
+[[nodiscard]] bool host_is_address(const char *host);
 /* Loopback, link-local, private, or otherwise not on the public Internet. */
-gboolean address_is_private(const char *address);
+[[nodiscard]] bool address_is_private(const char *address);
 /* "localhost", and the two addresses that it means. */
-gboolean host_is_localhost(const char *host);
+[[nodiscard]] bool host_is_localhost(const char *host);
 /* HOST:PORT, with brackets where they are needed. Only HOST for port 0. */
 char *host_with_port(const char *host, guint port);
-/* The reverse, which does not check the host. FALSE when the port is none. */
-gboolean host_split_port(const char *text, char **host, guint *port);
+/* The reverse, which does not check the host. False when the port is none. */
+[[nodiscard]] bool host_split_port(const char *text, char **host, guint *port);

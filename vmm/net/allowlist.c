@@ -5,7 +5,7 @@
 typedef struct {
     char *host;
     guint port; /* 0 for any */
-    gboolean deny, may_be_private;
+    bool deny, may_be_private;
 } HostRule;
 
 struct Allowlist {
@@ -18,7 +18,7 @@ static void rule_clear(gpointer rule)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(HostRule, rule_clear)
 
-static gboolean is_wildcard(const char *host)
+static bool is_wildcard(const char *host)
 {
     return *host == '*';
 }
@@ -27,17 +27,17 @@ static char *canonical_pattern(const char *text)
 {
     if (!is_wildcard(text))
         return host_canonical(text);
-    g_autofree char *domain = text[1] == '.' ? host_canonical(text + 2) : NULL;
+    g_autofree char *domain = text[1] == '.' ? host_canonical(text + 2) : nullptr;
     return !text[1]                             ? g_strdup("*")
-           : domain && !host_is_address(domain) ? g_strconcat("*.", domain, NULL)
-                                                : NULL;
+           : domain && !host_is_address(domain) ? g_strconcat("*.", domain, nullptr)
+                                                : nullptr;
 }
 
 /* A rule covers a whole host, so a URL that goes on to a path would allow more than it seems to. */
-static gboolean parse_url(const char *text, HostRule *rule, GError **error)
+static bool parse_url(const char *text, HostRule *rule, GError **error)
 {
-    g_autoptr(GUri) url = g_uri_parse(text, G_URI_FLAGS_SCHEME_NORMALIZE, NULL);
-    rule->host = url && g_uri_get_host(url) ? canonical_pattern(g_uri_get_host(url)) : NULL;
+    g_autoptr(GUri) url = g_uri_parse(text, G_URI_FLAGS_SCHEME_NORMALIZE, nullptr);
+    rule->host = url && g_uri_get_host(url) ? canonical_pattern(g_uri_get_host(url)) : nullptr;
     if (!rule->host)
         return fail(error, BERTH_ERROR_INVALID, "that URL names no host; write HOST[:PORT]");
     rule->port = (guint)MAX(g_uri_get_port(url), 0);
@@ -46,17 +46,17 @@ static gboolean parse_url(const char *text, HostRule *rule, GError **error)
            fail(error, BERTH_ERROR_INVALID, "a rule allows a whole host, not a URL; write %s", spelling);
 }
 
-static gboolean parse_rule(const char *text, HostRule *rule, GError **error)
+static bool parse_rule(const char *text, HostRule *rule, GError **error)
 {
     g_autofree char *trimmed = g_strstrip(g_strdup(text));
     rule->may_be_private =
         g_str_has_prefix(trimmed, PRIVATE_PREFIX) &&
         trimmed[strlen(PRIVATE_PREFIX) + strspn(trimmed + strlen(PRIVATE_PREFIX), G_CSET_DIGITS)];
     const char *rest = trimmed + (rule->may_be_private ? strlen(PRIVATE_PREFIX) : 0);
-    g_autofree char *host = NULL;
+    g_autofree char *host = nullptr;
     if (strstr(rest, "://")) {
         if (!parse_url(rest, rule, error))
-            return FALSE;
+            return false;
     } else if (!host_split_port(rest, &host, &rule->port) || !(rule->host = canonical_pattern(host))) {
         return fail(
             error, BERTH_ERROR_INVALID,
@@ -68,50 +68,50 @@ static gboolean parse_rule(const char *text, HostRule *rule, GError **error)
                 "a wildcard never reaches private addresses; name each host after " PRIVATE_PREFIX);
 }
 
-static gboolean parse_written(const char *text, HostRule *rule)
+static bool parse_written(const char *text, HostRule *rule)
 {
     rule->deny = *text == '!';
-    return parse_rule(text + rule->deny, rule, NULL);
+    return parse_rule(text + rule->deny, rule, nullptr);
 }
 
 /* `host` may be a pattern itself, which is covered when all that it matches is. */
-static gboolean covers_host(const HostRule *rule, const char *host)
+static bool covers_host(const HostRule *rule, const char *host)
 {
     if (is_wildcard(rule->host))
         return g_str_has_suffix(host, rule->host + 1);
     return g_str_equal(rule->host, host) || (g_str_equal(rule->host, "localhost") && host_is_localhost(host));
 }
 
-static gboolean covers(const HostRule *rule, const char *host, guint port)
+static bool covers(const HostRule *rule, const char *host, guint port)
 {
     return covers_host(rule, host) && (!rule->port || rule->port == port);
 }
 
 /* A wildcard that allows gives no access to private addresses, so it cannot stand in for a rule that does. */
-static gboolean supersedes(const HostRule *rule, const HostRule *older)
+static bool supersedes(const HostRule *rule, const HostRule *older)
 {
-    gboolean reaches_further = !older->deny && (older->may_be_private || host_is_address(older->host) ||
-                                                host_is_localhost(older->host));
-    gboolean adds_nothing = reaches_further && !rule->deny &&
-                            (is_wildcard(rule->host) || older->may_be_private > rule->may_be_private);
+    bool reaches_further = !older->deny && (older->may_be_private || host_is_address(older->host) ||
+                                            host_is_localhost(older->host));
+    bool adds_nothing = reaches_further && !rule->deny &&
+                        (is_wildcard(rule->host) || older->may_be_private > rule->may_be_private);
     /* Nor does it lift a denial, which may be all that keeps an older rule from reaching them. */
     return covers(rule, older->host, older->port) && !adds_nothing && !(older->deny && !rule->deny);
 }
 
-gboolean host_rules_change(GPtrArray *rules, const char *typed, gboolean allow, GError **error)
+bool host_rules_change(GPtrArray *rules, const char *typed, bool allow, GError **error)
 {
     g_auto(HostRule) rule = {.deny = !allow};
     if (!parse_rule(typed, &rule, error))
-        return FALSE;
+        return false;
     if (rules->len >= MAX_HOST_RULES && allow)
         return fail(error, BERTH_ERROR_INVALID, "a workspace can have at most %d hosts; use wildcards",
                     MAX_HOST_RULES);
-    gboolean any_allows = allow;
+    bool any_allows = allow;
     for (guint i = rules->len; i-- > 0;) {
         const char *text = rules->pdata[i];
         g_auto(HostRule) older = {0};
         /* Parsing each would make a long list quadratic in something slow. */
-        gboolean related = strstr(text, rule.host + is_wildcard(rule.host)) || host_is_localhost(rule.host);
+        bool related = strstr(text, rule.host + is_wildcard(rule.host)) || host_is_localhost(rule.host);
         if (related && parse_written(text, &older) && supersedes(&rule, &older))
             g_ptr_array_remove_index(rules, i);
         else
@@ -122,16 +122,16 @@ gboolean host_rules_change(GPtrArray *rules, const char *typed, gboolean allow, 
         g_ptr_array_add(rules, g_strconcat(!allow                ? "!"
                                            : rule.may_be_private ? PRIVATE_PREFIX
                                                                  : "",
-                                           place, NULL));
+                                           place, nullptr));
     else
         g_ptr_array_set_size(rules, 0);
-    return TRUE;
+    return true;
 }
 
 Allowlist *allowlist_new(void)
 {
     Allowlist *list = g_new(Allowlist, 1);
-    list->by_scope = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+    list->by_scope = g_hash_table_new_full(nullptr, nullptr, nullptr, (GDestroyNotify)g_array_unref);
     return list;
 }
 
@@ -143,14 +143,14 @@ void allowlist_free(Allowlist *list)
 
 void allowlist_set(Allowlist *list, guint scope, const char *const *rules)
 {
-    g_autoptr(GArray) parsed = g_array_new(FALSE, FALSE, sizeof(HostRule));
+    g_autoptr(GArray) parsed = g_array_new(false, false, sizeof(HostRule));
     g_array_set_clear_func(parsed, rule_clear);
     for (; *rules; rules++) {
         HostRule rule = {0};
         /* A stored rule that cannot be read might have denied anything. */
         if (!parse_written(*rules, &rule)) {
             rule_clear(&rule);
-            rule = (HostRule){.host = g_strdup("*"), .deny = TRUE};
+            rule = (HostRule){.host = g_strdup("*"), .deny = true};
         }
         g_array_append_val(parsed, rule);
     }
@@ -163,25 +163,26 @@ void allowlist_set(Allowlist *list, guint scope, const char *const *rules)
 /* The rule at `index`, counting from the one that decides first, or NULL. */
 static const HostRule *nth_rule(const Allowlist *list, guint scope, guint index)
 {
-    const GArray *own = scope ? g_hash_table_lookup(list->by_scope, GUINT_TO_POINTER(scope)) : NULL;
+    const GArray *own = scope ? g_hash_table_lookup(list->by_scope, GUINT_TO_POINTER(scope)) : nullptr;
     if (own && index < own->len)
         return &g_array_index(own, HostRule, own->len - 1 - index);
-    const GArray *shared = g_hash_table_lookup(list->by_scope, NULL);
+    const GArray *shared = g_hash_table_lookup(list->by_scope, nullptr);
     index -= own ? own->len : 0;
-    return shared && index < shared->len ? &g_array_index(shared, HostRule, shared->len - 1 - index) : NULL;
+    return shared && index < shared->len ? &g_array_index(shared, HostRule, shared->len - 1 - index)
+                                         : nullptr;
 }
 
-gboolean allowlist_has_host(const Allowlist *list, guint scope, const char *host, guint port)
+bool allowlist_has_host(const Allowlist *list, guint scope, const char *host, guint port)
 {
     const HostRule *rule;
     for (guint i = 0; (rule = nth_rule(list, scope, i)); i++)
         if (covers(rule, host, port) || (!port && !rule->deny && covers_host(rule, host)))
             return !rule->deny;
-    return FALSE;
+    return false;
 }
 
-gboolean allowlist_has_address(const Allowlist *list, guint scope, const char *host, const char *address,
-                               guint port)
+bool allowlist_has_address(const Allowlist *list, guint scope, const char *host, const char *address,
+                           guint port)
 {
     const HostRule *rule;
     for (guint i = 0; (rule = nth_rule(list, scope, i)); i++) {
@@ -195,19 +196,20 @@ gboolean allowlist_has_address(const Allowlist *list, guint scope, const char *h
 
 static void add_route(Routes *routes, const HostRule *rule)
 {
-    gboolean loopback = host_is_localhost(rule->host) ||
-                        (host_is_address(rule->host) && g_str_has_prefix(rule->host, "127."));
-    g_autofree char *route = loopback && rule->port ? g_strdup_printf("%u %s", rule->port, rule->host) : NULL;
+    bool loopback = host_is_localhost(rule->host) ||
+                    (host_is_address(rule->host) && g_str_has_prefix(rule->host, "127."));
+    g_autofree char *route =
+        loopback && rule->port ? g_strdup_printf("%u %s", rule->port, rule->host) : nullptr;
     g_autofree char *by_name =
-        route && host_is_localhost(rule->host) ? g_strdup_printf("%u localhost", rule->port) : NULL;
+        route && host_is_localhost(rule->host) ? g_strdup_printf("%u localhost", rule->port) : nullptr;
     if (route && !strings_contain(routes->loopback, route) &&
         !(by_name && strings_contain(routes->loopback, by_name)))
-        strings_add(routes->loopback, route, NULL);
+        strings_add(routes->loopback, route, nullptr);
     routes->any_loopback |= loopback && !rule->port;
     routes->any_address |= g_str_equal(rule->host, "*");
     routes->names |= !loopback && !host_is_address(rule->host);
     if (!loopback && host_is_address(rule->host) && !strchr(rule->host, ':'))
-        strings_add(routes->addresses, rule->host, NULL);
+        strings_add(routes->addresses, rule->host, nullptr);
 }
 
 Routes *allowlist_routes(const Allowlist *list, guint scope)
@@ -215,7 +217,7 @@ Routes *allowlist_routes(const Allowlist *list, guint scope)
     Routes *routes = record_new(&routes_type);
     const HostRule *rule;
     /* "localhost" first, because its listeners serve the rules for its addresses too. */
-    for (int by_name = TRUE; by_name >= FALSE; by_name--)
+    for (int by_name = true; by_name >= false; by_name--)
         for (guint i = 0; (rule = nth_rule(list, scope, i)); i++)
             if (!rule->deny && g_str_equal(rule->host, "localhost") == by_name)
                 add_route(routes, rule);

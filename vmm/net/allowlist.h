@@ -12,7 +12,7 @@
 #define MAX_HOST_RULES 10000
 
 /* Allows or denies `typed` in a list of written rules, and drops those that it makes pointless. */
-gboolean host_rules_change(GPtrArray *rules, const char *typed, gboolean allow, GError **error);
+[[nodiscard]] bool host_rules_change(GPtrArray *rules, const char *typed, bool allow, GError **error);
 
 typedef struct Allowlist Allowlist;
 
@@ -23,10 +23,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Allowlist, allowlist_free)
 void allowlist_set(Allowlist *list, guint scope, const char *const *rules);
 
 /* Port 0 asks whether any port is allowed. */
-gboolean allowlist_has_host(const Allowlist *list, guint scope, const char *host, guint port);
+[[nodiscard]] bool allowlist_has_host(const Allowlist *list, guint scope, const char *host, guint port);
 /* Whether an allowed host may be reached at an address that it has resolved to. */
-gboolean allowlist_has_address(const Allowlist *list, guint scope, const char *host, const char *address,
-                               guint port);
+[[nodiscard]] bool allowlist_has_address(const Allowlist *list, guint scope, const char *host,
+                                         const char *address, guint port);
 Routes *allowlist_routes(const Allowlist *list, guint scope);
 
 /* Names the host, and the option that would allow it. `rule` is that option's value. */

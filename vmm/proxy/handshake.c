@@ -27,14 +27,14 @@ enum {
 const guint8 *client_peek(Connection *connection, gsize count)
 {
     while (g_buffered_input_stream_get_available(connection->input) < count)
-        if (g_buffered_input_stream_fill(connection->input, -1, connection->cancellable, NULL) <= 0)
-            return NULL;
-    return g_buffered_input_stream_peek_buffer(connection->input, NULL);
+        if (g_buffered_input_stream_fill(connection->input, -1, connection->cancellable, nullptr) <= 0)
+            return nullptr;
+    return g_buffered_input_stream_peek_buffer(connection->input, nullptr);
 }
 
 static void take(Connection *connection, gsize count)
 {
-    g_input_stream_skip(G_INPUT_STREAM(connection->input), count, NULL, NULL);
+    g_input_stream_skip(G_INPUT_STREAM(connection->input), count, nullptr, nullptr);
 }
 
 char *client_read_until(Connection *connection, const char *end)
@@ -51,56 +51,56 @@ char *client_read_until(Connection *connection, const char *end)
             return text;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
-gboolean send_all(Connection *connection, GSocketConnection *to, const void *data, gsize size)
+bool send_all(Connection *connection, GSocketConnection *to, const void *data, gsize size)
 {
-    return g_output_stream_write_all(g_io_stream_get_output_stream(G_IO_STREAM(to)), data, size, NULL,
-                                     connection->cancellable, NULL);
+    return g_output_stream_write_all(g_io_stream_get_output_stream(G_IO_STREAM(to)), data, size, nullptr,
+                                     connection->cancellable, nullptr);
 }
 
-gboolean forward_bytes(Connection *connection, guint64 count)
+bool forward_bytes(Connection *connection, guint64 count)
 {
     for (gsize size; count > 0; count -= size) {
         const guint8 *data = client_peek(connection, 1);
         size = MIN(count, g_buffered_input_stream_get_available(connection->input));
         if (!data || !send_all(connection, connection->server, data, size))
-            return FALSE;
+            return false;
         take(connection, size);
     }
-    return TRUE;
+    return true;
 }
 
 void start_tunnel(Connection *connection)
 {
     if (forward_bytes(connection, g_buffered_input_stream_get_available(connection->input)))
-        connection_start_pumps(connection, TRUE);
+        connection_start_pumps(connection, true);
 }
 
 void client_drain(Connection *connection)
 {
     for (gssize count = 1, total = 0; count > 0 && (gsize)total < MAX_DRAINED; total += count)
         count = g_input_stream_skip(G_INPUT_STREAM(connection->input), MAX_HEAD_SIZE, connection->cancellable,
-                                    NULL);
+                                    nullptr);
 }
 
 void send_last_words(Connection *connection, const void *data, gsize size)
 {
     GSocket *socket = g_socket_connection_get_socket(connection->client);
     send_all(connection, connection->client, data, size);
-    g_socket_shutdown(socket, FALSE, TRUE, NULL);
+    g_socket_shutdown(socket, false, true, nullptr);
     g_socket_set_timeout(socket, 1);
     client_drain(connection);
 }
 
-static gboolean socks_agree(Connection *connection)
+static bool socks_agree(Connection *connection)
 {
     const guint8 *offer = client_peek(connection, 2);
     gsize count = offer ? offer[1] : 0;
     if (!offer || !(offer = client_peek(connection, 2 + count)))
-        return FALSE;
-    gboolean agreed = memchr(offer + 2, SOCKS_NO_AUTHENTICATION, count) != NULL;
+        return false;
+    bool agreed = memchr(offer + 2, SOCKS_NO_AUTHENTICATION, count) != nullptr;
     take(connection, 2 + count);
     return send_all(connection, connection->client,
                     (guint8[]){SOCKS_VERSION, agreed ? SOCKS_NO_AUTHENTICATION : SOCKS_NO_ACCEPTABLE_METHOD},
@@ -128,9 +128,9 @@ static guint8 socks_connect(Connection *connection)
         inet_ntop(kind == SOCKS_IPV4 ? AF_INET : AF_INET6, request + start, host, sizeof host);
     guint port = (guint)request[start + length] << 8 | request[start + length + 1];
     take(connection, start + length + 2);
-    g_atomic_int_set(&connection->wants_tunnel, TRUE);
-    g_autoptr(GError) error = NULL;
-    if (connection_dial(connection, host, port, NULL, &error))
+    connection->wants_tunnel = true;
+    g_autoptr(GError) error = nullptr;
+    if (connection_dial(connection, host, port, nullptr, &error))
         return SOCKS_SUCCEEDED;
     return g_error_matches(error, BERTH_ERROR, BERTH_ERROR_POLICY) ? SOCKS_NOT_ALLOWED : SOCKS_UNREACHABLE;
 }
@@ -149,19 +149,19 @@ static void socks_serve(Connection *connection)
 /* The client believes itself connected already. Only one that turns out to speak HTTP can be told why not. */
 static void serve_transparently(Connection *connection, const char *host, guint port)
 {
-    g_autoptr(GError) error = NULL;
-    if (connection_dial(connection, host, port, NULL, &error)) {
+    g_autoptr(GError) error = nullptr;
+    if (connection_dial(connection, host, port, nullptr, &error)) {
         start_tunnel(connection);
         return;
     }
     GSocket *socket = g_socket_connection_get_socket(connection->client);
-    gboolean refused = g_error_matches(error, BERTH_ERROR, BERTH_ERROR_POLICY);
+    bool refused = g_error_matches(error, BERTH_ERROR, BERTH_ERROR_POLICY);
     gsize held = 0;
-    const char *words = refused &&
-                                g_socket_condition_timed_wait(socket, G_IO_IN, FIRST_WORDS_US, NULL, NULL) &&
-                                client_peek(connection, 1)
-                            ? g_buffered_input_stream_peek_buffer(connection->input, &held)
-                            : NULL;
+    const char *words =
+        refused && g_socket_condition_timed_wait(socket, G_IO_IN, FIRST_WORDS_US, nullptr, nullptr) &&
+                client_peek(connection, 1)
+            ? g_buffered_input_stream_peek_buffer(connection->input, &held)
+            : nullptr;
     if (words && memmem(words, held, " HTTP/1.", strlen(" HTTP/1.")))
         http_send_failure(connection, error);
     else
@@ -170,7 +170,7 @@ static void serve_transparently(Connection *connection, const char *host, guint 
 
 void connection_serve(Connection *connection, const char *host, guint port)
 {
-    const guint8 *first = port ? NULL : client_peek(connection, 1);
+    const guint8 *first = port ? nullptr : client_peek(connection, 1);
     if (port)
         serve_transparently(connection, host, port);
     else if (first && *first == SOCKS_VERSION)

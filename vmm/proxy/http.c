@@ -8,7 +8,7 @@
 
 void http_send_failure(Connection *connection, const GError *error)
 {
-    gboolean refused = g_error_matches(error, BERTH_ERROR, BERTH_ERROR_POLICY);
+    bool refused = g_error_matches(error, BERTH_ERROR, BERTH_ERROR_POLICY);
     /* Of the answer to a CONNECT, many clients show only the first line. */
     const char *status = refused ? "403 Forbidden (blocked-by-allowlist)"
                          : g_error_matches(error, BERTH_ERROR, BERTH_ERROR_INVALID) ? "400 Bad Request"
@@ -21,22 +21,22 @@ void http_send_failure(Connection *connection, const GError *error)
     send_last_words(connection, response, strlen(response));
 }
 
-static gboolean open_tunnel(Connection *connection, const char *target, GError **error)
+static bool open_tunnel(Connection *connection, const char *target, GError **error)
 {
     static const char established[] = "HTTP/1.1 200 Connection established" LINE_END LINE_END;
-    g_autofree char *host = NULL;
+    g_autofree char *host = nullptr;
     guint port = 0;
     if (!host_split_port(target, &host, &port))
         return fail(error, BERTH_ERROR_INVALID, "CONNECT takes HOST:PORT");
-    g_atomic_int_set(&connection->wants_tunnel, TRUE);
-    if (!connection_dial(connection, host, port, NULL, error))
-        return FALSE;
+    connection->wants_tunnel = true;
+    if (!connection_dial(connection, host, port, nullptr, error))
+        return false;
     if (send_all(connection, connection->client, established, strlen(established)))
         start_tunnel(connection);
-    return TRUE;
+    return true;
 }
 
-static gboolean forward_line(Connection *connection, char **line)
+static bool forward_line(Connection *connection, char **line)
 {
     g_free(*line);
     *line = client_read_until(connection, LINE_END);
@@ -45,22 +45,22 @@ static gboolean forward_line(Connection *connection, char **line)
            send_all(connection, connection->server, *line, strlen(*line));
 }
 
-static gboolean forward_chunks(Connection *connection)
+static bool forward_chunks(Connection *connection)
 {
-    g_autofree char *line = NULL;
+    g_autofree char *line = nullptr;
     for (guint64 size = 1; size > 0;) {
         if (!forward_line(connection, &line))
-            return FALSE;
+            return false;
         g_autofree char *digits = g_strndup(line, strcspn(line, ";\r"));
-        if (!g_ascii_string_to_unsigned(digits, 16, 0, G_MAXINT32, &size, NULL) ||
+        if (!g_ascii_string_to_unsigned(digits, 16, 0, G_MAXINT32, &size, nullptr) ||
             (size > 0 && !(forward_bytes(connection, size) && forward_line(connection, &line) &&
                            g_str_equal(line, LINE_END))))
-            return FALSE;
+            return false;
     }
     while (forward_line(connection, &line))
         if (g_str_equal(line, LINE_END))
-            return TRUE;
-    return FALSE;
+            return true;
+    return false;
 }
 
 static void append_header(const char *name, const char *value, gpointer head)
@@ -82,7 +82,7 @@ static GString *rewrite_head(const Connection *connection, const char *method, G
         soup_message_headers_remove(headers, for_this_hop[i]);
     soup_message_headers_replace(headers, "Connection", "close");
 
-    GString *head = g_string_new(NULL);
+    GString *head = g_string_new(nullptr);
     g_string_printf(head, "%s %s%s%s%s%s HTTP/1.%d" LINE_END "Host: %s" LINE_END, method,
                     upstream->to_proxy ? "http://" : "", upstream->to_proxy ? place : "", g_uri_get_path(url),
                     query ? "?" : "", query ? query : "", version == SOUP_HTTP_1_1, place);
@@ -92,34 +92,34 @@ static GString *rewrite_head(const Connection *connection, const char *method, G
     return g_string_append(head, LINE_END);
 }
 
-static gboolean is_plain_word(const char *text)
+static bool is_plain_word(const char *text)
 {
     for (; *text; text++)
         if ((guchar)*text <= ' ')
-            return FALSE;
-    return TRUE;
+            return false;
+    return true;
 }
 
-static gboolean read_framing(SoupMessageHeaders *headers, gboolean *chunked, guint64 *length)
+static bool read_framing(SoupMessageHeaders *headers, bool *chunked, guint64 *length)
 {
     const char *encoding = soup_message_headers_get_list(headers, "Transfer-Encoding");
     const char *stated = soup_message_headers_get_list(headers, "Content-Length");
-    *chunked = encoding != NULL;
+    *chunked = encoding != nullptr;
     *length = 0;
     return encoding ? !stated && g_ascii_strcasecmp(encoding, "chunked") == 0
-                    : !stated || g_ascii_string_to_unsigned(stated, 10, 0, G_MAXINT64, length, NULL);
+                    : !stated || g_ascii_string_to_unsigned(stated, 10, 0, G_MAXINT64, length, nullptr);
 }
 
-static gboolean forward_request(Connection *connection, const char *method, const char *target,
-                                SoupHTTPVersion version, SoupMessageHeaders *headers, GError **error)
+static bool forward_request(Connection *connection, const char *method, const char *target,
+                            SoupHTTPVersion version, SoupMessageHeaders *headers, GError **error)
 {
     g_autoptr(GUri) url =
         is_plain_word(target) && is_plain_word(method)
             ? g_uri_parse(target,
                           G_URI_FLAGS_ENCODED | G_URI_FLAGS_PARSE_RELAXED | G_URI_FLAGS_SCHEME_NORMALIZE,
-                          NULL)
-            : NULL;
-    gboolean chunked;
+                          nullptr)
+            : nullptr;
+    bool chunked;
     guint64 length;
     if (!url || !g_uri_get_host(url) || !g_str_equal(g_uri_get_scheme(url), "http"))
         return fail(error, BERTH_ERROR_INVALID,
@@ -127,30 +127,30 @@ static gboolean forward_request(Connection *connection, const char *method, cons
     if (!read_framing(headers, &chunked, &length))
         return fail(error, BERTH_ERROR_INVALID, "the request's length is unclear");
     Upstream upstream = {0};
-    gboolean dialled =
+    bool dialled =
         connection_dial(connection, g_uri_get_host(url), (guint)g_uri_get_port(url), &upstream, error);
     g_autoptr(GString) head =
-        dialled ? rewrite_head(connection, method, url, version, headers, &upstream) : NULL;
+        dialled ? rewrite_head(connection, method, url, version, headers, &upstream) : nullptr;
     g_free(upstream.credentials);
     if (!dialled)
-        return FALSE;
-    connection_start_pumps(connection, FALSE);
+        return false;
+    connection_start_pumps(connection, false);
     /* A further request makes the server close after this one's response, and the client ask again. */
     if (send_all(connection, connection->server, head->str, head->len) &&
         (chunked ? forward_chunks(connection) : forward_bytes(connection, length)))
         client_peek(connection, 1);
-    g_socket_shutdown(g_socket_connection_get_socket(connection->server), FALSE, TRUE, NULL);
+    g_socket_shutdown(g_socket_connection_get_socket(connection->server), false, true, nullptr);
     client_drain(connection);
-    return TRUE;
+    return true;
 }
 
 void http_serve(Connection *connection)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     g_autoptr(SoupMessageHeaders) headers = soup_message_headers_new(SOUP_MESSAGE_HEADERS_REQUEST);
     g_autofree char *head = client_read_until(connection, LINE_END LINE_END);
-    g_autofree char *method = NULL;
-    g_autofree char *target = NULL;
+    g_autofree char *method = nullptr;
+    g_autofree char *target = nullptr;
     SoupHTTPVersion version;
     if (!head || soup_headers_parse_request(head, (int)strlen(head) - 2, headers, &method, &target,
                                             &version) != SOUP_STATUS_OK)

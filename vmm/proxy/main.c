@@ -46,7 +46,7 @@ static gboolean send_verdict(gpointer body)
 
 static void in_main_loop(GSourceFunc func, gpointer data)
 {
-    g_idle_add_full(G_PRIORITY_HIGH, func, data, NULL);
+    g_idle_add_full(G_PRIORITY_HIGH, func, data, nullptr);
 }
 
 static void report(const Connection *connection, const char *wanted_rule)
@@ -60,16 +60,16 @@ void connection_report_allowed(Connection *connection)
     report(connection, "");
 }
 
-static gboolean refuse(const Connection *connection, const char *prefix, GError **error)
+static bool refuse(const Connection *connection, const char *prefix, GError **error)
 {
     g_autofree char *place = host_with_port(connection->host, connection->port);
-    g_autofree char *rule = g_strconcat(prefix, place, NULL);
+    g_autofree char *rule = g_strconcat(prefix, place, nullptr);
     g_autofree char *text = refusal_text(connection->host, connection->port, rule);
     report(connection, rule);
     return fail(error, BERTH_ERROR_POLICY, "%s", text);
 }
 
-gboolean connection_refuse_as_private(Connection *connection, GError **error)
+bool connection_refuse_as_private(Connection *connection, GError **error)
 {
     return refuse(connection,
                   host_is_address(connection->host) || host_is_localhost(connection->host) ? ""
@@ -77,40 +77,40 @@ gboolean connection_refuse_as_private(Connection *connection, GError **error)
                   error);
 }
 
-static gboolean is_allowed(const Connection *connection)
+static bool is_allowed(const Connection *connection)
 {
     return allowlist_has_host(allowlist, connection->scope, connection->host, connection->port) &&
            (!connection->address || allowlist_has_address(allowlist, connection->scope, connection->host,
                                                           connection->address, connection->port));
 }
 
-gboolean connection_check_host(Connection *connection, const char *host, guint port, GError **error)
+bool connection_check_host(Connection *connection, const char *host, guint port, GError **error)
 {
-    char *canonical = port ? host_canonical(host) : NULL;
+    char *canonical = port ? host_canonical(host) : nullptr;
     if (!canonical)
         return fail(error, BERTH_ERROR_INVALID, "the request names no valid host and port");
     g_mutex_lock(&lock);
     connection->host = canonical;
     connection->port = port;
-    gboolean allowed = connection->admitted = is_allowed(connection);
+    bool allowed = connection->admitted = is_allowed(connection);
     g_mutex_unlock(&lock);
     return allowed || refuse(connection, "", error);
 }
 
-gboolean connection_check_address(Connection *connection, const char *address)
+bool connection_check_address(Connection *connection, const char *address)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
+    [[maybe_unused]] g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
     g_free(connection->address);
     connection->address = g_strdup(address);
     if (is_allowed(connection))
-        return TRUE;
+        return true;
     g_clear_pointer(&connection->address, g_free);
-    return FALSE;
+    return false;
 }
 
-gboolean connection_set_server(Connection *connection, GSocketConnection *server, GError **error)
+bool connection_set_server(Connection *connection, GSocketConnection *server, GError **error)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
+    [[maybe_unused]] g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
     connection->server = server;
     return !g_cancellable_set_error_if_cancelled(connection->cancellable, error);
 }
@@ -120,7 +120,7 @@ static gboolean has_bytes_under_way(gpointer key, gpointer value, gpointer scope
 {
     const Connection *connection = key;
     return connection->scope == GPOINTER_TO_UINT(scope) && connection->senders > 0 &&
-           (connection->server || !g_atomic_int_get(&connection->wants_tunnel));
+           (connection->server || !connection->wants_tunnel);
 }
 
 static gboolean answer_if_settled(gpointer id, gpointer body, gpointer unused)
@@ -129,16 +129,16 @@ static gboolean answer_if_settled(gpointer id, gpointer body, gpointer unused)
     gboolean ended;
     g_variant_get(body, "(ub)", &scope, &ended);
     if (ended && g_hash_table_find(connections, has_bytes_under_way, GUINT_TO_POINTER(scope)))
-        return FALSE;
-    link_answer(keeper, GPOINTER_TO_UINT(id), NULL);
-    return TRUE;
+        return false;
+    link_answer(keeper, GPOINTER_TO_UINT(id), nullptr);
+    return true;
 }
 
 /* Always through in_main_loop(), and so behind the verdicts that wait there. */
 static gboolean answer_settled(gpointer unused)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
-    g_hash_table_foreach_remove(settling, answer_if_settled, NULL);
+    [[maybe_unused]] g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
+    g_hash_table_foreach_remove(settling, answer_if_settled, nullptr);
     return G_SOURCE_REMOVE;
 }
 
@@ -148,7 +148,7 @@ static void release_sender(gpointer data)
     g_mutex_lock(&lock);
     connection->senders--;
     if (g_hash_table_size(settling) > 0)
-        in_main_loop(answer_settled, NULL);
+        in_main_loop(answer_settled, nullptr);
     g_mutex_unlock(&lock);
     connection_release(connection);
 }
@@ -168,9 +168,9 @@ static gboolean start_upload(gpointer data)
     return G_SOURCE_REMOVE;
 }
 
-void connection_start_pumps(Connection *connection, gboolean both_ways)
+void connection_start_pumps(Connection *connection, bool both_ways)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
+    [[maybe_unused]] g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
     connection->senders += both_ways;
     in_main_loop(start_download, g_atomic_rc_box_acquire(connection));
     if (both_ways)
@@ -193,13 +193,14 @@ static void serve_arrival(gpointer data, gpointer unused)
 
 static void take_connection(Message *message, GThreadPool *workers)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
+    [[maybe_unused]] g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
     if (g_hash_table_size(connections) >= MAX_CONNECTIONS) {
         tcp_reset_on_close(message->fds[0]);
         return;
     }
     /* The agent chose the descriptor, and GSocket makes sure of what it is. */
-    g_autoptr(GSocket) socket = message->n_fds == 1 ? g_socket_new_from_fd(message->fds[0], NULL) : NULL;
+    g_autoptr(GSocket) socket =
+        message->n_fds == 1 ? g_socket_new_from_fd(message->fds[0], nullptr) : nullptr;
     if (!socket)
         return;
     message->n_fds = 0;
@@ -214,7 +215,7 @@ static void take_connection(Message *message, GThreadPool *workers)
     arrival->connection = connection;
     g_variant_get(message->body, "(u^ayq)", &connection->scope, &arrival->host, &arrival->port);
     g_hash_table_add(connections, connection);
-    g_thread_pool_push(workers, arrival, NULL);
+    g_thread_pool_push(workers, arrival, nullptr);
 }
 
 static void cut_if_forbidden(gpointer key, gpointer value, gpointer unused)
@@ -231,20 +232,20 @@ static void cut_if_forbidden(gpointer key, gpointer value, gpointer unused)
 
 static void take_rules(const Message *message)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
+    [[maybe_unused]] g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
     guint scope;
-    g_autofree const char **rules = NULL;
+    g_autofree const char **rules = nullptr;
     g_variant_get(message->body, "(u^a&ay)", &scope, &rules);
     allowlist_set(allowlist, scope, rules);
-    g_hash_table_foreach(connections, cut_if_forbidden, NULL);
-    link_answer(keeper, message->id, NULL);
+    g_hash_table_foreach(connections, cut_if_forbidden, nullptr);
+    link_answer(keeper, message->id, nullptr);
 }
 
 static void take_settle(const Message *message)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
+    [[maybe_unused]] g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
     g_hash_table_insert(settling, GUINT_TO_POINTER(message->id), g_variant_ref(message->body));
-    in_main_loop(answer_settled, NULL);
+    in_main_loop(answer_settled, nullptr);
 }
 
 static void on_message(Link *link, Message *message, gpointer workers)
@@ -269,12 +270,12 @@ int main(void)
     reset_signals();
     signal(SIGPIPE, SIG_IGN);
     /* Or GSocketClient loads the desktop's proxy settings, and dconf and libproxy with them, to no use. */
-    g_setenv("GIO_USE_PROXY_RESOLVER", "dummy", TRUE);
+    g_setenv("GIO_USE_PROXY_RESOLVER", "dummy", true);
     allowlist = allowlist_new();
-    connections = g_hash_table_new(NULL, NULL);
-    settling = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_variant_unref);
-    keeper = link_new(channel_new(INHERITED_FD, TRUE), &handlers,
-                      g_thread_pool_new(serve_arrival, NULL, -1, FALSE, NULL));
+    connections = g_hash_table_new(nullptr, nullptr);
+    settling = g_hash_table_new_full(nullptr, nullptr, nullptr, (GDestroyNotify)g_variant_unref);
+    keeper = link_new(channel_new(INHERITED_FD, true), &handlers,
+                      g_thread_pool_new(serve_arrival, nullptr, -1, false, nullptr));
     for (;;)
-        g_main_context_iteration(NULL, TRUE);
+        g_main_context_iteration(nullptr, true);
 }

@@ -19,12 +19,12 @@ typedef struct {
     GSocketConnection *client;
     GBufferedInputStream *input; /* from the client */
     GCancellable *cancellable;
-    gboolean wants_tunnel; /* atomic: the client has asked for one, by CONNECT or SOCKS */
+    _Atomic bool wants_tunnel; /* the client has asked for one, by CONNECT or SOCKS */
 
     /* Written under the proxy's lock. */
     char *host;
     guint port;
-    gboolean admitted;
+    bool admitted;
     char *address; /* that was checked, and is being connected to */
     GSocketConnection *server;
     guint senders; /* its thread and its upload, while they may have something for the server */
@@ -35,26 +35,27 @@ typedef struct {
 void connection_release(gpointer connection);
 /* Makes `host` the connection's destination. Refusals are BERTH_ERROR_POLICY, and are reported to the keeper.
  */
-gboolean connection_check_host(Connection *connection, const char *host, guint port, GError **error);
-gboolean connection_check_address(Connection *connection, const char *address);
-gboolean connection_refuse_as_private(Connection *connection, GError **error);
+[[nodiscard]] bool connection_check_host(Connection *connection, const char *host, guint port,
+                                         GError **error);
+[[nodiscard]] bool connection_check_address(Connection *connection, const char *address);
+[[nodiscard]] bool connection_refuse_as_private(Connection *connection, GError **error);
 void connection_report_allowed(Connection *connection);
 /* Takes `server`. */
-gboolean connection_set_server(Connection *connection, GSocketConnection *server, GError **error);
+[[nodiscard]] bool connection_set_server(Connection *connection, GSocketConnection *server, GError **error);
 /* Has the main loop copy what the server sends, and with `both_ways` what the client sends too. */
-void connection_start_pumps(Connection *connection, gboolean both_ways);
+void connection_start_pumps(Connection *connection, bool both_ways);
 
 /* dial.c */
 
 /* How a plain HTTP request must be sent. */
 typedef struct {
-    gboolean to_proxy; /* the server is the host's HTTP proxy */
+    bool to_proxy;     /* the server is the host's HTTP proxy */
     char *credentials; /* for that, in base64; or NULL */
 } Upstream;
 
 /* Judges, resolves and connects. `upstream` is NULL for a tunnel. */
-gboolean connection_dial(Connection *connection, const char *host, guint port, Upstream *upstream,
-                         GError **error);
+[[nodiscard]] bool connection_dial(Connection *connection, const char *host, guint port, Upstream *upstream,
+                                   GError **error);
 
 /* handshake.c */
 
@@ -64,9 +65,9 @@ void connection_serve(Connection *connection, const char *host, guint port);
 const guint8 *client_peek(Connection *connection, gsize count);
 /* Takes the client's bytes up to and including `end`; NULL when that is not within MAX_HEAD_SIZE. */
 char *client_read_until(Connection *connection, const char *end);
-gboolean send_all(Connection *connection, GSocketConnection *to, const void *data, gsize size);
+[[nodiscard]] bool send_all(Connection *connection, GSocketConnection *to, const void *data, gsize size);
 /* Passes the next `count` bytes of the client on to the server. */
-gboolean forward_bytes(Connection *connection, guint64 count);
+[[nodiscard]] bool forward_bytes(Connection *connection, guint64 count);
 /* Closing a socket with unread bytes in it resets the connection, and the client may then miss the answer. */
 void client_drain(Connection *connection);
 void start_tunnel(Connection *connection);

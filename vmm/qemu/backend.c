@@ -1,16 +1,16 @@
 /* The VM backend: two virtiofsds and berth-vmm, each under bubblewrap, and the boot from start to agent. */
 #include "backend/backend.h"
 
+#include "backend/output.h"
 #include "gate/host.h"
 #include "images/guest-image.h"
-#include "backend/output.h"
-#include "util/values.h"
 #include "qemu/capabilities.h"
 #include "qemu/doorway.h"
 #include "qemu/machine.h"
 #include "util/places.h"
 #include "util/sockets.h"
 #include "util/tools.h"
+#include "util/values.h"
 
 #include <signal.h>
 #include <sys/resource.h>
@@ -39,7 +39,7 @@ typedef struct {
     GPtrArray *outputs;
     pid_t builder;
     char *stage; /* NULL once the agent is connected */
-    gboolean guest_started, guest_spoke, past_qemu_options;
+    bool guest_started, guest_spoke, past_qemu_options;
     guint deadline, deadline_ms, blame_timer;
     guint64 first_tsc;
     gint64 first_time;
@@ -54,7 +54,7 @@ static void enter_stage(State *state, const char *next)
 
 static GError *describe_failure(State *state, const char *what)
 {
-    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(nullptr);
     if (state->stage)
         g_string_printf(text, "the VM failed while %s: %s; 'berth doctor' checks this host", state->stage,
                         what);
@@ -79,7 +79,7 @@ static void on_controller_ended(Output *output, gpointer data)
         g_regex_match_simple(
             "failed to initialize kvm|KVM: entry failed|KVM internal error|support virt type 'kvm'",
             error->message, G_REGEX_CASELESS, 0))
-        state->backend->kvm_is_at_fault = TRUE;
+        state->backend->kvm_is_at_fault = true;
     backend_fail(state->backend, error);
 }
 
@@ -123,25 +123,25 @@ static void add_output(State *state, int fd, const char *name, const OutputHandl
     g_ptr_array_add(state->outputs, output_new(fd, name, handlers, state));
 }
 
-static gboolean on_console_line(const char *text, gpointer data)
+static bool on_console_line(const char *text, gpointer data)
 {
     State *state = data;
-    state->guest_spoke = TRUE;
+    state->guest_spoke = true;
     state->backend->wants_another_boot |=
         state->stage && state->machine.checks_timer && strstr(text, GUEST_BAD_TIMER);
     if (!g_str_has_prefix(text, GUEST_STAGE_PREFIX))
-        return FALSE;
+        return false;
     if (state->stage)
         enter_stage(state, text + strlen(GUEST_STAGE_PREFIX));
-    return TRUE;
+    return true;
 }
 
 /* libvirt's own lines are the command line, which ends with this option, and those with its form of the time.
  */
-static gboolean on_log_line(const char *text, gpointer data)
+static bool on_log_line(const char *text, gpointer data)
 {
     State *state = data;
-    gboolean is_of_libvirt = !state->past_qemu_options || strstr(text, "+0000: ");
+    bool is_of_libvirt = !state->past_qemu_options || strstr(text, "+0000: ");
     state->past_qemu_options |= g_str_equal(text, "-msg timestamp=on");
     return is_of_libvirt;
 }
@@ -154,36 +154,36 @@ static void on_agent_connected(int fd, GError *error, gpointer data)
         backend_fail(state->backend, error);
         return;
     }
-    enter_stage(state, NULL);
+    enter_stage(state, nullptr);
     capabilities_keep(state->vm_folder, state->machine.accel);
     state->backend->agent_fd = fd;
 }
 
-static gboolean on_controller_line(const char *text, gpointer data)
+static bool on_controller_line(const char *text, gpointer data)
 {
     static const OutputHandlers console_handlers = {on_console_line}, log_handlers = {on_log_line};
     State *state = data;
     if (state->guest_started || !g_str_has_prefix(text, VM_STARTED_PREFIX))
-        return FALSE;
+        return false;
     guint configured = (guint)state->backend->gate->settings->boot_timeout_ms;
-    state->guest_started = TRUE;
+    state->guest_started = true;
     enter_stage(state, "booting the kernel");
     set_deadline(state, configured                          ? configured
                         : state->machine.accel == ACCEL_KVM ? KVM_DEADLINE_MS
                                                             : TCG_DEADLINE_MS);
-    doorway_open(state->doorway, (guint)g_ascii_strtoull(text + strlen(VM_STARTED_PREFIX), NULL, 10),
+    doorway_open(state->doorway, (guint)g_ascii_strtoull(text + strlen(VM_STARTED_PREFIX), nullptr, 10),
                  on_agent_connected, state);
-    int console = accept4(state->console_listener, NULL, NULL, SOCK_CLOEXEC);
+    int console = accept4(state->console_listener, nullptr, nullptr, SOCK_CLOEXEC);
     if (console >= 0)
         add_output(state, console, "console", &console_handlers);
     /* Now, before the guest has had a command that could have broken into QEMU. */
     int log = open_no_links(state->vm_folder, VM_QEMU_LOG, O_RDONLY | O_NONBLOCK);
     if (log >= 0)
         add_output(state, log, "QEMU", &log_handlers);
-    return TRUE;
+    return true;
 }
 
-static gboolean write_vm_file(const State *state, const char *name, const char *text, GError **error)
+static bool write_vm_file(const State *state, const char *name, const char *text, GError **error)
 {
     g_autofree char *path = path_through_fd(state->vm_folder, name);
     return g_file_set_contents(path, text, -1, error);
@@ -197,12 +197,12 @@ static guint measure_tsc_khz(const State *state)
                    (guint64)(g_get_monotonic_time() - state->first_time));
 }
 
-static gboolean start_controller(State *state, GError **error)
+static bool start_controller(State *state, GError **error)
 {
     static const OutputHandlers handlers = {on_controller_line, on_controller_ended};
     g_autofree char *controller = helper_path("berth-vmm");
     g_autofree char *kernel = guest_image_path(GUEST_KERNEL);
-    g_autofree char *initramfs = kernel ? guest_initramfs_path(kernel) : NULL;
+    g_autofree char *initramfs = kernel ? guest_initramfs_path(kernel) : nullptr;
     Machine machine = state->machine;
     machine.controller = controller;
     machine.kernel = kernel;
@@ -215,16 +215,16 @@ static gboolean start_controller(State *state, GError **error)
     machine_controller_args(&machine, launch->argv);
     if (!write_vm_file(state, VM_DOMAIN_FILE, xml, error) ||
         !write_vm_file(state, "passwd", "nobody:x:65534:65534::/tmp:/bin/false\n", error))
-        return FALSE;
-    int output = view_launch(state->backend->view, launch, -1, NULL, error);
+        return false;
+    int output = view_launch(state->backend->view, launch, -1, nullptr, error);
     if (output < 0)
-        return FALSE;
+        return false;
     add_output(state, output, "QEMU", &handlers);
     set_deadline(state, MAX(CONTROLLER_DEADLINE_MS, (guint)state->backend->gate->settings->boot_timeout_ms));
-    return TRUE;
+    return true;
 }
 
-static gboolean on_builder_line(const char *text, gpointer data)
+static bool on_builder_line(const char *text, gpointer data)
 {
     const State *state = data;
     return builder_relay(text, state->backend->notify, state->backend->data);
@@ -233,9 +233,9 @@ static gboolean on_builder_line(const char *text, gpointer data)
 static void on_builder_ended(Output *output, gpointer data)
 {
     State *state = data;
-    GError *error = NULL;
-    gboolean built = builder_finish(&state->builder, output_last_line(output), &error) &&
-                     (guest_image_is_ready() || fail(&error, BERTH_ERROR_FAILED, "it was removed meanwhile"));
+    GError *error = nullptr;
+    bool built = builder_finish(&state->builder, output_last_line(output), &error) &&
+                 (guest_image_is_ready() || fail(&error, BERTH_ERROR_FAILED, "it was removed meanwhile"));
     g_prefix_error(&error, "cannot build the guest: ");
     state->backend->notify(BERTH_NOTICE_PROGRESS, "", state->backend->data);
     if (built)
@@ -244,17 +244,16 @@ static void on_builder_ended(Output *output, gpointer data)
         backend_fail(state->backend, error);
 }
 
-static gboolean start_builder(State *state, GError **error)
+static bool start_builder(State *state, GError **error)
 {
     static const OutputHandlers handlers = {on_builder_line, on_builder_ended};
-    int output = builder_start((const char *[]){NULL}, &state->builder, error);
+    int output = builder_start((const char *[]){nullptr}, &state->builder, error);
     if (output >= 0)
         add_output(state, output, "berth-image", &handlers);
     return output >= 0;
 }
 
-static gboolean start_file_server(State *state, const char *tag, gboolean cached, gboolean guarded,
-                                  GError **error)
+static bool start_file_server(State *state, const char *tag, bool cached, bool guarded, GError **error)
 {
     static const OutputHandlers handlers = {.ended = on_file_server_ended};
     int listener = listen_in_folder(state->vm_folder, tag);
@@ -262,7 +261,7 @@ static gboolean start_file_server(State *state, const char *tag, gboolean cached
         return fail_errno(error, "cannot make virtiofsd's socket");
     g_autoptr(Launch) launch = record_new(&launch_type);
     machine_file_server_args(&state->machine, tag, cached, launch->argv);
-    launch->file_server = TRUE;
+    launch->file_server = true;
     launch->guarded = guarded;
     int output = view_launch(state->backend->view, launch, listener, &state->backend->guard_listener, error);
     if (output >= 0)
@@ -271,7 +270,7 @@ static gboolean start_file_server(State *state, const char *tag, gboolean cached
 }
 
 /* A guest's memory is a file that QEMU and virtiofsd map. */
-static gboolean check_ulimit(int resource, char option, guint64 memory, GError **error)
+static bool check_ulimit(int resource, char option, guint64 memory, GError **error)
 {
     struct rlimit limit = {RLIM_INFINITY};
     getrlimit(resource, &limit);
@@ -289,13 +288,13 @@ static gboolean check_ulimit(int resource, char option, guint64 memory, GError *
 static guint default_cpus(const Machine *machine)
 {
     g_autofree char *text = machine->accel == ACCEL_TCG
-                                ? tool_output((const char *[]){machine->qemu, "--version", NULL}, FALSE)
-                                : NULL;
-    gboolean needs_one = text && strverscmp(text + strcspn(text, G_CSET_DIGITS), "8.1") < 0;
+                                ? tool_output((const char *[]){machine->qemu, "--version", nullptr}, false)
+                                : nullptr;
+    bool needs_one = text && strverscmp(text + strcspn(text, G_CSET_DIGITS), "8.1") < 0;
     return needs_one ? 1 : MIN(g_get_num_processors(), MAX_DEFAULT_CPUS);
 }
 
-static gboolean choose_size(const Backend *backend, Machine *machine, GError **error)
+static bool choose_size(const Backend *backend, Machine *machine, GError **error)
 {
     const Settings *settings = backend->gate->settings;
     const Limits *caps = &backend->caps;
@@ -316,25 +315,25 @@ static gboolean choose_size(const Backend *backend, Machine *machine, GError **e
            check_ulimit(RLIMIT_AS, 'v', machine->memory, error);
 }
 
-static gboolean open_sockets(State *state, GError **error)
+static bool open_sockets(State *state, GError **error)
 {
     Backend *backend = state->backend;
     if (!view_open_folders(backend->view, &state->vm_folder, &state->export_folder, error) ||
         !(state->doorway =
               doorway_new(state->vm_folder, state->export_folder, backend->verdict->vsock, error)))
-        return FALSE;
+        return false;
     state->machine.vsock_port = doorway_vsock_port(state->doorway);
     state->console_listener = listen_in_folder(state->vm_folder, VM_CONSOLE_SOCKET);
     if (state->console_listener < 0)
         return fail_errno(error, "cannot make the console's socket");
     set_nonblocking(state->console_listener);
-    return TRUE;
+    return true;
 }
 
-static gboolean start(Backend *backend, GError **error)
+static bool start(Backend *backend, GError **error)
 {
     const Gate *gate = backend->gate;
-    gboolean image_ready = guest_image_is_ready();
+    bool image_ready = guest_image_is_ready();
     State *state = backend->state = g_new(State, 1);
     *state = (State){
         .backend = backend,
@@ -356,14 +355,14 @@ static gboolean start(Backend *backend, GError **error)
     guint64 files = raise_file_limit();
     /* A file of an image gets another inode when it is first changed, and the C virtiofsd must then look it
      * up again. */
-    gboolean cache_system = files >= MIN_FILES_FOR_CACHING && (!backend->has_image || gate->rust_virtiofsd);
-    backend->limits_memory = TRUE;
+    bool cache_system = files >= MIN_FILES_FOR_CACHING && (!backend->has_image || gate->rust_virtiofsd);
+    backend->limits_memory = true;
     backend->transport = backend->verdict->vsock ? "vsock" : "virtio-serial";
     backend->setup->max_processes = backend->limits.pids;
     backend->setup->max_cached_inodes = cache_system ? (guint)files : 0;
     return choose_size(backend, &state->machine, error) && open_sockets(state, error) &&
-           start_file_server(state, VIEW_SYSTEM, cache_system, FALSE, error) &&
-           start_file_server(state, VIEW_EXPORT, FALSE, backend->guarded, error) &&
+           start_file_server(state, VIEW_SYSTEM, cache_system, false, error) &&
+           start_file_server(state, VIEW_EXPORT, false, backend->guarded, error) &&
            (image_ready ? start_controller(state, error) : start_builder(state, error));
 }
 
@@ -372,7 +371,7 @@ static void clean_up(Backend *backend)
     State *state = backend->state;
     if (state->builder) {
         kill(state->builder, SIGKILL);
-        waitpid(state->builder, NULL, 0);
+        waitpid(state->builder, nullptr, 0);
     }
     g_clear_handle_id(&state->deadline, g_source_remove);
     g_clear_handle_id(&state->blame_timer, g_source_remove);

@@ -36,7 +36,7 @@ static int listen_on_vsock(guint *port)
     return g_steal_fd(&fd);
 }
 
-Doorway *doorway_new(int vm_folder, int export_folder, gboolean vsock, GError **error)
+Doorway *doorway_new(int vm_folder, int export_folder, bool vsock, GError **error)
 {
     Doorway *doorway = g_new0(Doorway, 1);
     doorway->export_folder = export_folder;
@@ -49,7 +49,7 @@ Doorway *doorway_new(int vm_folder, int export_folder, gboolean vsock, GError **
         return doorway;
     set_errno_error(error, "cannot listen for the guest");
     doorway_free(doorway);
-    return NULL;
+    return nullptr;
 }
 
 void doorway_free(Doorway *doorway)
@@ -76,7 +76,7 @@ static void on_greeting(gpointer data)
     unlinkat(doorway->export_folder, EXPORT_SECRET, 0);
     if (secret_expect(doorway->fd, doorway->secret, REST_OF_SECRET_MS) &&
         write_all(doorway->fd, doorway->secret + SECRET_HALF_SIZE, SECRET_HALF_SIZE))
-        doorway->done(g_steal_fd(&doorway->fd), NULL, doorway->data);
+        doorway->done(g_steal_fd(&doorway->fd), nullptr, doorway->data);
     else
         doorway->done(-1,
                       g_error_new(BERTH_ERROR, BERTH_ERROR_PROTOCOL, "the guest did not prove the secret"),

@@ -9,7 +9,7 @@ typedef struct Doorway Doorway;
 typedef void (*DoorwayFunc)(int fd, GError *error, gpointer data);
 
 /* Listens on vsock or in the VM's folder, and leaves the secret in the export for the guest to read. */
-Doorway *doorway_new(int vm_folder, int export_folder, gboolean vsock, GError **error);
+Doorway *doorway_new(int vm_folder, int export_folder, bool vsock, GError **error);
 void doorway_free(Doorway *doorway);
 /* 0 without vsock. */
 guint doorway_vsock_port(const Doorway *doorway);

@@ -1,8 +1,8 @@
 #include "qemu/machine.h"
 
 #include "backend/bwrap-args.h"
-#include "view/layout.h"
 #include "util/places.h"
+#include "view/layout.h"
 
 #define VM_KERNEL "/run/guest/kernel"
 #define VM_INITRAMFS "/run/guest/initramfs"
@@ -35,7 +35,7 @@ static char *kernel_command_line(const Machine *machine)
     }
     if (machine->vsock_port)
         g_string_append_printf(line, " berth_vsock_port=%u", machine->vsock_port);
-    return g_string_free(line, FALSE);
+    return g_string_free(line, false);
 }
 
 static void append_file_system(GString *xml, const char *tag)
@@ -66,10 +66,10 @@ static const char serial_device[] =
 
 char *machine_domain_xml(const Machine *machine)
 {
-    gboolean kvm = machine->accel == ACCEL_KVM;
+    bool kvm = machine->accel == ACCEL_KVM;
     g_autofree char *command_line = kernel_command_line(machine);
     g_autofree char *qemu = g_markup_escape_text(machine->qemu, -1);
-    GString *xml = g_string_new(NULL);
+    GString *xml = g_string_new(nullptr);
     g_string_append_printf(xml,
                            "<domain type='%s' xmlns:qemu='http://libvirt.org/schemas/domain/qemu/1.0'>\n"
                            "  <name>berth</name>\n"
@@ -117,7 +117,7 @@ char *machine_domain_xml(const Machine *machine)
                                machine->architecture->firmware);
     g_string_append(xml, "  </qemu:commandline>\n"
                          "</domain>\n");
-    return g_string_free(xml, FALSE);
+    return g_string_free(xml, false);
 }
 
 void machine_controller_args(const Machine *machine, GPtrArray *argv)
@@ -125,25 +125,25 @@ void machine_controller_args(const Machine *machine, GPtrArray *argv)
     bwrap_args_for_tool(argv, machine->bwrap, machine->qemu);
     if (!is_system_path(machine->qemu)) {
         g_autofree char *firmware = g_canonicalize_filename("../../share/qemu", machine->qemu);
-        strings_add(argv, "--ro-bind-try", firmware, firmware, NULL);
+        strings_add(argv, "--ro-bind-try", firmware, firmware, nullptr);
     }
     if (machine->accel == ACCEL_KVM)
-        strings_add(argv, "--dev-bind", "/dev/kvm", "/dev/kvm", NULL);
+        strings_add(argv, "--dev-bind", "/dev/kvm", "/dev/kvm", nullptr);
     if (machine->vsock_port)
-        strings_add(argv, "--dev-bind", "/dev/vhost-vsock", "/dev/vhost-vsock", NULL);
+        strings_add(argv, "--dev-bind", "/dev/vhost-vsock", "/dev/vhost-vsock", nullptr);
     /* Never uid 0, which libvirt would take for leave to manage the host. */
     strings_add(argv, "--uid", "65534", "--gid", "65534", "--cap-drop", "ALL", "--ro-bind",
                 HELPER_VM "/passwd", "/etc/passwd", "--ro-bind", "/sys/devices/system", "/sys/devices/system",
                 "--bind", HELPER_VM, VM_FOLDER, "--ro-bind", machine->kernel, VM_KERNEL, "--ro-bind",
                 machine->initramfs, VM_INITRAMFS, "--ro-bind", machine->controller, VM_CONTROLLER,
-                VM_CONTROLLER, NULL);
+                VM_CONTROLLER, nullptr);
 }
 
-void machine_file_server_args(const Machine *machine, const char *tag, gboolean cached, GPtrArray *argv)
+void machine_file_server_args(const Machine *machine, const char *tag, bool cached, GPtrArray *argv)
 {
     g_autofree char *folder = path_join(HELPER_VIEW, tag);
     bwrap_args_for_tool(argv, machine->bwrap, machine->virtiofsd);
-    strings_add(argv, "--bind", folder, SERVED_FOLDER, NULL);
+    strings_add(argv, "--bind", folder, SERVED_FOLDER, nullptr);
     /*
      * The guest checks permissions, and lets --root past them. Without readdirplus, because reading a folder
      * would open every file in it, faster than the guest forgets them.
@@ -153,11 +153,11 @@ void machine_file_server_args(const Machine *machine, const char *tag, gboolean 
                     "--shared-dir=" SERVED_FOLDER, "--sandbox=none", "--announce-submounts",
                     "--no-readdirplus", "--inode-file-handles=never", "--rlimit-nofile=0",
                     "--log-level=error", cached ? "--cache=always" : "--cache=never",
-                    cached ? NULL : "--allow-mmap", NULL);
+                    cached ? nullptr : "--allow-mmap", nullptr);
     else /* It insists on the capabilities that it then keeps, which reach no further than the user's own
             files. */
         strings_add(argv, "--cap-add", "ALL", machine->virtiofsd, "--rlimit-nofile=0", "-o",
                     "source=" SERVED_FOLDER ",sandbox=chroot,announce_submounts,no_readdirplus,log_level=err",
-                    "-o", cached ? "cache=always" : "cache=auto,timeout=0", NULL);
-    strings_add(argv, "--fd=" G_STRINGIFY(INHERITED_FD), NULL);
+                    "-o", cached ? "cache=always" : "cache=auto,timeout=0", nullptr);
+    strings_add(argv, "--fd=" G_STRINGIFY(INHERITED_FD), nullptr);
 }

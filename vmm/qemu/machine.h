@@ -19,18 +19,18 @@
 typedef struct {
     const Architecture *architecture;
     const char *bwrap, *controller, *qemu, *virtiofsd;
-    gboolean rust_virtiofsd;
+    bool rust_virtiofsd;
     const char *kernel, *initramfs;
     Accel accel;
     guint64 memory;
     guint cpus;
     guint vsock_port; /* the host's; 0 for virtio-serial */
     guint tsc_khz;    /* under emulation */
-    gboolean checks_timer;
+    bool checks_timer;
 } Machine;
 
 char *machine_domain_xml(const Machine *machine);
 /* berth-vmm, and through it libvirt and QEMU. */
 void machine_controller_args(const Machine *machine, GPtrArray *argv);
 /* virtiofsd for the part `tag` of the view. Unless `cached`, the guest asks the host on every access. */
-void machine_file_server_args(const Machine *machine, const char *tag, gboolean cached, GPtrArray *argv);
+void machine_file_server_args(const Machine *machine, const char *tag, bool cached, GPtrArray *argv);

@@ -6,20 +6,20 @@
 
 static char *summarise_shares(GVariant *workspace)
 {
-    GString *text = g_string_new(NULL);
-    g_autoptr(GVariantIter) shares = NULL;
+    GString *text = g_string_new(nullptr);
+    g_autoptr(GVariantIter) shares = nullptr;
     g_variant_lookup(workspace, "shares", "aa{sv}", &shares);
     for (GVariant *share; shares && g_variant_iter_loop(shares, "@a{sv}", &share);) {
         g_autofree char *target = printable_member(share, "target");
         g_autofree char *mode = printable_member(share, "mode");
         g_string_append_printf(text, "%s%s:%s", text->len ? " " : "", target, mode);
     }
-    return g_string_free(text, FALSE);
+    return g_string_free(text, false);
 }
 
 int do_ls(Invocation *call, GError **error)
 {
-    g_autoptr(GVariant) list = berth_host_list_workspaces(call->host, NULL, error);
+    g_autoptr(GVariant) list = berth_host_list_workspaces(call->host, nullptr, error);
     if (call->json) {
         print_json_value(list);
         return EXIT_SUCCESS;
@@ -44,7 +44,7 @@ int do_ls(Invocation *call, GError **error)
 
 int do_grants(Invocation *call, GError **error)
 {
-    g_autoptr(GVariant) list = berth_host_list_requests(call->host, NULL, error);
+    g_autoptr(GVariant) list = berth_host_list_requests(call->host, nullptr, error);
     if (call->json)
         print_json_value(list);
     for (gsize i = 0; !call->json && i < g_variant_n_children(list); i++) {
@@ -57,7 +57,7 @@ int do_grants(Invocation *call, GError **error)
 
 int do_image_ls(Invocation *call, GError **error)
 {
-    g_autoptr(GVariant) list = berth_host_list_images(call->host, NULL, error);
+    g_autoptr(GVariant) list = berth_host_list_images(call->host, nullptr, error);
     if (call->json)
         print_json_value(list);
     else
@@ -79,7 +79,7 @@ static void append_values(GString *text, JsonNode *node, const char *separator)
     g_autoptr(GList) items = JSON_NODE_HOLDS_ARRAY(node) ? json_array_get_elements(json_node_get_array(node))
                              : JSON_NODE_HOLDS_OBJECT(node)
                                  ? json_object_get_values(json_node_get_object(node))
-                                 : NULL;
+                                 : nullptr;
     for (const GList *item = items; item; item = item->next) {
         g_string_append(text, item == items ? "" : separator);
         append_values(text, item->data, ":");
@@ -88,13 +88,13 @@ static void append_values(GString *text, JsonNode *node, const char *separator)
         return;
     g_autofree char *value = json_node_get_value_type(node) == G_TYPE_STRING
                                  ? printable(json_node_get_string(node))
-                                 : json_to_string(node, FALSE);
+                                 : json_to_string(node, false);
     g_string_append(text, value);
 }
 
 static void print_field(JsonObject *object, const char *key, JsonNode *node, gpointer unused)
 {
-    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(nullptr);
     append_values(text, node, "\n             ");
     if (text->len)
         printf("%-12s %s\n", key, text->str);
@@ -102,10 +102,10 @@ static void print_field(JsonObject *object, const char *key, JsonNode *node, gpo
 
 int do_inspect(Invocation *call, GError **error)
 {
-    g_autoptr(GVariant) workspace = berth_workspace_inspect(call->workspace, NULL, error);
-    g_autoptr(JsonNode) root = workspace && !call->json ? json_gvariant_serialize(workspace) : NULL;
+    g_autoptr(GVariant) workspace = berth_workspace_inspect(call->workspace, nullptr, error);
+    g_autoptr(JsonNode) root = workspace && !call->json ? json_gvariant_serialize(workspace) : nullptr;
     if (root)
-        json_object_foreach_member(json_node_get_object(root), print_field, NULL);
+        json_object_foreach_member(json_node_get_object(root), print_field, nullptr);
     else if (workspace)
         print_json_value(workspace);
     return !workspace;
@@ -113,7 +113,7 @@ int do_inspect(Invocation *call, GError **error)
 
 static void print_log_member(JsonObject *object, const char *key, JsonNode *node, gpointer unused)
 {
-    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(nullptr);
     append_values(text, node, " ");
     if (g_str_equal(key, "time") || g_str_equal(key, "event"))
         printf("%s%-7s", *key == 't' ? "" : " ", text->str);
@@ -123,20 +123,20 @@ static void print_log_member(JsonObject *object, const char *key, JsonNode *node
 
 int do_log(Invocation *call, GError **error)
 {
-    g_autofree char *log = berth_workspace_read_log(call->workspace, NULL, error);
+    g_autofree char *log = berth_workspace_read_log(call->workspace, nullptr, error);
     for (char *line, *rest = log; (line = strsep(&rest, "\n"));) {
         /* A full disk can cut a line short. */
-        g_autoptr(JsonNode) root = json_from_string(line, NULL);
+        g_autoptr(JsonNode) root = json_from_string(line, nullptr);
         if (!root || !JSON_NODE_HOLDS_OBJECT(root))
             continue;
         if (!call->json)
-            json_object_foreach_member(json_node_get_object(root), print_log_member, NULL);
+            json_object_foreach_member(json_node_get_object(root), print_log_member, nullptr);
         puts(call->json ? line : "");
     }
     return !log;
 }
 
-static void print_check(GVariant *check, gboolean colour)
+static void print_check(GVariant *check, bool colour)
 {
     g_autofree char *id = printable_member(check, "id");
     g_autofree char *status = printable_member(check, "status");
@@ -162,7 +162,7 @@ static void print_diagnosis(GVariant *report)
     g_autofree char *host = printable_member(report, "host");
     g_autofree char *backend = printable_member(report, "backend");
     g_autofree char *reason = printable_member(report, "reason");
-    g_autoptr(GVariantIter) checks = NULL;
+    g_autoptr(GVariantIter) checks = nullptr;
     g_variant_lookup(report, "checks", "aa{sv}", &checks);
     printf("%s\n\n", host);
     for (GVariant *check; g_variant_iter_loop(checks, "@a{sv}", &check);)
@@ -171,9 +171,9 @@ static void print_diagnosis(GVariant *report)
 }
 
 /* With --boot, the boots decide: a smoke test must fail when the backend that it asked for does. */
-static gboolean is_healthy(GVariant *report, gboolean booted)
+static bool is_healthy(GVariant *report, bool booted)
 {
-    g_autoptr(GVariant) checks = g_variant_lookup_value(report, "checks", NULL);
+    g_autoptr(GVariant) checks = g_variant_lookup_value(report, "checks", nullptr);
     g_autoptr(GVariant) boot = g_variant_get_child_value(checks, g_variant_n_children(checks) - 1);
     g_autofree char *answer = booted ? printable_member(boot, "status") : printable_member(report, "backend");
     return booted ? g_str_equal(answer, "pass") : !g_str_equal(answer, "none");
@@ -181,7 +181,7 @@ static gboolean is_healthy(GVariant *report, gboolean booted)
 
 int do_doctor(Invocation *call, GError **error)
 {
-    g_autoptr(GVariant) report = berth_host_diagnose(call->host, call->options, call->boot, NULL, error);
+    g_autoptr(GVariant) report = berth_host_diagnose(call->host, call->options, call->boot, nullptr, error);
     if (report && call->json)
         print_json_value(report);
     else if (report)

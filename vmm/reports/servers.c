@@ -8,16 +8,16 @@
 
 int do_mcp(Invocation *call, GError **error)
 {
-    gboolean named = berth_workspace_get_name(call->workspace) != NULL;
-    g_autoptr(GVariant) existing = named ? berth_workspace_inspect(call->workspace, NULL, error) : NULL;
+    bool named = berth_workspace_get_name(call->workspace) != nullptr;
+    g_autoptr(GVariant) existing = named ? berth_workspace_inspect(call->workspace, nullptr, error) : nullptr;
     if (named && existing && call->has_options)
         return !fail(error, BERTH_ERROR_INVALID,
                      "a workspace that exists keeps its own options; give a name or options");
     if (named && !existing)
         return EXIT_FAILURE;
-    g_autoptr(GHashTable) reported = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    Place place = {call->workspace, named ? NULL : call->options, .reported = reported};
-    berth_options_set(call->options, "temporary", NULL, NULL);
+    g_autoptr(GHashTable) reported = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, nullptr);
+    Place place = {call->workspace, named ? nullptr : call->options, .reported = reported};
+    berth_options_set(call->options, "temporary", nullptr, nullptr);
     signal(SIGPIPE, SIG_IGN);
     mcp_serve(&place);
     if (!named && place.ready)

@@ -37,7 +37,7 @@ void audit_list(GString *line, const char *key, const GPtrArray *values)
 {
     g_string_append_printf(line, ",\"%s\":[", key);
     for (guint i = 0; i < values->len; i++) {
-        gboolean full = line->len > MAX_LINE_LENGTH;
+        bool full = line->len > MAX_LINE_LENGTH;
         g_string_append(line, i ? "," : "");
         append_quoted(line, full ? "[cut]" : values->pdata[i]);
         if (full)
@@ -60,13 +60,13 @@ static int open_log(const char *path)
 static void rotate(int fd, const char *path)
 {
     struct stat opened, named;
-    g_autofree char *aside = g_strconcat(path, AUDIT_OLDER_SUFFIX, NULL);
+    g_autofree char *aside = g_strconcat(path, AUDIT_OLDER_SUFFIX, nullptr);
     if (flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &opened) == 0 && stat(path, &named) == 0 &&
         opened.st_ino == named.st_ino)
         rename(path, aside);
 }
 
-gboolean audit_write(GString *line, const char *path, GError **error)
+bool audit_write(GString *line, const char *path, GError **error)
 {
     g_autoptr(GString) whole = g_string_append(line, "}\n");
     auto_fd fd = open_log(path);
@@ -79,5 +79,5 @@ gboolean audit_write(GString *line, const char *path, GError **error)
                           path);
     if (lseek(fd, 0, SEEK_CUR) > AUDIT_FILE_LIMIT)
         rotate(fd, path);
-    return TRUE;
+    return true;
 }

@@ -15,4 +15,4 @@ void audit_text(GString *line, const char *key, const char *value);
 void audit_list(GString *line, const char *key, const GPtrArray *values);
 void audit_number(GString *line, const char *key, gint64 value);
 /* Appends the line to the log at `path`, and frees it. */
-gboolean audit_write(GString *line, const char *path, GError **error);
+[[nodiscard]] bool audit_write(GString *line, const char *path, GError **error);

@@ -16,23 +16,23 @@
 const RecordType status_type = {
     sizeof(Status),
     (const Field[]){
-        FIELD(Status, pid, FIELD_UINT),
-        FIELD(Status, backend, FIELD_UINT),
-        FIELD(Status, accel, FIELD_UINT),
-        FIELD(Status, transport, FIELD_STRING),
-        FIELD(Status, reason, FIELD_STRING),
-        FIELD(Status, boot_id, FIELD_STRING),
-        FIELD(Status, failure, FIELD_STRING),
+        FIELD(Status, pid),
+        FIELD(Status, backend),
+        FIELD(Status, accel),
+        FIELD(Status, transport),
+        FIELD(Status, reason),
+        FIELD(Status, boot_id),
+        FIELD(Status, failure),
         {0},
     },
 };
 
 char *store_path(const char *name)
 {
-    return g_build_filename(state_folder(), "workspaces", name, NULL);
+    return g_build_filename(state_folder(), "workspaces", name, nullptr);
 }
 
-gboolean store_check_name(const char *name, GError **error)
+bool store_check_name(const char *name, GError **error)
 {
     if (!name)
         return fail(error, BERTH_ERROR_INVALID, "the workspace has no name");
@@ -42,22 +42,22 @@ gboolean store_check_name(const char *name, GError **error)
                     "'%.80s' is not a name: use up to %d letters, digits, '.', '_' and '-', starting with a "
                     "letter or digit",
                     name, MAX_NAME_LENGTH);
-    return TRUE;
+    return true;
 }
 
 GPtrArray *store_list(void)
 {
-    g_autofree char *folder = store_path(NULL);
+    g_autofree char *folder = store_path(nullptr);
     return names_in_folder(folder);
 }
 
 GPtrArray *names_in_folder(const char *folder)
 {
     GPtrArray *names = strings_new();
-    g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
+    g_autoptr(GDir) entries = g_dir_open(folder, 0, nullptr);
     for (const char *name; entries && (name = g_dir_read_name(entries));)
-        if (store_check_name(name, NULL))
-            strings_add(names, name, NULL);
+        if (store_check_name(name, nullptr))
+            strings_add(names, name, nullptr);
     strings_sort(names);
     return names;
 }
@@ -66,7 +66,7 @@ static Store *open_folder(const char *name, const char *path)
 {
     int dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (dir < 0)
-        return NULL;
+        return nullptr;
     Store *store = g_new(Store, 1);
     *store = (Store){g_strdup(name), path_resolve(path), dir, -1};
     return store;
@@ -75,7 +75,7 @@ static Store *open_folder(const char *name, const char *path)
 Store *store_open(const char *name, GError **error)
 {
     if (!store_check_name(name, error))
-        return NULL;
+        return nullptr;
     g_autofree char *path = store_path(name);
     Store *store = open_folder(name, path);
     if (!store && errno == ENOENT)
@@ -99,32 +99,32 @@ void store_free(Store *store)
 /* What a create or a remove left behind when it was killed. */
 static void sweep_scratch(const char *folder)
 {
-    g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
+    g_autoptr(GDir) entries = g_dir_open(folder, 0, nullptr);
     for (const char *name; entries && (name = g_dir_read_name(entries));) {
         g_autofree char *path = path_join(folder, name);
         struct stat status;
         if (g_str_has_prefix(name, SCRATCH_PREFIX) && lstat(path, &status) == 0 &&
-            status.st_ctime + SCRATCH_LIFETIME_S < time(NULL))
-            remove_tree(AT_FDCWD, path, NULL);
+            status.st_ctime + SCRATCH_LIFETIME_S < time(nullptr))
+            remove_tree(AT_FDCWD, path, nullptr);
     }
 }
 
 static char *make_scratch(GError **error)
 {
-    g_autofree char *folder = store_path(NULL);
+    g_autofree char *folder = store_path(nullptr);
     g_autofree char *path = store_path(SCRATCH_PREFIX "XXXXXX");
     sweep_scratch(folder);
     if (g_mkdir_with_parents(folder, 0700) == 0 && g_mkdtemp(path))
         return g_steal_pointer(&path);
     set_errno_error(error, "cannot write to %s (XDG_STATE_HOME chooses another folder)", folder);
-    return NULL;
+    return nullptr;
 }
 
-static gboolean fill_and_publish(Store *store, const Spec *spec, GError **error)
+static bool fill_and_publish(Store *store, const Spec *spec, GError **error)
 {
     g_autofree char *path = store_path(store->name);
     if (!store_lock(store, error) || !store_write_spec(store, spec, error))
-        return FALSE;
+        return false;
     if (mkdirat(store->dir, STORE_HOME, 0700) < 0)
         return fail_errno(error, "cannot make a HOME in %s", store->path);
     /* This never replaces a workspace, whose folder is not empty. */
@@ -136,23 +136,23 @@ static gboolean fill_and_publish(Store *store, const Spec *spec, GError **error)
                                                      : fail_errno(error, "cannot make %s", path);
     g_free(store->path);
     store->path = path_resolve(path);
-    return TRUE;
+    return true;
 }
 
 Store *store_create(const char *name, const Spec *spec, GError **error)
 {
-    g_autofree char *scratch = store_check_name(name, error) ? make_scratch(error) : NULL;
+    g_autofree char *scratch = store_check_name(name, error) ? make_scratch(error) : nullptr;
     if (!scratch)
-        return NULL;
+        return nullptr;
     g_autoptr(Store) store = open_folder(name, scratch);
     if (store ? fill_and_publish(store, spec, error) : fail_errno(error, "cannot open %s", scratch))
         return g_steal_pointer(&store);
     g_clear_pointer(&store, store_free);
-    remove_tree(AT_FDCWD, scratch, NULL);
-    return NULL;
+    remove_tree(AT_FDCWD, scratch, nullptr);
+    return nullptr;
 }
 
-gboolean store_remove(Store *store, GError **error)
+bool store_remove(Store *store, GError **error)
 {
     g_autofree char *scratch = store_path(SCRATCH_PREFIX "removed");
     g_autofree char *unique = g_strdup_printf("%s-%08x", scratch, g_random_int());
@@ -163,7 +163,7 @@ gboolean store_remove(Store *store, GError **error)
     return remove_tree(AT_FDCWD, unique, error);
 }
 
-gboolean store_lock(Store *store, GError **error)
+bool store_lock(Store *store, GError **error)
 {
     auto_fd fd = openat(store->dir, LOCK, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     struct flock whole = {.l_type = F_WRLCK};
@@ -173,10 +173,10 @@ gboolean store_lock(Store *store, GError **error)
         return fail(error, BERTH_ERROR_BUSY, "workspace '%s' is being started, stopped or changed; try again",
                     store->name);
     store->lock = g_steal_fd(&fd);
-    return TRUE;
+    return true;
 }
 
-gboolean store_is_locked(const Store *store)
+bool store_is_locked(const Store *store)
 {
     auto_fd fd = openat(store->dir, LOCK, O_RDONLY | O_CLOEXEC);
     struct flock whole = {.l_type = F_WRLCK};
@@ -190,7 +190,7 @@ char *store_file(const Store *store, const char *name)
 
 char *store_review_folder(const Store *store, const Share *share)
 {
-    return g_build_filename(store->path, STORE_REVIEWS, share->changes, NULL);
+    return g_build_filename(store->path, STORE_REVIEWS, share->changes, nullptr);
 }
 
 static gpointer read_record(const Store *store, const char *name, const RecordType *type, GError **error)
@@ -199,19 +199,19 @@ static gpointer read_record(const Store *store, const char *name, const RecordTy
     return record_load(path, type, error);
 }
 
-static gboolean write_record(const Store *store, const char *name, gconstpointer record,
-                             GFileSetContentsFlags flags, GError **error)
+static bool write_record(const Store *store, const char *name, gconstpointer record,
+                         GFileSetContentsFlags flags, GError **error)
 {
     g_autofree char *path = store_file(store, name);
     return record_save(path, record, flags, error);
 }
 
-static gboolean is_whole(const Spec *spec)
+static bool is_whole(const Spec *spec)
 {
     FOR_EACH (const Share, share, spec->shares)
         if (!share->source || !share->target || share->mode > SHARE_REVIEW ||
             (share->mode == SHARE_REVIEW && !share->changes))
-            return FALSE;
+            return false;
     return spec->format == SPEC_FORMAT && spec->backend <= BACKEND_NAMESPACE &&
            spec->last_backend <= BACKEND_NAMESPACE && spec->accel <= ACCEL_TCG;
 }
@@ -228,10 +228,10 @@ Spec *store_read_spec(const Store *store, GError **error)
     else
         g_set_error(error, BERTH_ERROR, BERTH_ERROR_FAILED,
                     "%s/" DEFINITION " is damaged; 'berth rm --force' removes the workspace", store->path);
-    return NULL;
+    return nullptr;
 }
 
-gboolean store_write_spec(const Store *store, const Spec *spec, GError **error)
+bool store_write_spec(const Store *store, const Spec *spec, GError **error)
 {
     return write_record(store, DEFINITION, spec, G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE,
                         error);
@@ -239,20 +239,20 @@ gboolean store_write_spec(const Store *store, const Spec *spec, GError **error)
 
 Status *store_read_status(const Store *store)
 {
-    Status *status = read_record(store, STATUS, &status_type, NULL);
+    Status *status = read_record(store, STATUS, &status_type, nullptr);
     if (status && status->backend <= BACKEND_NAMESPACE && status->accel <= ACCEL_TCG)
         return status;
     g_clear_pointer(&status, record_free);
     return record_new(&status_type);
 }
 
-gboolean store_write_status(const Store *store, const Status *status, GError **error)
+bool store_write_status(const Store *store, const Status *status, GError **error)
 {
     if (status)
         return write_record(store, STATUS, status,
                             G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_ONLY_EXISTING, error);
     unlinkat(store->dir, STATUS, 0);
-    return TRUE;
+    return true;
 }
 
 int store_listen(const Store *store)

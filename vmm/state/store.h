@@ -40,7 +40,7 @@ typedef struct {
 extern const RecordType status_type;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Status, record_free)
 
-gboolean store_check_name(const char *name, GError **error);
+[[nodiscard]] bool store_check_name(const char *name, GError **error);
 /* For NULL, the folder that holds them all. */
 char *store_path(const char *name);
 /* Sorted. */
@@ -54,20 +54,20 @@ Store *store_create(const char *name, const Spec *spec, GError **error);
 void store_free(Store *store);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Store, store_free)
 /* The lock must be held. */
-gboolean store_remove(Store *store, GError **error);
+[[nodiscard]] bool store_remove(Store *store, GError **error);
 
 /* BERTH_ERROR_BUSY when another process holds it. It is the only sign of a live keeper: no pid is trusted. */
-gboolean store_lock(Store *store, GError **error);
-gboolean store_is_locked(const Store *store);
+[[nodiscard]] bool store_lock(Store *store, GError **error);
+[[nodiscard]] bool store_is_locked(const Store *store);
 
 char *store_file(const Store *store, const char *name);
 char *store_review_folder(const Store *store, const Share *share);
 Spec *store_read_spec(const Store *store, GError **error);
-gboolean store_write_spec(const Store *store, const Spec *spec, GError **error);
+[[nodiscard]] bool store_write_spec(const Store *store, const Spec *spec, GError **error);
 /* Empty when the workspace was stopped in good order. */
 Status *store_read_status(const Store *store);
 /* NULL removes it. */
-gboolean store_write_status(const Store *store, const Status *status, GError **error);
+[[nodiscard]] bool store_write_status(const Store *store, const Status *status, GError **error);
 
 /* The keeper's socket. Both return -1 with errno set. */
 int store_listen(const Store *store);

@@ -3,10 +3,10 @@
 #include <fts.h>
 #include <sys/sendfile.h>
 
-gboolean remove_tree(int dir, const char *name, GError **error)
+bool remove_tree(int dir, const char *name, GError **error)
 {
     if (unlinkat(dir, name, 0) == 0 || errno == ENOENT)
-        return TRUE;
+        return true;
     if (errno != EISDIR)
         return fail_errno(error, "cannot remove %s", name);
     auto_fd handle = openat(dir, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -15,17 +15,17 @@ gboolean remove_tree(int dir, const char *name, GError **error)
         return fail_errno(error, "cannot remove %s", name);
     g_autoptr(GDir) entries = g_dir_open(path, 0, error);
     if (!entries)
-        return FALSE;
+        return false;
     for (const char *entry; (entry = g_dir_read_name(entries));)
         if (!remove_tree(handle, entry, error))
-            return FALSE;
+            return false;
     return unlinkat(dir, name, AT_REMOVEDIR) == 0 || fail_errno(error, "cannot remove %s", name);
 }
 
 guint64 tree_size(const char *path)
 {
     guint64 size = 0;
-    FTS *walk = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+    FTS *walk = fts_open((char *[]){(char *)path, nullptr}, FTS_PHYSICAL | FTS_NOCHDIR, nullptr);
     for (const FTSENT *entry; walk && (entry = fts_read(walk));)
         if (entry->fts_info != FTS_DP && entry->fts_info != FTS_NS && entry->fts_info != FTS_ERR)
             size += (guint64)entry->fts_statp->st_blocks * 512 /
@@ -34,15 +34,15 @@ guint64 tree_size(const char *path)
     return size;
 }
 
-static gboolean fill(int from, int to, mode_t mode)
+static bool fill(int from, int to, mode_t mode)
 {
     ssize_t count = 1;
     while (count > 0)
-        count = sendfile(to, from, NULL, G_MAXINT / 2);
+        count = sendfile(to, from, nullptr, G_MAXINT / 2);
     return count == 0 && fchmod(to, mode) == 0;
 }
 
-gboolean copy_to_new_file(int from, int dir, const char *name, mode_t mode)
+bool copy_to_new_file(int from, int dir, const char *name, mode_t mode)
 {
     auto_fd unnamed = openat(dir, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
     g_autofree char *link = path_through_fd(unnamed, "");
@@ -54,5 +54,5 @@ gboolean copy_to_new_file(int from, int dir, const char *name, mode_t mode)
     int cause = errno;
     unlinkat(dir, name, 0);
     errno = cause;
-    return FALSE;
+    return false;
 }

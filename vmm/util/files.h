@@ -4,7 +4,7 @@
 #include "base/base.h"
 
 /* Removes a tree whatever its permissions, following no link. A missing one is no error. */
-gboolean remove_tree(int dir, const char *name, GError **error);
+[[nodiscard]] bool remove_tree(int dir, const char *name, GError **error);
 
 /* What a tree takes on its disk. No link is followed. */
 guint64 tree_size(const char *path);
@@ -13,4 +13,4 @@ guint64 tree_size(const char *path);
  * Fails, with errno set, if the name is taken. Where the file system allows, the file gets its name only once
  * it is whole.
  */
-gboolean copy_to_new_file(int from, int dir, const char *name, mode_t mode);
+[[nodiscard]] bool copy_to_new_file(int from, int dir, const char *name, mode_t mode);

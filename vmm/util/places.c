@@ -6,7 +6,7 @@
 #include <link.h>
 
 const char *const system_folders[] = {
-    "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store", NULL,
+    "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store", nullptr,
 };
 
 static const char *own_folder(char **remembered, const char *parent)
@@ -39,10 +39,10 @@ const char *settings_folder(void)
 static char *own_location(void)
 {
     Dl_info info;
-    struct link_map *object = NULL;
+    struct link_map *object = nullptr;
     dladdr1(system_folders, &info, (void **)&object, RTLD_DL_LINKMAP);
-    g_autofree char *file =
-        object && *object->l_name ? path_resolve(object->l_name) : g_file_read_link("/proc/self/exe", NULL);
+    g_autofree char *file = object && *object->l_name ? path_resolve(object->l_name)
+                                                      : g_file_read_link("/proc/self/exe", nullptr);
     return g_path_get_dirname(file ? file : "/");
 }
 
@@ -60,12 +60,12 @@ char *helper_path(const char *name)
     return path_join(HELPER_FOLDER, name);
 }
 
-gboolean is_system_path(const char *path)
+bool is_system_path(const char *path)
 {
     for (const char *const *folder = system_folders; *folder; folder++)
         if (path_below(path, *folder))
-            return TRUE;
-    return FALSE;
+            return true;
+    return false;
 }
 
 const char *host_trust_store(void)
@@ -75,5 +75,5 @@ const char *host_trust_store(void)
     for (gsize i = 0; i < G_N_ELEMENTS(places); i++)
         if (places[i] && *places[i] == '/' && g_file_test(places[i], G_FILE_TEST_IS_REGULAR))
             return places[i];
-    return NULL;
+    return nullptr;
 }

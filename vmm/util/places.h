@@ -13,7 +13,7 @@ char *helper_path(const char *name);
 
 /* The top folders that hold the host's programs and libraries, where they exist. NULL-terminated. */
 extern const char *const system_folders[];
-gboolean is_system_path(const char *path);
+[[nodiscard]] bool is_system_path(const char *path);
 
 /* The bundle of CA certificates that the caller's own programs use, or NULL. */
 const char *host_trust_store(void);

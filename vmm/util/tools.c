@@ -10,22 +10,22 @@ static char *try_place(const char *path, GString *tried)
     if (tried)
         g_string_append_printf(tried, "%s%s", tried->len ? ", " : "", path);
     return access(path, X_OK) == 0 && stat(path, &status) == 0 && S_ISREG(status.st_mode) ? g_strdup(path)
-                                                                                          : NULL;
+                                                                                          : nullptr;
 }
 
 char *find_tool(const char *name, const char *const *extra, GString *tried)
 {
-    char *found = NULL;
+    char *found = nullptr;
     for (; extra && *extra && !found; extra++)
         found = try_place(*extra, tried);
     const char *host_path = g_getenv("PATH");
     g_autofree char *search =
-        g_strconcat("/usr/local/bin:/usr/bin:/run/current-system/sw/bin:", host_path, NULL);
+        g_strconcat("/usr/local/bin:/usr/bin:/run/current-system/sw/bin:", host_path, nullptr);
     g_auto(GStrv) folders = g_strsplit(search, ":", -1);
     for (guint i = 0; folders[i] && !found; i++) {
         g_autofree char *path = path_join(folders[i], name);
         if (*folders[i] == '/')
-            found = try_place(path, i < 2 ? tried : NULL);
+            found = try_place(path, i < 2 ? tried : nullptr);
     }
     if (tried)
         g_string_append(tried, " and PATH");
@@ -40,11 +40,12 @@ static void prepare_tool(gpointer unused)
     filter_install(&file_server_filter, 0);
 }
 
-char *tool_output(const char *const *argv, gboolean with_stderr)
+char *tool_output(const char *const *argv, bool with_stderr)
 {
-    g_autofree char *out = NULL;
-    g_autofree char *err = NULL;
-    if (!g_spawn_sync(NULL, (char **)argv, NULL, G_SPAWN_DEFAULT, prepare_tool, NULL, &out, &err, NULL, NULL))
-        return NULL;
-    return g_strchomp(g_strconcat(out, with_stderr ? err : NULL, NULL));
+    g_autofree char *out = nullptr;
+    g_autofree char *err = nullptr;
+    if (!g_spawn_sync(nullptr, (char **)argv, nullptr, G_SPAWN_DEFAULT, prepare_tool, nullptr, &out, &err,
+                      nullptr, nullptr))
+        return nullptr;
+    return g_strchomp(g_strconcat(out, with_stderr ? err : nullptr, nullptr));
 }

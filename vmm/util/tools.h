@@ -10,4 +10,4 @@
 char *find_tool(const char *name, const char *const *extra, GString *tried);
 
 /* Runs a program to its end, within a few seconds. Its output, or NULL when it cannot be run. */
-char *tool_output(const char *const *argv, gboolean with_stderr);
+char *tool_output(const char *const *argv, bool with_stderr);

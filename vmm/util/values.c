@@ -9,7 +9,7 @@ typedef struct {
     double factor;
 } Unit;
 
-static gboolean parse_quantity(const char *text, const Unit *units, guint64 *value)
+static bool parse_quantity(const char *text, const Unit *units, guint64 *value)
 {
     g_autofree char *digits = g_strndup(text, strspn(text, G_CSET_DIGITS "."));
     char *end;
@@ -20,13 +20,13 @@ static gboolean parse_quantity(const char *text, const Unit *units, guint64 *val
         double result = number * units->factor;
         if (strstr(units->names, unit) && result >= 1 && result <= MAX_QUANTITY) {
             *value = (guint64)result;
-            return TRUE;
+            return true;
         }
     }
-    return FALSE;
+    return false;
 }
 
-gboolean parse_size(const char *text, guint64 *bytes, GError **error)
+bool parse_size(const char *text, guint64 *bytes, GError **error)
 {
     static const Unit units[] = {
         {" k kb ki kib ", 0x1p10},
@@ -40,7 +40,7 @@ gboolean parse_size(const char *text, guint64 *bytes, GError **error)
                 "'%s' is not a size; write a number and a unit, such as 512M or 2G", text);
 }
 
-gboolean parse_duration(const char *text, guint64 *milliseconds, GError **error)
+bool parse_duration(const char *text, guint64 *milliseconds, GError **error)
 {
     static const Unit units[] = {{" ms ", 1},     {"  s sec ", 1e3}, {" m min ", 60e3},
                                  {" h ", 3600e3}, {" d ", 86400e3},  {0}};
@@ -49,41 +49,41 @@ gboolean parse_duration(const char *text, guint64 *milliseconds, GError **error)
                 "'%s' is not a duration from 1ms to 49d; write one such as 30s, 5m or 2h", text);
 }
 
-gboolean parse_count(const char *text, guint *count, GError **error)
+bool parse_count(const char *text, guint *count, GError **error)
 {
     guint64 value;
-    if (!g_ascii_string_to_unsigned(text, 10, 1, MAX_COUNT, &value, NULL))
+    if (!g_ascii_string_to_unsigned(text, 10, 1, MAX_COUNT, &value, nullptr))
         return fail(error, BERTH_ERROR_INVALID, "'%s' is not a whole number from 1 to %d", text, MAX_COUNT);
     *count = (guint)value;
-    return TRUE;
+    return true;
 }
 
-gboolean parse_port_pair(const char *text, guint *host_port, guint *port, GError **error)
+bool parse_port_pair(const char *text, guint *host_port, guint *port, GError **error)
 {
     g_autofree char *first = g_strndup(text, strcspn(text, ":"));
     const char *second = strchr(text, ':') ? strchr(text, ':') + 1 : text;
-    return (parse_count(first, host_port, NULL) && parse_count(second, port, NULL) &&
+    return (parse_count(first, host_port, nullptr) && parse_count(second, port, nullptr) &&
             MAX(*host_port, *port) <= G_MAXUINT16) ||
            fail(error, BERTH_ERROR_INVALID,
                 "'%s' is not HOSTPORT:PORT, such as 8080:3000; the host's end is always 127.0.0.1", text);
 }
 
-gboolean parse_boolean(const char *text, gboolean *value, GError **error)
+bool parse_boolean(const char *text, bool *value, GError **error)
 {
-    static const char *const names[] = {"false", "true", "no", "yes", "off", "on", "0", "1", NULL};
+    static const char *const names[] = {"false", "true", "no", "yes", "off", "on", "0", "1", nullptr};
     guint index;
-    if (!parse_choice(text, names, &index, NULL))
+    if (!parse_choice(text, names, &index, nullptr))
         return fail(error, BERTH_ERROR_INVALID, "'%s' is neither true nor false", text);
     *value = index % 2 == 1;
-    return TRUE;
+    return true;
 }
 
-gboolean parse_choice(const char *text, const char *const *names, guint *index, GError **error)
+bool parse_choice(const char *text, const char *const *names, guint *index, GError **error)
 {
     for (guint i = 0; names[i]; i++) {
         if (*text && g_ascii_strcasecmp(text, names[i]) == 0) {
             *index = i;
-            return TRUE;
+            return true;
         }
     }
     g_autofree char *list = g_strjoinv(", ", (char **)names + (*names[0] ? 0 : 1));
@@ -92,20 +92,20 @@ gboolean parse_choice(const char *text, const char *const *names, guint *index, 
 
 char *format_size(guint64 bytes)
 {
-    gboolean whole_gib = bytes % (1024 * MIB) == 0;
+    bool whole_gib = bytes % (1024 * MIB) == 0;
     return g_strdup_printf("%" G_GUINT64_FORMAT "%c", bytes / MIB / (whole_gib ? 1024 : 1),
                            whole_gib ? 'G' : 'M');
 }
 
 char *shell_word(const char *text)
 {
-    gboolean plain = *text && !text[strspn(text, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "/._-+@:=,")];
+    bool plain = *text && !text[strspn(text, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "/._-+@:=,")];
     return plain ? g_strdup(text) : g_shell_quote(text);
 }
 
 char *expand_home(const char *path, const char *home)
 {
-    return path_below(path, "~") ? g_strconcat(home, path + 1, NULL) : g_strdup(path);
+    return path_below(path, "~") ? g_strconcat(home, path + 1, nullptr) : g_strdup(path);
 }
 
 static char *plain_lines(const char *text)
@@ -117,7 +117,7 @@ static char *plain_lines(const char *text)
 char *read_text_file(const char *path, GError **error)
 {
     auto_fd fd = open(path, O_RDONLY | O_CLOEXEC);
-    g_autoptr(GString) text = fd < 0 ? NULL : g_string_new(NULL);
+    g_autoptr(GString) text = fd < 0 ? nullptr : g_string_new(nullptr);
     char chunk[4096];
     ssize_t count = -1;
     while (text && text->len <= MAX_TEXT_FILE && (count = read(fd, chunk, sizeof chunk)) > 0)
@@ -132,13 +132,13 @@ char *read_text_file(const char *path, GError **error)
                     "%s holds NUL bytes, as UTF-16 does; save it as UTF-8", path);
     else
         return plain_lines(text->str);
-    return NULL;
+    return nullptr;
 }
 
-gboolean wants_colour(int fd)
+bool wants_colour(int fd)
 {
     const char *no_colour = g_getenv("NO_COLOR");
     return isatty(fd) && !(no_colour && *no_colour) && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
 }
 
-const char *const share_mode_names[] = {"ro", "rw", "nodelete", "review", NULL};
+const char *const share_mode_names[] = {"ro", "rw", "nodelete", "review", nullptr};

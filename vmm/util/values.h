@@ -9,19 +9,19 @@
 extern const char *const share_mode_names[];
 
 /* "512M", "2g", "1.5GiB", "2 GB": always powers of 1024. */
-gboolean parse_size(const char *text, guint64 *bytes, GError **error);
+[[nodiscard]] bool parse_size(const char *text, guint64 *bytes, GError **error);
 /* "30", "30s", "1.5m", "250ms", "2h". */
-gboolean parse_duration(const char *text, guint64 *milliseconds, GError **error);
+[[nodiscard]] bool parse_duration(const char *text, guint64 *milliseconds, GError **error);
 /* From 1 up. */
-gboolean parse_count(const char *text, guint *count, GError **error);
+[[nodiscard]] bool parse_count(const char *text, guint *count, GError **error);
 /* "HOSTPORT:PORT", or one number for both. */
-gboolean parse_port_pair(const char *text, guint *host_port, guint *port, GError **error);
-gboolean parse_boolean(const char *text, gboolean *value, GError **error);
+[[nodiscard]] bool parse_port_pair(const char *text, guint *host_port, guint *port, GError **error);
+[[nodiscard]] bool parse_boolean(const char *text, bool *value, GError **error);
 /* The index of `text` in a NULL-terminated list, whose empty names cannot be chosen. */
-gboolean parse_choice(const char *text, const char *const *names, guint *index, GError **error);
+[[nodiscard]] bool parse_choice(const char *text, const char *const *names, guint *index, GError **error);
 
 /* Whether output to `fd` may have colour. */
-gboolean wants_colour(int fd);
+[[nodiscard]] bool wants_colour(int fd);
 char *format_size(guint64 bytes);
 /* `text` as one word of a shell command, quoted only if it must be. */
 char *shell_word(const char *text);

@@ -17,7 +17,7 @@
 typedef struct {
     dev_t device;
     ino_t inode;
-    gboolean nodelete;
+    bool nodelete;
 } ShareRoot;
 
 struct Guard {
@@ -31,7 +31,7 @@ struct Guard {
 typedef struct {
     int dir;
     char *name;
-    gboolean guarded;
+    bool guarded;
 } Place;
 
 static void place_clear(Place *place)
@@ -42,15 +42,15 @@ static void place_clear(Place *place)
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Place, place_clear)
 
 /* The nearest share above a folder decides. A folder that is shared twice gets the stricter mode. */
-static gboolean is_guarded(const Guard *guard, int dir)
+static bool is_guarded(const Guard *guard, int dir)
 {
     struct stat here, below = {0};
     auto_fd upper = -1;
     for (int current = dir; fstat(current, &here) == 0 && !is_same_file(&here, &below); current = upper) {
-        gboolean found = FALSE, nodelete = FALSE;
+        bool found = false, nodelete = false;
         for (guint i = 0; i < guard->roots->len; i++) {
             const ShareRoot *root = &g_array_index(guard->roots, ShareRoot, i);
-            gboolean same = root->device == here.st_dev && root->inode == here.st_ino;
+            bool same = root->device == here.st_dev && root->inode == here.st_ino;
             found |= same;
             nodelete |= same && root->nodelete;
         }
@@ -61,24 +61,24 @@ static gboolean is_guarded(const Guard *guard, int dir)
         close_fd(&upper);
         upper = parent;
     }
-    return FALSE;
+    return false;
 }
 
-static gboolean read_argument(const struct seccomp_notif *call, int argument, void *buffer, gsize size)
+static bool read_argument(const struct seccomp_notif *call, int argument, void *buffer, gsize size)
 {
     struct iovec local = {buffer, size};
     struct iovec remote = {GSIZE_TO_POINTER(call->data.args[argument]), size};
     return process_vm_readv((pid_t)call->pid, &local, 1, &remote, 1, 0) >= 0;
 }
 
-static char *read_path(const struct seccomp_notif *call, int argument, gboolean socket_address)
+static char *read_path(const struct seccomp_notif *call, int argument, bool socket_address)
 {
     char buffer[PATH_MAX + 1] = "";
     gsize skip = socket_address ? offsetof(struct sockaddr_un, sun_path) : 0;
     gsize size =
         socket_address ? MIN((guint32)call->data.args[argument + 1], sizeof(struct sockaddr_un)) : PATH_MAX;
     if (!read_argument(call, argument, buffer, size))
-        return NULL;
+        return nullptr;
     sa_family_t family;
     memcpy(&family, buffer, sizeof family);
     return g_strdup(socket_address && family != AF_UNIX ? "" : buffer + skip);
@@ -97,10 +97,10 @@ static int open_of_caller(const struct seccomp_notif *call, const char *entry)
  */
 static int resolve_folder(const struct seccomp_notif *call, int start, const char *path, int *links_left)
 {
-    g_autofree char *own_entry = NULL;
+    g_autofree char *own_entry = nullptr;
     const char *below_self = path_below(path, "/proc/self");
     if (below_self || (below_self = path_below(path, "/dev/fd")))
-        own_entry = g_strconcat(path[1] == 'd' ? "fd/" : "", below_self, NULL);
+        own_entry = g_strconcat(path[1] == 'd' ? "fd/" : "", below_self, nullptr);
     if (own_entry)
         return open_of_caller(call, own_entry);
 
@@ -111,7 +111,7 @@ static int resolve_folder(const struct seccomp_notif *call, int start, const cha
     g_auto(GStrv) names = g_strsplit(path, "/", -1);
     for (char **name = names; *name && dir >= 0; name++) {
         char target[PATH_MAX] = "";
-        gboolean link = **name && readlinkat(dir, *name, target, sizeof target - 1) > 0;
+        bool link = **name && readlinkat(dir, *name, target, sizeof target - 1) > 0;
         int next = link ? (--*links_left > 0 ? resolve_folder(call, dir, target, links_left) : -1)
                         : openat(dir, **name ? *name : ".", O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
         close_fd(&dir);
@@ -120,9 +120,9 @@ static int resolve_folder(const struct seccomp_notif *call, int start, const cha
     return g_steal_fd(&dir);
 }
 
-/* FALSE when the caller cannot be inspected. A path that leads nowhere is the kernel's to refuse. */
-static gboolean locate(const Guard *guard, const struct seccomp_notif *call, PathArguments arguments,
-                       gboolean socket_address, Place *place)
+/* False when the caller cannot be inspected. A path that leads nowhere is the kernel's to refuse. */
+static bool locate(const Guard *guard, const struct seccomp_notif *call, PathArguments arguments,
+                   bool socket_address, Place *place)
 {
     g_autofree char *path = read_path(call, arguments.path, socket_address);
     if (!path)
@@ -142,33 +142,33 @@ static gboolean locate(const Guard *guard, const struct seccomp_notif *call, Pat
     return place->dir >= 0 || (errno != EMFILE && errno != ENOMEM);
 }
 
-static gboolean judge(Guard *guard, const struct seccomp_notif *call)
+static bool judge(Guard *guard, const struct seccomp_notif *call)
 {
     const GuardedCall *kind = guarded_calls;
     while (kind->arch && (kind->arch != call->data.arch || kind->number != call->data.nr))
         kind++;
     /* What is left is the socketcall() of 32-bit programs, which removes nothing. */
     if (!kind->arch)
-        return TRUE;
+        return true;
     guint64 flags = 0;
     if (kind->effect == CALL_OPENS &&
         !(read_argument(call, kind->target.path + 1, &flags, sizeof flags) && flags & O_CREAT))
-        return TRUE;
+        return true;
     g_auto(Place) target = {.dir = -1};
     g_auto(Place) source = {.dir = -1};
     if (!locate(guard, call, kind->target, kind->socket_address, &target))
         return kind->effect != CALL_REMOVES;
     if (!target.guarded)
-        return TRUE;
+        return true;
     if (kind->effect == CALL_REMOVES)
         return made_names_remove(guard->made, target.dir, target.name);
     if (kind->effect != CALL_RENAMES)
         made_names_create(guard->made, target.dir, target.name);
-    else if (locate(guard, call, kind->source, FALSE, &source) && source.dir >= 0)
+    else if (locate(guard, call, kind->source, false, &source) && source.dir >= 0)
         made_names_rename(guard->made, source.dir, source.name, target.dir, target.name,
                           kind->rename_flags != NO_ARGUMENT &&
                               call->data.args[kind->rename_flags] & RENAME_EXCHANGE);
-    return TRUE;
+    return true;
 }
 
 /*
@@ -197,7 +197,7 @@ Guard *guard_new(int listener)
 {
     Guard *guard = g_new(Guard, 1);
     *guard = (Guard){listener, watch_new(listener, G_IO_IN, on_call, guard),
-                     g_array_new(FALSE, FALSE, sizeof(ShareRoot)), made_names_new(NULL)};
+                     g_array_new(false, false, sizeof(ShareRoot)), made_names_new(nullptr)};
     ioctl(listener, NOTIFY_SET_FLAGS, NOTIFY_SYNC_WAKE_UP);
     return guard;
 }
@@ -217,9 +217,9 @@ void guard_free(Guard *guard)
     g_free(guard);
 }
 
-gboolean guard_set_shares(Guard *guard, const Spec *spec, GError **error)
+bool guard_set_shares(Guard *guard, const Spec *spec, GError **error)
 {
-    g_autoptr(GArray) roots = g_array_new(FALSE, FALSE, sizeof(ShareRoot));
+    g_autoptr(GArray) roots = g_array_new(false, false, sizeof(ShareRoot));
     FOR_EACH (const Share, share, spec->shares) {
         struct stat status;
         if (stat(share->source, &status) == 0)
@@ -231,5 +231,5 @@ gboolean guard_set_shares(Guard *guard, const Spec *spec, GError **error)
     g_array_set_size(guard->roots, 0);
     if (spec_has_mode(spec, SHARE_NODELETE))
         g_array_append_vals(guard->roots, roots->data, roots->len);
-    return TRUE;
+    return true;
 }

@@ -13,4 +13,4 @@ Guard *guard_new(int listener);
 /* The names that the workspace has made are read from there, and written there in the end. */
 void guard_remember_in(Guard *guard, const char *path);
 void guard_free(Guard *guard);
-gboolean guard_set_shares(Guard *guard, const Spec *spec, GError **error);
+[[nodiscard]] bool guard_set_shares(Guard *guard, const Spec *spec, GError **error);

@@ -16,7 +16,7 @@ typedef struct {
 
 /* The view is read-only itself, or a guest could plant links in it, and shared, so that later mounts arrive.
  */
-static gboolean make_view(Skeleton *view, GError **error)
+static bool make_view(Skeleton *view, GError **error)
 {
     static const char *const folders[] = {
         HELPER_VIEW,
@@ -34,41 +34,41 @@ static gboolean make_view(Skeleton *view, GError **error)
     view->root = tree_clone(view->writable, "", MOUNT_READ_ONLY, MS_SHARED);
     if (view->root < 0 || !tree_attach(view->root, view->writable, ""))
         return fail_errno(error, "cannot mount the view (berth needs Linux 5.12 or later)");
-    return TRUE;
+    return true;
 }
 
-static gboolean claim_mounts(GError **error)
+static bool claim_mounts(GError **error)
 {
-    if (mount(NULL, "/", NULL, MS_SLAVE | MS_REC, NULL) < 0)
+    if (mount(nullptr, "/", nullptr, MS_SLAVE | MS_REC, nullptr) < 0)
         return fail_errno(error, "cannot mount");
     /* bubblewrap looks its child up by pid. */
-    return mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) == 0 ||
+    return mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr) == 0 ||
            fail_errno(error, "cannot mount /proc");
 }
 
-static gboolean set_up(Helper *helper, GError **error)
+static bool set_up(Helper *helper, GError **error)
 {
     if (!map_single_user(helper->view.uid, helper->view.gid, helper->view.uid, helper->view.gid, error) ||
         !claim_mounts(error)) {
         (*error)->code = BERTH_ERROR_NO_NAMESPACES;
-        return FALSE;
+        return false;
     }
     return make_view(&helper->view, error);
 }
 
-static gboolean hand_over_guard(Helper *helper, GError **error)
+static bool hand_over_guard(Helper *helper, GError **error)
 {
     int listener = filter_install(&guard_filter, SECCOMP_FILTER_FLAG_NEW_LISTENER | FLAG_WAIT_KILLABLE);
     if (listener < 0 && errno == EINVAL)
         listener = filter_install(&guard_filter, SECCOMP_FILTER_FLAG_NEW_LISTENER);
     if (listener < 0)
         return fail_errno(error, "cannot install the seccomp filter that enforces nodelete");
-    return channel_send(helper->channel, MSG_DONE, NULL, &listener, 1, error);
+    return channel_send(helper->channel, MSG_DONE, nullptr, &listener, 1, error);
 }
 
-static gboolean prepare_child(Helper *helper, const Launch *launch, GError **error)
+static bool prepare_child(Helper *helper, const Launch *launch, GError **error)
 {
-    g_autofree char *members = launch->cgroup ? path_join(launch->cgroup, "cgroup.procs") : NULL;
+    g_autofree char *members = launch->cgroup ? path_join(launch->cgroup, "cgroup.procs") : nullptr;
     return (!members || write_control_file(members, "0", error)) &&
            (!launch->file_server || filter_install(&file_server_filter, 0) == 0 ||
             fail_errno(error, "cannot install a seccomp filter")) &&
@@ -78,7 +78,7 @@ static gboolean prepare_child(Helper *helper, const Launch *launch, GError **err
 /* Only a guarded launch is answered. Any other says what went wrong on its output, as the program would. */
 static void launch_program(Helper *helper, const Message *message)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     g_autoptr(Launch) launch = record_unpack(&launch_type, message->body);
     pid_t pid = fork();
     if (pid > 0)
@@ -89,30 +89,30 @@ static void launch_program(Helper *helper, const Message *message)
         if (message->n_fds > 1 && dup2(message->fds[1], INHERITED_FD) >= 0)
             fcntl(INHERITED_FD, F_SETFD, 0);
         reset_signals();
-        execve(launch->argv->pdata[0], strings_get(launch->argv), (char *[]){NULL});
+        execve(launch->argv->pdata[0], strings_get(launch->argv), (char *[]){nullptr});
         set_errno_error(&error, "cannot run %s", (char *)launch->argv->pdata[0]);
     } else if (launch->guarded) {
-        channel_send(helper->channel, MSG_ERROR, error_to_body(error), NULL, 0, NULL);
+        channel_send(helper->channel, MSG_ERROR, error_to_body(error), nullptr, 0, nullptr);
     }
     dprintf(message->fds[0], "%s\n", error->message);
     if (pid == 0)
         _exit(EXIT_FAILURE);
 }
 
-static gboolean populate(Helper *helper, const Layout *layout, GError **error)
+static bool populate(Helper *helper, const Layout *layout, GError **error)
 {
     if (!system_populate(&helper->view, layout, error) ||
         !(helper->layers = layers_new(&helper->view, error)))
-        return FALSE;
+        return false;
     FOR_EACH (const Layer, layer, layout->layers)
         if (!layers_attach(helper->layers, layer, error))
-            return FALSE;
-    return TRUE;
+            return false;
+    return true;
 }
 
 static void serve(Helper *helper, const Message *message)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     int fds[2];
     guint n_fds = 0;
     if (message->type == MSG_VIEW_LAUNCH) {
@@ -134,22 +134,22 @@ static void serve(Helper *helper, const Message *message)
         else
             layers_refresh(helper->layers, layout, &error);
     }
-    channel_send(helper->channel, error ? MSG_ERROR : MSG_DONE, error ? error_to_body(error) : NULL, fds,
-                 n_fds, NULL);
+    channel_send(helper->channel, error ? MSG_ERROR : MSG_DONE, error ? error_to_body(error) : nullptr, fds,
+                 n_fds, nullptr);
 }
 
 /* The keeper's end, however it comes, ends this process, and the kernel then ends all that it started. */
 void helper_main(int fd, uid_t uid, gid_t gid)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     close_other_fds(fd);
     prctl(PR_SET_NAME, "berth-view");
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     signal(SIGCHLD, SIG_IGN);
     umask(0);
-    Helper helper = {channel_new(fd, TRUE), .view = {.uid = uid, .gid = gid}};
+    Helper helper = {channel_new(fd, true), .view = {.uid = uid, .gid = gid}};
     if (!set_up(&helper, &error))
-        channel_send(helper.channel, MSG_ERROR, error_to_body(error), NULL, 0, NULL);
+        channel_send(helper.channel, MSG_ERROR, error_to_body(error), nullptr, 0, nullptr);
     while (!error) {
         g_auto(Message) message = {0};
         if (channel_receive(helper.channel, &message, -1, &error))

@@ -13,8 +13,8 @@ typedef struct {
     Layer *layer;
     char *stage;
     int root;
-    gboolean folder;
-    gboolean covered; /* by a later layer at the same path */
+    bool folder;
+    bool covered; /* by a later layer at the same path */
     int exported;
 } Mounted;
 
@@ -44,35 +44,35 @@ Layers *layers_new(const Skeleton *view, GError **error)
     if (mkdir(BLANK_FOLDER, 0) < 0 || mknod(BLANK_FILE, S_IFREG, 0) < 0 || stat(BLANK_FOLDER, &folder) < 0 ||
         stat(BLANK_FILE, &file) < 0) {
         set_errno_error(error, "cannot prepare the view");
-        return NULL;
+        return nullptr;
     }
     Layers *layers = g_new(Layers, 1);
     *layers = (Layers){view, g_ptr_array_new_with_free_func(mounted_free), folder, file, 0};
     return layers;
 }
 
-static gboolean is_masked(const Layers *layers, int fd, const struct stat *status, MaskKind kind)
+static bool is_masked(const Layers *layers, int fd, const struct stat *status, MaskKind kind)
 {
     struct statvfs mount;
     if (is_same_file(status, &layers->blank_folder) || is_same_file(status, &layers->blank_file))
-        return TRUE;
+        return true;
     if (kind == MASK_HIDE || fstatvfs(fd, &mount) < 0)
-        return FALSE;
+        return false;
     /* Nothing can be renamed on a read-only mount. */
     return mount.f_flag & ST_RDONLY || (kind == MASK_PIN && is_mount_root(fd));
 }
 
 /* A path that is not there needs no mask until it appears. */
-static gboolean mask_one(const Layers *layers, int root, const char *path, MaskKind kind)
+static bool mask_one(const Layers *layers, int root, const char *path, MaskKind kind)
 {
     auto_fd fd = open_no_links(root, path, O_PATH | O_NOFOLLOW);
     struct stat status;
     if (fd < 0)
         return errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
     if (fstat(fd, &status) < 0)
-        return FALSE;
+        return false;
     if (is_masked(layers, fd, &status, kind))
-        return TRUE;
+        return true;
     auto_fd cover = kind == MASK_HIDE
                         ? tree_clone(AT_FDCWD, S_ISDIR(status.st_mode) ? BLANK_FOLDER : BLANK_FILE,
                                      MOUNT_READ_ONLY, MS_PRIVATE)
@@ -81,10 +81,10 @@ static gboolean mask_one(const Layers *layers, int root, const char *path, MaskK
     return (cover >= 0 && tree_attach(cover, fd, "")) || errno == ENOENT;
 }
 
-static gboolean apply_masks(const Layers *layers, const Mounted *mounted, GError **error)
+static bool apply_masks(const Layers *layers, const Mounted *mounted, GError **error)
 {
     FOR_EACH (const Mask, mask, mounted->layer->masks) {
-        gboolean applied = TRUE;
+        bool applied = true;
         for (const char *slash = mask->path; applied && (slash = strchr(slash + 1, '/'));) {
             g_autofree char *parent = g_strndup(mask->path, (gsize)(slash - mask->path));
             applied = mask_one(layers, mounted->root, parent, MASK_PIN);
@@ -93,12 +93,12 @@ static gboolean apply_masks(const Layers *layers, const Mounted *mounted, GError
             return fail_errno(error, "cannot %s %s/%s", mask->kind == MASK_HIDE ? "hide" : "protect",
                               mounted->layer->source, mask->path);
     }
-    return TRUE;
+    return true;
 }
 
-static gboolean mount_review(const Layer *layer, int source, const char *point, GError **error)
+static bool mount_review(const Layer *layer, int source, const char *point, GError **error)
 {
-    g_autofree char *subvolume = layer->needs_unique_inodes ? overlay_find_subvolume(source) : NULL;
+    g_autofree char *subvolume = layer->needs_unique_inodes ? overlay_find_subvolume(source) : nullptr;
     if (subvolume)
         return fail(error, BERTH_ERROR_INVALID,
                     "a VM cannot review %s, because %s in it is a btrfs subvolume; review a folder without "
@@ -112,7 +112,7 @@ static gboolean mount_review(const Layer *layer, int source, const char *point, 
                layer->source);
 }
 
-static gboolean assemble(const Layers *layers, Mounted *mounted, GError **error)
+static bool assemble(const Layers *layers, Mounted *mounted, GError **error)
 {
     const Layer *layer = mounted->layer;
     /* The path was resolved when it was granted. A link in it now was put there since, perhaps by a command.
@@ -131,14 +131,14 @@ static gboolean assemble(const Layers *layers, Mounted *mounted, GError **error)
         return fail_errno(error, "cannot share %s", layer->source);
     if (layer->review_folder) {
         if (!mount_review(layer, source, mounted->stage, error))
-            return FALSE;
+            return false;
     } else {
         /* Private, or what the host mounts inside later would arrive without these flags. */
         auto_fd tree = tree_clone(source, "", layer->read_only ? MOUNT_READ_ONLY : MOUNT_PLAIN, MS_PRIVATE);
         if (tree < 0 || !tree_attach(tree, AT_FDCWD, mounted->stage))
             return fail_errno(error, "cannot share %s", layer->source);
     }
-    if (mount(NULL, mounted->stage, NULL, MS_SHARED | MS_REC, NULL) < 0 ||
+    if (mount(nullptr, mounted->stage, nullptr, MS_SHARED | MS_REC, nullptr) < 0 ||
         (mounted->root = open(mounted->stage, O_PATH | O_CLOEXEC)) < 0)
         return fail_errno(error, "cannot share %s", layer->source);
     return apply_masks(layers, mounted, error);
@@ -146,10 +146,10 @@ static gboolean assemble(const Layers *layers, Mounted *mounted, GError **error)
 
 static char *path_in_view(const Layer *layer)
 {
-    return g_strconcat("/" VIEW_EXPORT, layer->path, NULL);
+    return g_strconcat("/" VIEW_EXPORT, layer->path, nullptr);
 }
 
-static gboolean export_layer(const Layers *layers, Mounted *mounted, GError **error)
+static bool export_layer(const Layers *layers, Mounted *mounted, GError **error)
 {
     g_autofree char *path = path_in_view(mounted->layer);
     auto_fd point = skeleton_mount_point(layers->view, path, mounted->folder);
@@ -165,17 +165,17 @@ static gboolean export_layer(const Layers *layers, Mounted *mounted, GError **er
            fail_errno(error, "cannot share %s", mounted->layer->source);
 }
 
-gboolean layers_attach(Layers *layers, const Layer *layer, GError **error)
+bool layers_attach(Layers *layers, const Layer *layer, GError **error)
 {
     g_autoptr(Mounted) mounted = g_new(Mounted, 1);
     *mounted = (Mounted){record_copy(layer), g_strdup_printf(HELPER_BASE "/stage-%u", layers->count++),
                          .root = -1, .exported = -1};
     if (!assemble(layers, mounted, error) || !export_layer(layers, mounted, error))
-        return FALSE;
+        return false;
     FOR_EACH (Mounted, older, layers->mounted)
-        older->covered |= path_below(older->layer->path, layer->path) != NULL;
+        older->covered |= path_below(older->layer->path, layer->path) != nullptr;
     g_ptr_array_add(layers->mounted, g_steal_pointer(&mounted));
-    return TRUE;
+    return true;
 }
 
 void layers_detach(Layers *layers, const char *path)
@@ -193,7 +193,7 @@ void layers_detach(Layers *layers, const char *path)
 }
 
 /* A share inside another loses its place when the host replaces its mount point, or a new mask covers it. */
-static gboolean restore_place(const Layers *layers, Mounted *mounted, GError **error)
+static bool restore_place(const Layers *layers, Mounted *mounted, GError **error)
 {
     g_autofree char *path = path_in_view(mounted->layer);
     auto_fd seen = open_no_links(layers->view->root, path + 1, O_PATH);
@@ -201,7 +201,7 @@ static gboolean restore_place(const Layers *layers, Mounted *mounted, GError **e
            export_layer(layers, mounted, error);
 }
 
-gboolean layers_refresh(Layers *layers, const Layout *layout, GError **error)
+bool layers_refresh(Layers *layers, const Layout *layout, GError **error)
 {
     FOR_EACH (Mounted, mounted, layers->mounted) {
         FOR_EACH (const Layer, layer, layout->layers) {
@@ -212,7 +212,7 @@ gboolean layers_refresh(Layers *layers, const Layout *layout, GError **error)
             }
         }
         if (!apply_masks(layers, mounted, error) || !restore_place(layers, mounted, error))
-            return FALSE;
+            return false;
     }
-    return TRUE;
+    return true;
 }

@@ -31,9 +31,9 @@ typedef struct {
     char *source;
     guint64 device, inode; /* that the source must have, unless both are 0 */
     char *path;            /* below the export */
-    gboolean read_only;
+    bool read_only;
     char *review_folder;
-    gboolean needs_unique_inodes; /* virtiofsd serves it, and knows a file by device and inode */
+    bool needs_unique_inodes; /* virtiofsd serves it, and knows a file by device and inode */
     GPtrArray *masks;
 } Layer;
 extern const RecordType layer_type;
@@ -51,8 +51,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Layout, record_free)
 /* A program to run in the helper's namespaces. Its output and its INHERITED_FD come with the request. */
 typedef struct {
     GPtrArray *argv;
-    gboolean file_server; /* under file_server_filter */
-    gboolean guarded;     /* under guard_filter; the answer carries the listener */
+    bool file_server; /* under file_server_filter */
+    bool guarded;     /* under guard_filter; the answer carries the listener */
     char *cgroup;
 } Launch;
 extern const RecordType launch_type;

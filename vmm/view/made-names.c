@@ -14,7 +14,7 @@
 typedef struct {
     guint64 inode; /* 0 until it is known */
     gint64 born;   /* in nanoseconds; until the inode is known, the latest that it can be */
-    gboolean leaving;
+    bool leaving;
 } Entry;
 
 struct MadeNames {
@@ -69,7 +69,7 @@ static void remember(MadeNames *names, const char *key, Entry entry)
     g_hash_table_insert(names->recent, g_strdup(key), g_memdup2(&entry, sizeof entry));
 }
 
-static gboolean is_own(const MadeNames *names, const char *key, Entry file)
+static bool is_own(const MadeNames *names, const char *key, Entry file)
 {
     const Entry *entry = find(names, key);
     return entry &&
@@ -78,11 +78,12 @@ static gboolean is_own(const MadeNames *names, const char *key, Entry file)
 
 static void mark_leaving(MadeNames *names, const char *key, Entry file)
 {
-    file.leaving = TRUE;
+    file.leaving = true;
     remember(names, key, file);
     g_queue_push_tail(&names->leaving, g_strdup(key));
-    g_autofree char *oldest = names->leaving.length > MAX_LEAVING ? g_queue_pop_head(&names->leaving) : NULL;
-    const Entry *entry = oldest ? find(names, oldest) : NULL;
+    g_autofree char *oldest =
+        names->leaving.length > MAX_LEAVING ? g_queue_pop_head(&names->leaving) : nullptr;
+    const Entry *entry = oldest ? find(names, oldest) : nullptr;
     if (entry && entry->leaving && !g_str_equal(oldest, key))
         forget(names, oldest);
 }
@@ -98,15 +99,15 @@ void made_names_create(MadeNames *names, int dir, const char *name)
 /* A name stays the user's when the workspace moves a file onto it, and so does a user's file that it moves.
  */
 void made_names_rename(MadeNames *names, int from_dir, const char *from, int to_dir, const char *to,
-                       gboolean exchange)
+                       bool exchange)
 {
     g_autofree char *from_key = key_of(from_dir, from);
     g_autofree char *to_key = key_of(to_dir, to);
     Entry moved = identify(from_dir, from), replaced = identify(to_dir, to);
     if (!moved.inode)
         return;
-    gboolean own_source = is_own(names, from_key, moved);
-    gboolean own_target = !replaced.inode || is_own(names, to_key, replaced);
+    bool own_source = is_own(names, from_key, moved);
+    bool own_target = !replaced.inode || is_own(names, to_key, replaced);
     if (own_source && own_target && exchange)
         remember(names, from_key, replaced);
     else if (own_source)
@@ -120,17 +121,17 @@ void made_names_rename(MadeNames *names, int from_dir, const char *from, int to_
         forget(names, to_key);
 }
 
-gboolean made_names_remove(MadeNames *names, int dir, const char *name)
+bool made_names_remove(MadeNames *names, int dir, const char *name)
 {
     g_autofree char *key = key_of(dir, name);
     Entry file = identify(dir, name);
     /* Left to the kernel, so that `rm -f` of a missing file stays quiet. */
     if (!file.inode)
-        return TRUE;
+        return true;
     if (!is_own(names, key, file))
-        return FALSE;
+        return false;
     mark_leaving(names, key, file);
-    return TRUE;
+    return true;
 }
 
 MadeNames *made_names_new(const char *path)
@@ -162,7 +163,7 @@ void made_names_free(MadeNames *names)
         g_variant_builder_init(&builder, G_VARIANT_TYPE(STORED_TYPE));
         g_hash_table_foreach(names->older, store_entry, &builder);
         g_hash_table_foreach(names->recent, store_entry, &builder);
-        variant_save(names->path, g_variant_builder_end(&builder), NULL);
+        variant_save(names->path, g_variant_builder_end(&builder), nullptr);
     }
     g_queue_clear_full(&names->leaving, g_free);
     g_hash_table_unref(names->recent);

@@ -14,6 +14,6 @@ void made_names_free(MadeNames *names);
 
 void made_names_create(MadeNames *names, int dir, const char *name);
 void made_names_rename(MadeNames *names, int from_dir, const char *from, int to_dir, const char *to,
-                       gboolean exchange);
+                       bool exchange);
 /* Whether the name may be removed. */
-gboolean made_names_remove(MadeNames *names, int dir, const char *name);
+[[nodiscard]] bool made_names_remove(MadeNames *names, int dir, const char *name);

@@ -2,8 +2,8 @@
  * overlayfs takes inode numbers for unique within a file system, and on btrfs they are so only within a
  * subvolume. virtiofsd would then serve one file for another.
  */
-#include "view/helper.h"
 #include "state/store.h"
+#include "view/helper.h"
 
 #include <linux/btrfs.h>
 #include <linux/magic.h>
@@ -14,7 +14,7 @@
 #define EMPTY_LAYER HELPER_BASE "/empty-layer"
 #define APART_STAGE HELPER_BASE "/stage-apart"
 
-static gboolean is_on_btrfs(int fd)
+static bool is_on_btrfs(int fd)
 {
     struct statfs status;
     return fstatfs(fd, &status) == 0 && status.f_type == BTRFS_SUPER_MAGIC;
@@ -24,7 +24,7 @@ char *overlay_find_subvolume(int source)
 {
     auto_fd folder = is_on_btrfs(source) ? openat(source, ".", O_RDONLY | O_CLOEXEC) : -1;
     struct btrfs_ioctl_get_subvol_rootref_args children = {0};
-    for (gboolean more = folder >= 0; more;) {
+    for (bool more = folder >= 0; more;) {
         children.num_items = 0;
         more = ioctl(folder, BTRFS_IOC_GET_SUBVOL_ROOTREF, &children) < 0 && errno == EOVERFLOW;
         for (guint i = 0; i < children.num_items; i++) {
@@ -32,13 +32,13 @@ char *overlay_find_subvolume(int source)
                                                              children.rootref[i].treeid};
             /* It fails for one that is not below the folder. */
             if (ioctl(folder, BTRFS_IOC_INO_LOOKUP_USER, &child) == 0)
-                return g_strconcat(child.path, child.name, NULL);
+                return g_strconcat(child.path, child.name, nullptr);
         }
     }
-    return NULL;
+    return nullptr;
 }
 
-static gboolean are_in_different_subvolumes(int one, int other)
+static bool are_in_different_subvolumes(int one, int other)
 {
     struct stat first, second;
     return is_on_btrfs(one) && is_on_btrfs(other) && fstat(one, &first) == 0 && fstat(other, &second) == 0 &&
@@ -46,7 +46,7 @@ static gboolean are_in_different_subvolumes(int one, int other)
 }
 
 /* Folders go by descriptor, so that no character in a name can be taken for part of the options. */
-static gboolean mount_writable(int lower, int changes, const char *point)
+static bool mount_writable(int lower, int changes, const char *point)
 {
     g_autofree char *options = g_strdup_printf(
         "userxattr,index=off,lowerdir=/proc/self/fd/%d,upperdir=/proc/self/fd/%d/" REVIEW_UPPER
@@ -54,7 +54,7 @@ static gboolean mount_writable(int lower, int changes, const char *point)
         lower, changes, changes);
     struct statvfs status;
     if (mount("berth", point, "overlay", MS_NOSUID | MS_NODEV, options) < 0 || statvfs(point, &status) < 0)
-        return FALSE;
+        return false;
     /* It falls back to that when it cannot make its work folder. */
     errno = ENOSPC;
     return !(status.f_flag & ST_RDONLY);
@@ -71,13 +71,13 @@ static int open_apart(int source)
                : -1;
 }
 
-gboolean overlay_mount(int source, const char *changes, const char *point)
+bool overlay_mount(int source, const char *changes, const char *point)
 {
     auto_fd folder = open(changes, O_PATH | O_CLOEXEC);
     if (!are_in_different_subvolumes(source, folder))
         return mount_writable(source, folder, point);
     auto_fd apart = open_apart(source);
-    gboolean mounted = apart >= 0 && mount_writable(apart, folder, point);
+    bool mounted = apart >= 0 && mount_writable(apart, folder, point);
     int cause = errno;
     /* The outer one has a mount of its own by now. */
     umount2(APART_STAGE, MNT_DETACH);

@@ -16,7 +16,7 @@ static void rule_free(gpointer data)
     g_free(rule);
 }
 
-static gboolean exists(const char *path)
+static bool exists(const char *path)
 {
     struct stat status;
     return lstat(path, &status) == 0;
@@ -43,11 +43,11 @@ static void look_at(Rule *rule)
     if (rule->present && S_ISLNK(status.st_mode)) {
         g_free(rule->target);
         rule->target = path_resolve(rule->path);
-        rule->present = rule->target != NULL;
+        rule->present = rule->target != nullptr;
     }
 }
 
-static void add_rule(GPtrArray *rules, const char *path, MaskKind kind, gboolean by_default)
+static void add_rule(GPtrArray *rules, const char *path, MaskKind kind, bool by_default)
 {
     Rule *rule = g_new(Rule, 1);
     *rule = (Rule){.path = g_strdup(path), .kind = kind, .by_default = by_default, .armed = !by_default};
@@ -59,7 +59,7 @@ static void add_default(GPtrArray *rules, const Spec *spec, const char *folder, 
 {
     g_autofree char *path = path_join(folder, name);
     if (!strings_contain(spec->unprotected, path))
-        add_rule(rules, path, MASK_PROTECT, TRUE);
+        add_rule(rules, path, MASK_PROTECT, true);
 }
 
 /* Submodules and linked worktrees have git folders of their own inside the main one. */
@@ -73,13 +73,13 @@ static void add_git_rules(GPtrArray *rules, const Spec *spec, const char *git_fo
         g_ptr_array_add(containers, path_join(git_folder, "modules"));
         g_ptr_array_add(containers, path_join(git_folder, "worktrees"));
     } else {
-        strings_add(containers, git_folder, NULL);
+        strings_add(containers, git_folder, nullptr);
     }
     FOR_EACH (const char, container, containers) {
         g_autoptr(GDir) entries =
             depth < MAX_SUBMODULE_DEPTH && !g_file_test(container, G_FILE_TEST_IS_SYMLINK)
-                ? g_dir_open(container, 0, NULL)
-                : NULL;
+                ? g_dir_open(container, 0, nullptr)
+                : nullptr;
         for (const char *name; entries && (name = g_dir_read_name(entries));) {
             g_autofree char *inner = path_join(container, name);
             add_git_rules(rules, spec, inner, depth + 1);
@@ -97,7 +97,7 @@ static void add_defaults(GPtrArray *rules, const Spec *spec, const Share *share)
     } else if (strings_contain(spec->unprotected, git)) {
         g_autofree char *real = resolve_what_exists(git);
         /* A worktree's pointer, a link, or the folder itself could be swapped for one with other hooks. */
-        add_rule(rules, git, g_file_test(git, G_FILE_TEST_IS_REGULAR) ? MASK_PROTECT : MASK_PIN, FALSE);
+        add_rule(rules, git, g_file_test(git, G_FILE_TEST_IS_REGULAR) ? MASK_PROTECT : MASK_PIN, false);
         add_git_rules(rules, spec, real, 0);
     }
 }
@@ -107,17 +107,17 @@ GPtrArray *rules_new(const Spec *spec)
     GPtrArray *rules = g_ptr_array_new_with_free_func(rule_free);
     g_autoptr(GPtrArray) own = own_folders();
     FOR_EACH (const char, folder, own)
-        add_rule(rules, folder, MASK_HIDE, FALSE);
+        add_rule(rules, folder, MASK_HIDE, false);
     /* Dotfile managers link to the settings file from elsewhere. */
     g_autofree char *settings = path_join(settings_folder(), "berth.conf");
-    add_rule(rules, settings, MASK_HIDE, FALSE);
+    add_rule(rules, settings, MASK_HIDE, false);
     /* As the helper sees them, these two hold the whole view. */
-    add_rule(rules, HELPER_BASE, MASK_HIDE, FALSE);
-    add_rule(rules, "/proc", MASK_HIDE, FALSE);
+    add_rule(rules, HELPER_BASE, MASK_HIDE, false);
+    add_rule(rules, "/proc", MASK_HIDE, false);
     FOR_EACH (const char, path, spec->hidden)
-        add_rule(rules, path, MASK_HIDE, FALSE);
+        add_rule(rules, path, MASK_HIDE, false);
     FOR_EACH (const char, path, spec->protected)
-        add_rule(rules, path, MASK_PROTECT, FALSE);
+        add_rule(rules, path, MASK_PROTECT, false);
     FOR_EACH (const Share, share, spec->shares)
         if (share->mode != SHARE_RO && !share->own)
             add_defaults(rules, spec, share);
@@ -128,25 +128,25 @@ GPtrArray *rules_find_new_files(GPtrArray *rules)
 {
     GPtrArray *found = strings_new();
     FOR_EACH (Rule, rule, rules) {
-        gboolean was_present = rule->present;
+        bool was_present = rule->present;
         if (rule->by_default)
             look_at(rule);
         if (rule->present && !was_present)
-            strings_add(found, rule->path, NULL);
+            strings_add(found, rule->path, nullptr);
     }
     return found;
 }
 
-gboolean rules_cover(const GPtrArray *rules, const char *path)
+bool rules_cover(const GPtrArray *rules, const char *path)
 {
     FOR_EACH (const Rule, rule, rules)
         if (rule->kind != MASK_PIN &&
             (path_below(path, rule->path) || (rule->target && path_below(path, rule->target))))
-            return TRUE;
-    return FALSE;
+            return true;
+    return false;
 }
 
-gboolean plan_check_share(const Spec *spec, const Share *share, GError **error)
+bool plan_check_share(const Spec *spec, const Share *share, GError **error)
 {
     g_autoptr(GPtrArray) own = own_folders();
     FOR_EACH (const char, folder, own)
@@ -160,14 +160,14 @@ gboolean plan_check_share(const Spec *spec, const Share *share, GError **error)
         if (path_below(share->source, path))
             return fail(error, BERTH_ERROR_INVALID,
                         "%s is both shared and hidden; drop the share or the --hide", share->source);
-    gboolean covers_home =
+    bool covers_home =
         !share->own && path_below(spec_home(spec), share->target) && !g_str_equal(share->target, "/");
     if (covers_home || g_str_equal(share->target, "/") || path_below(share->target, "/proc") ||
         path_below(share->target, "/dev"))
         return fail(error, BERTH_ERROR_INVALID,
                     "a share cannot go at %s, which the sandbox needs; choose another path with SRC:DST",
                     share->target);
-    return TRUE;
+    return true;
 }
 
 static void add_mask(Layer *layer, const char *path, MaskKind kind)
@@ -184,14 +184,14 @@ static void apply_rule(Layer *layer, const Rule *rule, const char *path)
     add_mask(layer, path_below(path, layer->source), rule->kind);
     /* Sharing a path that is protected by default is asking to write to it. */
     if (rule->kind == MASK_PROTECT && !rule->by_default && path_below(layer->source, path))
-        layer->read_only = TRUE;
+        layer->read_only = true;
 }
 
 Layer *plan_layer(const Spec *spec, const GPtrArray *rules, const Share *share, const char *prefix)
 {
     Layer *layer = record_new(&layer_type);
     layer->source = g_strdup(share->source);
-    layer->path = g_strconcat(prefix, share->target, NULL);
+    layer->path = g_strconcat(prefix, share->target, nullptr);
     layer->read_only = share->mode == SHARE_RO;
     FOR_EACH (const Rule, rule, rules) {
         if (rule->armed)
@@ -202,7 +202,7 @@ Layer *plan_layer(const Spec *spec, const GPtrArray *rules, const Share *share, 
     /* Or a command could move an inner share aside, and put a folder of its own in that place. */
     FOR_EACH (const Share, inner, spec->shares) {
         const char *below = path_below(inner->target, share->target);
-        g_autofree char *parent = below && strchr(below, '/') ? g_path_get_dirname(below) : NULL;
+        g_autofree char *parent = below && strchr(below, '/') ? g_path_get_dirname(below) : nullptr;
         if (!share->own)
             add_mask(layer, parent, MASK_PIN);
     }
@@ -226,7 +226,7 @@ GPtrArray *plan_shares_below(const Spec *spec, const char *target)
 
 const Share *plan_outer_share(const Spec *spec, const Share *share)
 {
-    const Share *nearest = NULL;
+    const Share *nearest = nullptr;
     FOR_EACH (const Share, outer, spec->shares) {
         const char *below = path_below(share->target, outer->target);
         if (below && *below && (!nearest || path_below(outer->target, nearest->target)))

@@ -2,16 +2,16 @@
  * none. */
 #pragma once
 
-#include "view/layout.h"
 #include "model/spec.h"
+#include "view/layout.h"
 
 typedef struct {
     char *path;   /* on the host */
     char *target; /* where it leads, if it is a link; the rule covers both */
     MaskKind kind;
-    gboolean by_default; /* one of the names whose contents the host later executes */
-    gboolean armed;      /* a default applies only from when its file exists */
-    gboolean present;
+    bool by_default; /* one of the names whose contents the host later executes */
+    bool armed;      /* a default applies only from when its file exists */
+    bool present;
 } Rule;
 
 /* The rules that `spec` gives, and those that keep berth's own folders out of every share. */
@@ -19,9 +19,9 @@ GPtrArray *rules_new(const Spec *spec);
 /* Arms the defaults whose files have appeared, and returns their paths. */
 GPtrArray *rules_find_new_files(GPtrArray *rules);
 /* Whether any rule, armed or not, covers a path of the host. */
-gboolean rules_cover(const GPtrArray *rules, const char *path);
+[[nodiscard]] bool rules_cover(const GPtrArray *rules, const char *path);
 
-gboolean plan_check_share(const Spec *spec, const Share *share, GError **error);
+[[nodiscard]] bool plan_check_share(const Spec *spec, const Share *share, GError **error);
 /* `prefix` is the part of the export that the layer goes to. */
 Layer *plan_layer(const Spec *spec, const GPtrArray *rules, const Share *share, const char *prefix);
 /* The shares at or below `target`, outer ones first. The list does not own them. */

@@ -17,85 +17,85 @@ View *view_start(GError **error)
 {
     int ends[2];
     if (!make_socket_pair(ends, error))
-        return NULL;
+        return nullptr;
     auto_fd own_end = ends[0];
     auto_fd helper_end = ends[1];
     uid_t uid = geteuid();
     gid_t gid = getegid();
-    pid_t pid = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | SIGCHLD, NULL, NULL,
-                               NULL, NULL);
+    pid_t pid = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | SIGCHLD, nullptr,
+                               nullptr, nullptr, nullptr);
     if (pid == 0)
         helper_main(helper_end, uid, gid);
     if (pid < 0) {
         g_set_error(error, BERTH_ERROR,
                     errno == EAGAIN || errno == ENOMEM ? BERTH_ERROR_FAILED : BERTH_ERROR_NO_NAMESPACES,
                     "cannot create a user namespace: %s", strerrordesc_np(errno));
-        return NULL;
+        return nullptr;
     }
     View *view = g_new(View, 1);
-    *view = (View){pid, channel_new(g_steal_fd(&own_end), TRUE)};
+    *view = (View){pid, channel_new(g_steal_fd(&own_end), true)};
     return view;
 }
 
 void view_free(View *view)
 {
     kill(view->pid, SIGKILL);
-    waitpid(view->pid, NULL, 0);
+    waitpid(view->pid, nullptr, 0);
     channel_free(view->channel);
     g_free(view);
 }
 
-static gboolean receive_answer(View *view, int *first_fd, int *second_fd, GError **error)
+static bool receive_answer(View *view, int *first_fd, int *second_fd, GError **error)
 {
     g_auto(Message) answer = {0};
-    if (!channel_receive(view->channel, &answer, -1, NULL))
+    if (!channel_receive(view->channel, &answer, -1, nullptr))
         return fail(error, BERTH_ERROR_BROKEN, "the view helper has ended");
     if (answer.type == MSG_ERROR) {
         g_propagate_error(error, error_from_body(answer.body));
-        return FALSE;
+        return false;
     }
     if (first_fd)
         *first_fd = g_steal_fd(&answer.fds[0]);
     if (second_fd)
         *second_fd = g_steal_fd(&answer.fds[1]);
-    return TRUE;
+    return true;
 }
 
 /* A helper that could not start has said why before it went, so a failed send is not the news. */
 static void send_request(View *view, MessageType type, GVariant *body, const int *fds, guint n_fds)
 {
-    channel_send(view->channel, type, body, fds, n_fds, NULL);
+    channel_send(view->channel, type, body, fds, n_fds, nullptr);
 }
 
-static gboolean call(View *view, MessageType type, GVariant *body, GError **error)
+static bool call(View *view, MessageType type, GVariant *body, GError **error)
 {
-    send_request(view, type, body, NULL, 0);
-    return receive_answer(view, NULL, NULL, error);
+    send_request(view, type, body, nullptr, 0);
+    return receive_answer(view, nullptr, nullptr, error);
 }
 
-gboolean view_populate(View *view, const Layout *layout, GError **error)
+bool view_populate(View *view, const Layout *layout, GError **error)
 {
     return call(view, MSG_VIEW_POPULATE, record_pack(layout), error);
 }
 
-gboolean view_refresh(View *view, const Layout *layout, GError **error)
+bool view_refresh(View *view, const Layout *layout, GError **error)
 {
     return call(view, MSG_VIEW_REFRESH, record_pack(layout), error);
 }
 
-gboolean view_attach(View *view, const Layer *layer, GError **error)
+bool view_attach(View *view, const Layer *layer, GError **error)
 {
     return call(view, MSG_VIEW_ATTACH, record_pack(layer), error);
 }
 
-gboolean view_detach(View *view, const char *path, GError **error)
+bool view_detach(View *view, const char *path, GError **error)
 {
     return call(view, MSG_VIEW_DETACH, g_variant_new_bytestring(path), error);
 }
 
-gboolean view_open_folders(View *view, int *vm_folder, int *export_folder, GError **error)
+bool view_open_folders(View *view, int *vm_folder, int *export_folder, GError **error)
 {
-    send_request(view, MSG_VIEW_OPEN, NULL, NULL, 0);
+    send_request(view, MSG_VIEW_OPEN, nullptr, nullptr, 0);
     return receive_answer(view, vm_folder, export_folder, error);
 }
 
@@ -109,5 +109,6 @@ int view_launch(View *view, const Launch *launch, int inherited_fd, int *guard_l
     auto_fd output = ends[0];
     send_request(view, MSG_VIEW_LAUNCH, record_pack(launch), (int[]){ends[1], inherited_fd},
                  inherited_fd < 0 ? 1 : 2);
-    return !launch->guarded || receive_answer(view, guard_listener, NULL, error) ? g_steal_fd(&output) : -1;
+    return !launch->guarded || receive_answer(view, guard_listener, nullptr, error) ? g_steal_fd(&output)
+                                                                                    : -1;
 }

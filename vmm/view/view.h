@@ -14,12 +14,12 @@ View *view_start(GError **error);
 void view_free(View *view);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(View, view_free)
 
-gboolean view_populate(View *view, const Layout *layout, GError **error);
-gboolean view_refresh(View *view, const Layout *layout, GError **error);
-gboolean view_attach(View *view, const Layer *layer, GError **error);
-gboolean view_detach(View *view, const char *path, GError **error);
+[[nodiscard]] bool view_populate(View *view, const Layout *layout, GError **error);
+[[nodiscard]] bool view_refresh(View *view, const Layout *layout, GError **error);
+[[nodiscard]] bool view_attach(View *view, const Layer *layer, GError **error);
+[[nodiscard]] bool view_detach(View *view, const char *path, GError **error);
 /* Descriptors of HELPER_VM and of the export, both writable. */
-gboolean view_open_folders(View *view, int *vm_folder, int *export_folder, GError **error);
+[[nodiscard]] bool view_open_folders(View *view, int *vm_folder, int *export_folder, GError **error);
 
 /*
  * Takes `inherited_fd`, which may be -1. Returns the reading end of the program's output, which ends when the

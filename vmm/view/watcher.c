@@ -13,8 +13,8 @@ struct Watcher {
 Watcher *watcher_new(WatchFunc replaced, gpointer data)
 {
     Watcher *watcher = g_new(Watcher, 1);
-    *watcher =
-        (Watcher){-1, NULL, g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL), replaced, data};
+    *watcher = (Watcher){-1, nullptr, g_hash_table_new_full(g_str_hash, g_str_equal, g_free, nullptr),
+                         replaced, data};
     return watcher;
 }
 
@@ -29,7 +29,7 @@ void watcher_free(Watcher *watcher)
 static void on_events(gpointer data)
 {
     Watcher *watcher = data;
-    _Alignas(struct inotify_event) char buffer[16384];
+    alignas(struct inotify_event) char buffer[16384];
     ssize_t size = read(watcher->fd, buffer, sizeof buffer);
     for (ssize_t at = 0; at < size;) {
         const struct inotify_event *event = (struct inotify_event *)(buffer + at);
@@ -42,7 +42,7 @@ static void on_events(gpointer data)
     }
 }
 
-gboolean watcher_add(Watcher *watcher, const char *folder, const char *relative, GError **error)
+bool watcher_add(Watcher *watcher, const char *folder, const char *relative, GError **error)
 {
     if (watcher->fd < 0) {
         watcher->fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
@@ -61,5 +61,5 @@ gboolean watcher_add(Watcher *watcher, const char *folder, const char *relative,
         g_hash_table_add(watcher->names, g_strdup(*name));
         g_string_append_printf(path, "/%s", *name);
     }
-    return TRUE;
+    return true;
 }

@@ -8,4 +8,4 @@ typedef struct Watcher Watcher;
 Watcher *watcher_new(WatchFunc replaced, gpointer data);
 void watcher_free(Watcher *watcher);
 /* Watches every step of the way from `folder` to `relative`, as far as it exists. */
-gboolean watcher_add(Watcher *watcher, const char *folder, const char *relative, GError **error);
+[[nodiscard]] bool watcher_add(Watcher *watcher, const char *folder, const char *relative, GError **error);
