@@ -51,10 +51,10 @@ static int spawn_detached(const char *program, int fd, pid_t *pid)
     return failure;
 }
 
-static Channel *claim_spare(const Opening *opening, GVariant *packed)
+static Channel *claim_spare(const OpenRequest *request, GVariant *packed)
 {
-    if (opening->cold || opening->mode == OPEN_STOPPED ||
-        ((Spec *)opening->spec->pdata[0])->backend == BACKEND_NAMESPACE)
+    if (request->cold || request->mode == OPEN_STOPPED ||
+        ((Spec *)request->spec->pdata[0])->backend == BACKEND_NAMESPACE)
         return nullptr;
     for (guint number = 1; number <= MAX_SPARES; number++) {
         g_autofree char *name = g_strdup_printf(SPARE_NAME_FORMAT, number);
@@ -75,15 +75,15 @@ static Channel *claim_spare(const Opening *opening, GVariant *packed)
     return nullptr;
 }
 
-Channel *keeper_spawn(const Opening *opening, GError **error)
+Channel *keeper_spawn(const OpenRequest *request, GError **error)
 {
-    g_autoptr(GVariant) packed = opening ? g_variant_ref_sink(record_pack(opening)) : nullptr;
+    g_autoptr(GVariant) packed = request ? g_variant_ref_sink(record_pack(request)) : nullptr;
     int ends[2];
     if (packed && g_variant_get_size(packed) > FRAME_MAX_SIZE) {
         g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID, TOO_LARGE_MESSAGE);
         return nullptr;
     }
-    Channel *spare = opening ? claim_spare(opening, packed) : nullptr;
+    Channel *spare = request ? claim_spare(request, packed) : nullptr;
     if (spare || !make_socket_pair(ends, error))
         return spare;
     g_autoptr(Channel) channel = keeper_greet(ends[0]);
@@ -104,13 +104,13 @@ Channel *keeper_spawn(const Opening *opening, GError **error)
     return g_steal_pointer(&channel);
 }
 
-Opening *opening_new(OpenMode mode, const char *name, const Spec *spec)
+OpenRequest *open_request_new(OpenMode mode, const char *name, const Spec *spec)
 {
-    Opening *opening = record_new(&opening_type);
-    opening->mode = mode;
-    opening->name = g_strdup(name);
-    g_ptr_array_add(opening->spec, spec ? record_copy(spec) : record_new(&spec_type));
-    return opening;
+    OpenRequest *request = record_new(&open_request_type);
+    request->mode = mode;
+    request->name = g_strdup(name);
+    g_ptr_array_add(request->spec, spec ? record_copy(spec) : record_new(&spec_type));
+    return request;
 }
 
 static bool receive(Channel *channel, Message *message, GCancellable *cancellable, GError **error)
@@ -177,9 +177,10 @@ Channel *keeper_connect(BerthWorkspace *workspace, OpenMode mode, const BerthOpt
         if (may_wait && store_is_locked(store))
             continue;
         g_autoptr(GError) failure = nullptr;
-        g_autoptr(Opening) opening = opening_new(mode, workspace->name, asked ? asked->spec : nullptr);
-        opening->leased = asked && asked->leased;
-        g_autoptr(Channel) channel = keeper_spawn(opening, &failure);
+        g_autoptr(OpenRequest) request =
+            open_request_new(mode, workspace->name, asked ? asked->spec : nullptr);
+        request->leased = asked && asked->leased;
+        g_autoptr(Channel) channel = keeper_spawn(request, &failure);
         if (channel && keeper_await(workspace, channel, cancellable, &failure)) {
             if (started)
                 *started = true;

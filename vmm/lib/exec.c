@@ -54,12 +54,12 @@ BerthProcess *berth_workspace_run(BerthWorkspace *workspace, BerthOptions *optio
     if (command->flags & COMMAND_DETACH || spec->image ||
         (spec_has_mode(spec, SHARE_REVIEW) && !spec->read_only))
         workspace->name = g_strdup_printf("run-%06x", g_random_int() & 0xffffff);
-    g_autoptr(Opening) opening =
-        opening_new(workspace->name ? OPEN_CREATE : OPEN_THROWAWAY, workspace->name, spec);
-    opening->one_command = true;
-    opening->timings = held->timings;
-    opening->cold = held->cold;
-    Channel *channel = keeper_spawn(opening, error);
+    g_autoptr(OpenRequest) request =
+        open_request_new(workspace->name ? OPEN_CREATE : OPEN_THROWAWAY, workspace->name, spec);
+    request->one_command = true;
+    request->timings = held->timings;
+    request->cold = held->cold;
+    Channel *channel = keeper_spawn(request, error);
     return channel ? process_start(workspace, channel, command, error) : nullptr;
 }
 

@@ -63,8 +63,8 @@ void notify_in_context(GMainContext *context);
 
 /* connection.c */
 
-/* Starts a keeper or takes over a spare, and sends it `opening` unless that is NULL. */
-Channel *keeper_spawn(const Opening *opening, GError **error);
+/* Starts a keeper or takes over a spare, and sends it `request` unless that is NULL. */
+Channel *keeper_spawn(const OpenRequest *request, GError **error);
 /* Whether `message` was a notice, which is then emitted. */
 [[nodiscard]] bool keeper_relay_notice(BerthWorkspace *workspace, const Message *message);
 #define KEEPER_ENDED_MESSAGE "the workspace's keeper has ended; try again"
@@ -85,7 +85,7 @@ Channel *keeper_connect(BerthWorkspace *workspace, OpenMode mode, const BerthOpt
 /* Sends what is queued, and waits for success. */
 [[nodiscard]] bool keeper_await(BerthWorkspace *workspace, Channel *channel, GCancellable *cancellable,
                                 GError **error);
-Opening *opening_new(OpenMode mode, const char *name, const Spec *spec);
+OpenRequest *open_request_new(OpenMode mode, const char *name, const Spec *spec);
 
 /* process.c */
 

@@ -77,14 +77,14 @@ gboolean berth_workspace_create(BerthWorkspace *workspace, BerthOptions *options
         g_autofree char *usual = spec_default_directory(spec, here);
         spec->workdir = g_canonicalize_filename(defaults->workdir, usual);
     }
-    g_autoptr(Opening) opening = opening_new(OPEN_CREATE, workspace->name, spec);
-    opening->timings = options->timings;
-    opening->temporary = options->temporary;
-    opening->leased = options->leased || options->temporary;
-    g_autoptr(Channel) channel = keeper_spawn(opening, error);
+    g_autoptr(OpenRequest) request = open_request_new(OPEN_CREATE, workspace->name, spec);
+    request->timings = options->timings;
+    request->temporary = options->temporary;
+    request->leased = options->leased || options->temporary;
+    g_autoptr(Channel) channel = keeper_spawn(request, error);
     if (!channel || !keeper_await(workspace, channel, cancellable, error))
         return false;
-    if (opening->leased)
+    if (request->leased)
         keep_lease(workspace, g_steal_pointer(&channel));
     return true;
 }

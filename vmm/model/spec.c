@@ -46,17 +46,17 @@ const RecordType spec_type = {
     },
 };
 
-const RecordType opening_type = {
-    sizeof(Opening),
+const RecordType open_request_type = {
+    sizeof(OpenRequest),
     (const Field[]){
-        FIELD(Opening, mode),
-        FIELD(Opening, name),
-        RECORDS(Opening, spec, &spec_type),
-        FIELD(Opening, one_command),
-        FIELD(Opening, timings),
-        FIELD(Opening, cold),
-        FIELD(Opening, leased),
-        FIELD(Opening, temporary),
+        FIELD(OpenRequest, mode),
+        FIELD(OpenRequest, name),
+        RECORDS(OpenRequest, spec, &spec_type),
+        FIELD(OpenRequest, one_command),
+        FIELD(OpenRequest, timings),
+        FIELD(OpenRequest, cold),
+        FIELD(OpenRequest, leased),
+        FIELD(OpenRequest, temporary),
         {0},
     },
 };

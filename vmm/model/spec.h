@@ -101,6 +101,11 @@ typedef struct {
     bool cold;      /* it neither takes a spare nor leaves one */
     bool leased;    /* the workspace stops when this client goes */
     bool temporary; /* and is then removed, unless it has a review share */
-} Opening;
-extern const RecordType opening_type;
+} OpenRequest;
+extern const RecordType open_request_type;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(OpenRequest, record_free)
+
+/* The former names, until the keeper has moved to the ones above. */
+typedef OpenRequest Opening;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Opening, record_free)
+#define opening_type open_request_type
