@@ -93,6 +93,13 @@ test_an_old_emulator_gets_one_processor() {
     is $expected berth run -- nproc
 }
 
+# Without room for a second one, QEMU 7.2 leaves out the memory barriers that virtio needs.
+test_a_single_emulated_processor_has_an_empty_socket_beside_it() {
+    berth create w --cpus 1
+    matches '-smp 1,maxcpus=2' xargs -0 -a "/proc/$(find_below "$(field .pid)" qemu-system)/cmdline"
+    is '1 1 1' inside 'echo $(nproc) $(nproc --all) $(getconf _NPROCESSORS_CONF)'
+}
+
 test_qemu_is_heard_although_virtiofsd_ends_first() {
     wrap_qemu <<'END'
 #!/bin/sh

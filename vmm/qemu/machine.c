@@ -11,6 +11,17 @@
 /* QEMU's APIC counts at 1 GHz, and Linux divides that by 16. In ticks per nanosecond, times 2^32. */
 #define APIC_TIMER_RATE (1U << 28)
 
+/*
+ * QEMU 7.2's emulator leaves out memory barriers and atomic operations when the machine can only ever have
+ * one processor (CF_PARALLEL is set from smp.max_cpus). But virtiofsd reads the same queues from another of
+ * the host's processors, so a notification gets lost, and the share hangs for good. An empty second socket
+ * makes QEMU keep the barriers.
+ */
+static bool needs_empty_socket(const Machine *machine)
+{
+    return machine->accel == ACCEL_TCG && machine->cpus == 1;
+}
+
 static char *kernel_command_line(const Machine *machine)
 {
     GString *line = g_string_new(machine->architecture->parameters);
@@ -33,6 +44,9 @@ static char *kernel_command_line(const Machine *machine)
         if (machine->checks_timer)
             g_string_append_printf(line, " berth_timer_rate=%u", APIC_TIMER_RATE);
     }
+    /* Or the kernel would prepare for the empty socket, and programs would count it as a processor. */
+    if (needs_empty_socket(machine))
+        g_string_append(line, " nr_cpus=1");
     if (machine->vsock_port)
         g_string_append_printf(line, " berth_vsock_port=%u", machine->vsock_port);
     return g_string_free(line, false);
@@ -75,7 +89,7 @@ char *machine_domain_xml(const Machine *machine)
                            "  <name>berth</name>\n"
                            "  <memory unit='MiB'>%" G_GUINT64_FORMAT "</memory>\n"
                            "  <memoryBacking><source type='memfd'/><access mode='shared'/></memoryBacking>\n"
-                           "  <vcpu>%u</vcpu>\n"
+                           "  <vcpu current='%u'>%u</vcpu>\n"
                            "  <cpu mode='%s' check='none'/>\n"
                            "  <os>\n"
                            "    <type arch='%s' machine='%s'>hvm</type>\n"
@@ -94,6 +108,7 @@ char *machine_domain_xml(const Machine *machine)
                            "      <address type='virtio-mmio'/>\n"
                            "    </memballoon>\n",
                            kvm ? "kvm" : "qemu", machine->memory >> 20, machine->cpus,
+                           needs_empty_socket(machine) ? 2 : machine->cpus,
                            kvm ? "host-passthrough" : "maximum", machine->architecture->name,
                            machine->architecture->machine, command_line, machine->architecture->features,
                            qemu);
