@@ -75,6 +75,7 @@ unit_tests = {
   'allowlist': ['net'],
   'audit': ['state', 'json'],
   'builders': ['qemu'],
+  'listener': ['base'],
   'text': ['lib'],
   'wire': ['qemu'],
 }

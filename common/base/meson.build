@@ -2,6 +2,7 @@ uses = []
 sources = files(
   'base.c',
   'escape.c',
+  'listener.c',
   'mounts.c',
   'pump.c',
   'tunnel.c',
