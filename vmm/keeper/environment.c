@@ -1,5 +1,4 @@
-/* What a command starts with, beyond what its caller named. */
-#include "keeper/keeper.h"
+#include "keeper/environment.h"
 
 #include "util/places.h"
 
@@ -50,7 +49,7 @@ static char *usual_directory(const Spec *spec, const Command *command)
     return inside ? inside : g_strdup(here);
 }
 
-void environment_settle_directory(const Spec *spec, Command *command)
+void environment_resolve_directory(const Spec *spec, Command *command)
 {
     g_autofree char *usual = usual_directory(spec, command);
     g_autofree char *asked = command->workdir;

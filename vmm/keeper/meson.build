@@ -2,6 +2,7 @@ uses = ['backend', 'qemu', 'fallback', 'changes', 'net']
 sources = files(
   'child.c',
   'clients.c',
+  'command-tools.c',
   'commands.c',
   'delivery.c',
   'diagnose.c',
