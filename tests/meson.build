@@ -75,6 +75,7 @@ unit_tests = {
   'allowlist': ['net'],
   'audit': ['state', 'json'],
   'builders': ['qemu'],
+  'confine': ['seccomp'],
   'listener': ['base'],
   'text': ['lib'],
   'wire': ['qemu'],
@@ -86,7 +87,7 @@ foreach name, tested : unit_tests
   endforeach
   test(
     name,
-    executable('test-' + name, 'unit' / name + '.c', dependencies: parts),
+    executable('test-' + name, 'unit' / name + '.c', c_args: instrumented_args, dependencies: parts),
     env: {'G_TEST_SRCDIR': meson.current_source_dir() / 'unit', 'G_SLICE': 'always-malloc', 'LSAN_OPTIONS': 'suppressions=' + meson.current_source_dir() / 'unit/lsan.supp', 'ASAN_OPTIONS': 'fast_unwind_on_malloc=0'},
     suite: 'unit',
     protocol: 'tap',

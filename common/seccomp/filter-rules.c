@@ -1,14 +1,18 @@
-/* A build tool: prints the filters of filters.h as C, so that no start pays for compiling them. */
+/*
+ * The rules of berth's seccomp filters. This is a build tool: it compiles one filter with libseccomp and
+ * writes the BPF program to stdout. filters.c embeds the programs, so that no start pays for compiling them.
+ */
 #include "seccomp/filters.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <glib.h>
+#include <linux/sockios.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -16,7 +20,7 @@
 #define INT_IS(index, value) SCMP_CMP(index, SCMP_CMP_MASKED_EQ, 0xffffffffU, value)
 #define HAS_BITS(index, bits) SCMP_CMP(index, SCMP_CMP_MASKED_EQ, bits, bits)
 /* Calls newer than some libseccomp releases. Since 5.1 a new call has one number on every architecture. */
-#define NR_FCHMODAT2 452
+static constexpr unsigned NR_FCHMODAT2 = 452;
 
 #if defined(__x86_64__)
 static const uint32_t architectures[] = {SCMP_ARCH_X86_64, SCMP_ARCH_X86};
@@ -118,6 +122,78 @@ static const struct {
     {"bind", CALL_CREATES, PATH(1), NONE, NO_ARGUMENT},
 };
 
+/* What any program needs to compute, and to use the descriptors that it has. */
+static const char *const basic_calls[] = {
+    "read",
+    "readv",
+    "pread64",
+    "recvmsg",
+    "write",
+    "writev",
+    "sendmsg",
+    "lseek",
+    "fstat",
+    "close",
+    "poll",
+    "ppoll",
+    "brk",
+    "mmap",
+    "munmap",
+    "mremap",
+    "mprotect",
+    "madvise",
+    "futex",
+    "sched_yield",
+    "sched_getaffinity",
+    "rt_sigaction",
+    "rt_sigprocmask",
+    "rt_sigreturn",
+    "sigaltstack",
+    "restart_syscall",
+    "clock_gettime",
+    "gettimeofday",
+    "clock_nanosleep",
+    "getrandom",
+    "getpid",
+    "gettid",
+    "sysinfo",
+    "exit",
+    "exit_group",
+};
+
+/* What the proxy needs on top of that: threads, a main loop, and TCP connections. */
+static const char *const proxy_calls[] = {
+    "set_robust_list", "rseq",     "eventfd2",   "pipe2",      "splice",      "connect",     "shutdown",
+    "sendto",          "recvfrom", "getsockopt", "setsockopt", "getsockname", "getpeername",
+};
+
+/*
+ * What the C library and NSS modules need on top of both to look up a name: they read files, load libraries,
+ * and talk to name servers and to services such as systemd-resolved.
+ */
+static const char *const resolver_calls[] = {
+    "socket",         "socketpair",      "bind",       "sendmmsg",    "recvmmsg",
+    "stat",           "lstat",           "newfstatat", "statx",       "statfs",
+    "fstatfs",        "access",          "faccessat",  "faccessat2",  "readlink",
+    "readlinkat",     "getdents64",      "getcwd",     "dup",         "uname",
+    "getuid",         "geteuid",         "getgid",     "getegid",     "getresuid",
+    "getresgid",      "capget",          "prctl",      "select",      "pselect6",
+    "epoll_create1",  "epoll_ctl",       "epoll_wait", "epoll_pwait", "epoll_pwait2",
+    "timerfd_create", "timerfd_settime",
+};
+
+#ifdef INSTRUMENTED
+/*
+ * Sanitizers and gcov write their reports to files, and LeakSanitizer stops the threads with ptrace from a
+ * child. A build with any of them allows that, and so is fit only for tests.
+ */
+static const char *const instrumentation_calls[] = {
+    "open",       "openat",   "access",     "faccessat", "mkdir",      "mkdirat",   "stat",
+    "newfstatat", "readlink", "readlinkat", "getdents",  "getdents64", "fcntl",     "pipe2",
+    "clone",      "ptrace",   "wait4",      "prctl",     "getppid",    "prlimit64",
+};
+#endif
+
 static void check(int result, const char *what)
 {
     if (result < 0)
@@ -137,26 +213,17 @@ static scmp_filter_ctx filter_new(void)
     return filter;
 }
 
-static void print_program(const char *name, const struct sock_filter *head, gsize head_length,
-                          scmp_filter_ctx filter)
+static void write_bytes(const void *data, size_t size)
 {
-    int fd = memfd_create(name, 0);
-    check(seccomp_export_bpf(filter, fd), name);
-    seccomp_release(filter);
-    GArray *program = g_array_new(false, false, sizeof(struct sock_filter));
-    g_array_append_vals(program, head, head_length);
-    lseek(fd, 0, SEEK_SET);
-    for (struct sock_filter step; read(fd, &step, sizeof step) == sizeof step;)
-        g_array_append_val(program, step);
-    close(fd);
+    if (write(STDOUT_FILENO, data, size) != (ssize_t)size)
+        g_error("cannot write the filter: %s", g_strerror(errno));
+}
 
-    printf("static struct sock_filter %s_steps[] = {\n", name);
-    for (guint i = 0; i < program->len; i++) {
-        const struct sock_filter *step = &g_array_index(program, struct sock_filter, i);
-        printf("    {%#x, %u, %u, %#x},\n", step->code, step->jt, step->jf, step->k);
-    }
-    printf("};\nconst struct sock_fprog %s = {%u, %s_steps};\n", name, program->len, name);
-    g_array_unref(program);
+/* Takes the filter. */
+static void write_filter(scmp_filter_ctx filter)
+{
+    check(seccomp_export_bpf(filter, STDOUT_FILENO), "writing the filter");
+    seccomp_release(filter);
 }
 
 static void refuse_setuid_modes(scmp_filter_ctx filter)
@@ -184,7 +251,7 @@ static void refuse_socket_families(scmp_filter_ctx filter)
     add_rule(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), "socket", 1, SCMP_A0(SCMP_CMP_GT, AF_NETLINK));
 }
 
-static void print_command_filter(void)
+static void write_command_filter(void)
 {
     scmp_filter_ctx filter = filter_new();
     for (gsize i = 0; i < G_N_ELEMENTS(refused_calls); i++)
@@ -204,10 +271,11 @@ static void print_command_filter(void)
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, NR_FCHMODAT2, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
     };
-    print_program("command_filter", without_fchmodat2, G_N_ELEMENTS(without_fchmodat2), filter);
+    write_bytes(without_fchmodat2, sizeof without_fchmodat2);
+    write_filter(filter);
 }
 
-static void print_root_filter(void)
+static void write_root_filter(void)
 {
     static const char *const faked[] = {
         "chown",    "fchown",   "lchown",    "setuid",    "setgid",
@@ -225,50 +293,136 @@ static void print_root_filter(void)
     for (gsize i = 0; i < G_N_ELEMENTS(mode_calls); i++)
         if (strstr(mode_calls[i].name, "chmod"))
             add_rule(filter, SCMP_ACT_ERRNO(0), mode_calls[i].name, 1, HAS_BITS(mode_calls[i].mode, S_ISUID));
-    print_program("root_filter", nullptr, 0, filter);
+    write_filter(filter);
 }
 
-static void print_worker_filter(void)
+static void write_worker_filter(void)
 {
     scmp_filter_ctx filter = filter_new();
     add_rule(filter, SCMP_ACT_ERRNO(EACCES), "socket", 0);
-    print_program("worker_filter", nullptr, 0, filter);
+    write_filter(filter);
 }
 
-static void print_file_server_filter(void)
+static void write_file_server_filter(void)
 {
     scmp_filter_ctx filter = filter_new();
     add_rule(filter, SCMP_ACT_ERRNO(0), "setgroups", 0);
-    print_program("file_server_filter", nullptr, 0, filter);
+    write_filter(filter);
 }
 
-static void print_guard_filter(void)
+static void write_guard_filter(void)
 {
     scmp_filter_ctx filter = filter_new();
-    printf("const GuardedCall guarded_calls[] = {\n");
     for (gsize i = 0; i < G_N_ELEMENTS(guarded); i++) {
         const char *name = guarded[i].name;
         if (guarded[i].effect == CALL_CREATES && guarded[i].flags != NO_ARGUMENT)
             add_rule(filter, SCMP_ACT_NOTIFY, name, 1, HAS_BITS((unsigned)guarded[i].flags, O_CREAT));
         else
             add_rule(filter, SCMP_ACT_NOTIFY, name, 0);
-        for (gsize arch = 0; arch < G_N_ELEMENTS(architectures); arch++)
-            printf("    {%#x, %d, %d, {%d, %d}, {%d, %d}, %d, %d},\n", architectures[arch],
-                   seccomp_syscall_resolve_name_arch(architectures[arch], name), guarded[i].effect,
-                   guarded[i].target.dir, guarded[i].target.path, guarded[i].source.dir,
-                   guarded[i].source.path, guarded[i].flags, g_str_equal(name, "bind"));
     }
-    printf("    {0},\n};\n");
-    print_program("guard_filter", nullptr, 0, filter);
+    write_filter(filter);
 }
 
-int main(void)
+static void write_guarded_calls(void)
 {
-    printf("#include \"seccomp/filters.h\"\n");
-    print_command_filter();
-    print_worker_filter();
-    print_root_filter();
-    print_file_server_filter();
-    print_guard_filter();
-    return 0;
+    for (gsize i = 0; i < G_N_ELEMENTS(guarded); i++) {
+        for (gsize arch = 0; arch < G_N_ELEMENTS(architectures); arch++) {
+            GuardedCall call = {
+                .arch = architectures[arch],
+                .number = seccomp_syscall_resolve_name_arch(architectures[arch], guarded[i].name),
+                .effect = guarded[i].effect,
+                .target = guarded[i].target,
+                .source = guarded[i].source,
+                .rename_flags = guarded[i].flags,
+                .socket_address = g_str_equal(guarded[i].name, "bind"),
+            };
+            write_bytes(&call, sizeof call);
+        }
+    }
+    write_bytes(&(GuardedCall){}, sizeof(GuardedCall));
+}
+
+static void allow_calls(scmp_filter_ctx filter, const char *const *names, gsize count)
+{
+    for (gsize i = 0; i < count; i++)
+        add_rule(filter, SCMP_ACT_ALLOW, names[i], 0);
+}
+
+/* For berth's own helpers, which make only native calls. Whatever is not allowed fails with EPERM. */
+static scmp_filter_ctx helper_filter_new(void)
+{
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
+    check(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS), "other architectures");
+    check(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2), "optimisation");
+#ifdef INSTRUMENTED
+    allow_calls(filter, instrumentation_calls, G_N_ELEMENTS(instrumentation_calls));
+#endif
+    allow_calls(filter, basic_calls, G_N_ELEMENTS(basic_calls));
+    /* fstat() of glibc 2.33 to 2.38. With a path it tells a file's size and mode, and nothing of its content.
+     */
+    add_rule(filter, SCMP_ACT_ALLOW, "newfstatat", 1, INT_IS(3, AT_EMPTY_PATH));
+    /* Not F_SETOWN, with which the kernel sends signals to another process. */
+    static const unsigned commands[] = {F_GETFD, F_SETFD, F_GETFL, F_SETFL, F_DUPFD_CLOEXEC, F_SETPIPE_SZ};
+    for (gsize i = 0; i < G_N_ELEMENTS(commands); i++)
+        add_rule(filter, SCMP_ACT_ALLOW, "fcntl", 1, INT_IS(1, commands[i]));
+    return filter;
+}
+
+static void write_parser_filter(void)
+{
+    write_filter(helper_filter_new());
+}
+
+static void allow_threads_and_connections(scmp_filter_ctx filter)
+{
+    allow_calls(filter, proxy_calls, G_N_ELEMENTS(proxy_calls));
+    add_rule(filter, SCMP_ACT_ERRNO(ENOSYS), "clone3", 0);
+    add_rule(filter, SCMP_ACT_ALLOW, "clone", 1, HAS_BITS(0, CLONE_THREAD));
+    add_rule(filter, SCMP_ACT_ALLOW, "ioctl", 1, INT_IS(1, FIONREAD));
+    add_rule(filter, SCMP_ACT_ALLOW, "ioctl", 1, INT_IS(1, SIOCOUTQNSD));
+}
+
+static void write_proxy_filter(void)
+{
+    static const unsigned families[] = {AF_INET, AF_INET6};
+    constexpr unsigned type_bits = ~(unsigned)(SOCK_CLOEXEC | SOCK_NONBLOCK);
+    scmp_filter_ctx filter = helper_filter_new();
+    allow_threads_and_connections(filter);
+    for (gsize i = 0; i < G_N_ELEMENTS(families); i++)
+        add_rule(filter, SCMP_ACT_ALLOW, "socket", 3, INT_IS(0, families[i]),
+                 SCMP_A1(SCMP_CMP_MASKED_EQ, type_bits, SOCK_STREAM), INT_IS(2, 0));
+    write_filter(filter);
+}
+
+static void write_resolver_filter(void)
+{
+    constexpr unsigned writing = O_ACCMODE | O_CREAT | O_TRUNC;
+    scmp_filter_ctx filter = helper_filter_new();
+    allow_threads_and_connections(filter);
+    allow_calls(filter, resolver_calls, G_N_ELEMENTS(resolver_calls));
+    add_rule(filter, SCMP_ACT_ALLOW, "openat", 1, SCMP_A2(SCMP_CMP_MASKED_EQ, writing, O_RDONLY));
+    add_rule(filter, SCMP_ACT_ALLOW, "ioctl", 1, INT_IS(1, SIOCGIFINDEX));
+    write_filter(filter);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*write)(void);
+    } outputs[] = {
+        {"command.bpf", write_command_filter},   {"worker.bpf", write_worker_filter},
+        {"root.bpf", write_root_filter},         {"file-server.bpf", write_file_server_filter},
+        {"guard.bpf", write_guard_filter},       {"guarded-calls.bin", write_guarded_calls},
+        {"parser.bpf", write_parser_filter},     {"proxy.bpf", write_proxy_filter},
+        {"resolver.bpf", write_resolver_filter},
+    };
+    for (gsize i = 0; argc == 2 && i < G_N_ELEMENTS(outputs); i++) {
+        if (g_str_equal(argv[1], outputs[i].name)) {
+            outputs[i].write();
+            return EXIT_SUCCESS;
+        }
+    }
+    g_printerr("usage: filter-rules OUTPUT, with a name from meson.build\n");
+    return EXIT_FAILURE;
 }

@@ -1,4 +1,4 @@
-/* berth's seccomp filters. filter-rules.c compiles them with libseccomp at build time. */
+/* berth's seccomp filters. filter-rules.c has their rules, and compiles them at build time. */
 #pragma once
 
 #include <linux/filter.h>
@@ -20,17 +20,30 @@ extern const struct sock_fprog file_server_filter;
 /* Reports each of the guarded calls to the keeper, which enforces nodelete. */
 extern const struct sock_fprog guard_filter;
 
+/*
+ * For berth's own helpers that read hostile bytes; see confine_helper(). These list what is allowed, and all
+ * else fails with EPERM. None lets a process write to a file by name, start a program, or signal or trace
+ * another.
+ */
+
+/* Only memory, and the descriptors that the process already has. */
+extern const struct sock_fprog parser_filter;
+/* That, threads and TCP connections: still no files and no Unix sockets. */
+extern const struct sock_fprog proxy_filter;
+/* That, other sockets, and reading files, as NSS modules need. */
+extern const struct sock_fprog resolver_filter;
+
 /* From this version on, Landlock adds what no filter can: it keeps commands from the host's sockets. */
 #define LANDLOCK_ABI_WITH_SOCKETS 9
 
-typedef enum {
+typedef enum : int {
     CALL_CREATES,
     CALL_OPENS, /* creates if the open_how after its path says so, which is out of a filter's sight */
     CALL_REMOVES,
     CALL_RENAMES,
 } CallEffect;
 
-#define NO_ARGUMENT (-1)
+constexpr int NO_ARGUMENT = -1;
 
 /* Which arguments of a call hold a folder's descriptor and a path. */
 typedef struct {
@@ -48,10 +61,10 @@ typedef struct {
 } GuardedCall;
 
 /* Ends with an `arch` of 0. */
-extern const GuardedCall guarded_calls[];
+extern const GuardedCall *const guarded_calls;
 
 /* Returns as seccomp() does. Forbids gaining privileges too, without which a filter needs CAP_SYS_ADMIN. */
-static inline int filter_install(const struct sock_fprog *filter, unsigned flags)
+[[nodiscard]] static inline int filter_install(const struct sock_fprog *filter, unsigned flags)
 {
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return -1;

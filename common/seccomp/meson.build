@@ -1,8 +1,27 @@
 uses = ['base']
-sources = [
-  custom_target(
-    output: 'filters.c',
-    command: executable('filter-rules', 'filter-rules.c', include_directories: own_headers, dependencies: [glib, seccomp]),
-    capture: true,
-  ),
+
+# Such a build's helpers are confined less tightly; see filter-rules.c.
+instrumented_args = get_option('b_sanitize') != 'none' or get_option('b_coverage') ? ['-DINSTRUMENTED'] : []
+filter_rules = executable(
+  'filter-rules',
+  'filter-rules.c',
+  c_args: instrumented_args,
+  include_directories: own_headers,
+  dependencies: [glib, seccomp],
+)
+
+# #embed looks beside the source, so that is copied to where the filters are written.
+sources = [files('confine.c'), configure_file(input: 'filters.c', output: 'filters.c', copy: true)]
+foreach output : [
+  'command.bpf',
+  'worker.bpf',
+  'root.bpf',
+  'file-server.bpf',
+  'guard.bpf',
+  'guarded-calls.bin',
+  'parser.bpf',
+  'proxy.bpf',
+  'resolver.bpf',
 ]
+  sources += custom_target(output: output, command: [filter_rules, output], capture: true)
+endforeach
