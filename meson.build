@@ -118,6 +118,7 @@ foreach layer : layers
     archive = static_library(
       'berth-' + name,
       sources,
+      c_args: '-DG_LOG_DOMAIN="berth-@0@"'.format(name),
       include_directories: own_headers,
       implicit_include_directories: false,
       dependencies: [outside, below],
@@ -179,15 +180,25 @@ helpers = [
   ),
 ]
 
+# Linking this gives a program the log writer of a helper, which sends debug lines to whoever called berth.
+helper_log = declare_dependency(
+  link_whole: static_library(
+    'berth-helper-log',
+    'vmm/util/helper-log.c',
+    implicit_include_directories: false,
+    dependencies: everywhere,
+  ),
+)
+
+helpers += executable('berth-json', dependencies: [folders['reports'], gio, json], install: true, install_dir: helper_folder)
 foreach name, parts : {
   'berth-keeper': [folders['keeper'], static_glib],
   'berth-proxy': [folders['proxy'], gio, libsoup],
-  'berth-json': [folders['reports'], gio, json],
   'berth-vmm': [folders['launcher'], glib, libvirt, json],
   'berth-image': [folders['builder'], json, libarchive],
   'berth-diff': [folders['diff'], json, libgit2],
 }
-  helpers += executable(name, dependencies: parts, install: true, install_dir: helper_folder)
+  helpers += executable(name, dependencies: [parts, helper_log], install: true, install_dir: helper_folder)
 endforeach
 
 helpers += executable(

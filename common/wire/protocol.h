@@ -27,8 +27,9 @@ typedef enum {
     MSG_FORGET, /* the client has gone: end the command if it still runs, and its scope */
 
     /* Between client and keeper. */
-    MSG_OPEN,  /* an Opening: the first request to a new keeper */
-    MSG_CLAIM, /* to a spare, in place of that: an Opening and the caller's surroundings. Answered at once. */
+    MSG_OPEN,   /* an OpenRequest: the first request to a new keeper */
+    MSG_CLAIM,  /* to a spare, in place of that: an OpenRequest and the caller's surroundings. Answered at
+                   once. */
     MSG_NOTICE, /* BerthNotice and text */
     MSG_RESULT,
     MSG_DIAGNOSE,
@@ -39,6 +40,8 @@ typedef enum {
     MSG_HOLD_REVIEW, /* unmounts a share until the next message, so that its changes can be edited */
 
     MSG_CHANGE_HOSTS, /* a BerthHostChange, and rules */
+    MSG_PING,         /* the keeper sends it back at once, whatever else it is doing */
+    MSG_DEBUG, /* with a socket, which becomes the keeper's stderr and takes its debug log; no answer */
 
     /* The network: from agent to keeper, and on to the proxy. */
     MSG_LOOK_UP,    /* a scope and a name: may it have a stand-in address? */
@@ -69,7 +72,7 @@ typedef enum {
     N_MESSAGE_TYPES
 } MessageType;
 
-#define PROTOCOL_VERSION 1
+#define PROTOCOL_VERSION 2
 
 /* NULL for a message whose payload is raw bytes or nothing. */
 const char *message_body_type(MessageType type);
