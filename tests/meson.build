@@ -56,6 +56,28 @@ foreach backend : is_variable('typelib') ? ['namespace', 'vm'] : []
   )
 endforeach
 
+foreach backend : ['namespace', 'vm']
+  test(
+    'examples on ' + backend,
+    find_program('docs/with-pages'),
+    args: [runner, backend, meson.project_build_root(), files('docs/examples.sh')],
+    depends: programs,
+    env: test_environment,
+    suite: ['docs', backend],
+    protocol: 'tap',
+    timeout: 600,
+  )
+endforeach
+test(
+  'references',
+  find_program('python3'),
+  args: [files('docs/references.py'), meson.project_source_root(), meson.project_build_root()],
+  depends: programs,
+  suite: 'docs',
+  protocol: 'tap',
+  timeout: 120,
+)
+
 # So that the linters know how it is compiled.
 executable('example', '../docs/examples/run.c', dependencies: [folders['lib'], gio])
 
