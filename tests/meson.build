@@ -56,11 +56,12 @@ foreach backend : is_variable('typelib') ? ['namespace', 'vm'] : []
   )
 endforeach
 
-foreach backend : ['namespace', 'vm']
+# Each example boots a VM, so that backend runs only the tutorial.
+foreach backend, selection : {'namespace': [], 'vm': ['-p', '/examples/tutorial']}
   test(
     'examples on ' + backend,
     find_program('docs/with-pages'),
-    args: [runner, backend, meson.project_build_root(), files('docs/examples.sh')],
+    args: [runner, selection, backend, meson.project_build_root(), files('docs/examples.sh')],
     depends: programs,
     env: test_environment,
     suite: ['docs', backend],

@@ -45,9 +45,8 @@ run_page() {
     done
 }
 
-# The pages other than the tutorial assume these files. They show what both backends do alike, so one backend runs them.
+# The pages other than the tutorial assume these files.
 run_reference_page() {
-    if on_vm; then skip "the namespace backend runs this page"; fi
     mkdir -p ~/app/src ~/data ~/.ssh
     printf '#include <stdio.h>\n\nint main(void)\n{\n    puts("Helo, world");\n}\n' >~/app/src/main.c
     printf 'check:\n\ttrue\n' >~/app/Makefile
