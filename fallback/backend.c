@@ -1,14 +1,54 @@
-/* The namespace backend: the agent under bubblewrap, on the host's kernel. */
-#include "backend/backend.h"
+#include "fallback/backend.h"
 
 #include "backend/bwrap-args.h"
 #include "backend/output.h"
+#include "fallback/cgroup.h"
 #include "util/places.h"
+
+#define CGROUP_REMEDY "systemd-run --user --scope berth ..."
 
 typedef struct {
     Output *output;
     char *cgroup;
 } State;
+
+static void check_cgroups(Gate *gate, Check *check)
+{
+    g_autoptr(GError) error = nullptr;
+    g_autofree char *parent = cgroup_find_parent(&(Limits){.memory = 1, .cpus = 1, .pids = 1}, &error);
+    if (parent)
+        check_set(check, STATUS_PASS, nullptr, "%s is delegated, with memory, cpu and pids", parent);
+    else
+        check_set(check, STATUS_WARN, g_strdup(CGROUP_REMEDY),
+                  "%s, so not every limit works in the namespace sandbox", error->message);
+}
+
+static const CheckType cgroups_check = {"cgroups", 300, check_cgroups};
+static const CheckType *const checks[] = {&cgroups_check, nullptr};
+
+static bool is_allowed(const Policy *policy)
+{
+    return policy->allow_namespace;
+}
+
+static bool admit(Gate *gate, const BackendRequest *request, Verdict *verdict, Refusal *refusal)
+{
+    const Policy *policy = gate->policy;
+    if (!is_allowed(policy))
+        return policy_refuse(&refusal->error, "allow-namespace", "the namespace sandbox");
+    verdict->transport = "socketpair";
+
+    const Limits caps = {.memory = policy->max_memory, .cpus = policy->max_cpus};
+    if (!caps.memory && !caps.cpus)
+        return true;
+    g_autoptr(GError) cause = nullptr;
+    g_autofree char *parent = cgroup_find_parent(&caps, &cause);
+    if (parent)
+        return true;
+    g_autofree char *what = g_strdup_printf(
+        "a namespace sandbox without limits, and %s; use a VM, or " CGROUP_REMEDY, cause->message);
+    return policy_refuse(&refusal->error, caps.memory ? "max-memory" : "max-cpus", what);
+}
 
 static GError *explain(Backend *backend)
 {
@@ -28,44 +68,61 @@ static void on_ended(Output *output, gpointer backend)
     backend_fail(backend, explain(backend));
 }
 
+/* The option of the first limit that is set, or NULL. */
+static const char *first_limit(const Limits *limits)
+{
+    if (limits->memory)
+        return "--memory";
+    if (limits->cpus)
+        return "--cpus";
+    return limits->pids ? "--pids" : nullptr;
+}
+
 static bool make_cgroup(const Limits *limits, State *state, GError **error)
 {
+    const char *option = first_limit(limits);
+    if (!option)
+        return true;
     g_autoptr(GError) cause = nullptr;
-    if (!(limits->memory || limits->cpus || limits->pids) || (state->cgroup = cgroup_create(limits, &cause)))
+    state->cgroup = cgroup_create(limits, &cause);
+    if (state->cgroup)
         return true;
     return fail(
         error, BERTH_ERROR_FAILED,
         "the namespace sandbox cannot enforce %s: %s; use a VM, or a delegated cgroup v2 (" CGROUP_REMEDY ")",
-        limits->memory ? "--memory"
-        : limits->cpus ? "--cpus"
-                       : "--pids",
-        cause->message);
+        option, cause->message);
 }
 
 static bool start(Backend *backend, GError **error)
 {
     static const OutputHandlers handlers = {.ended = on_ended};
-    State *state = backend->state = g_new0(State, 1);
+    State *state = g_new0(State, 1);
+    backend->state = state;
     Limits limits = backend->limits;
-    limits.memory = limits.memory ? limits.memory : backend->caps.memory;
-    limits.cpus = limits.cpus ? limits.cpus : backend->caps.cpus;
+    if (!limits.memory)
+        limits.memory = backend->caps.memory;
+    if (!limits.cpus)
+        limits.cpus = backend->caps.cpus;
+    if (!make_cgroup(&limits, state, error))
+        return false;
     int ends[2];
-    if (!make_cgroup(&limits, state, error) || !make_socket_pair(ends, error))
+    if (!make_socket_pair(ends, error))
         return false;
     backend->agent_fd = ends[0];
     backend->shares_kernel = true;
     backend->limits_memory = limits.memory > 0;
-    backend->transport = "socketpair";
+    backend->transport = backend->verdict->transport;
 
     g_autofree char *agent = helper_path("berth-agent");
     g_autoptr(Launch) launch = record_new(&launch_type);
-    bwrap_args_for_agent(launch->argv, backend->gate->bwrap, agent);
+    bwrap_args_for_agent(launch->argv, gate_bwrap(backend->gate), agent);
     launch->guarded = backend->guarded;
     launch->cgroup = g_strdup(state->cgroup);
-    int output = view_launch(backend->view, launch, ends[1], &backend->guard_listener, error);
-    if (output >= 0)
-        state->output = output_new(output, "bubblewrap", &handlers, backend);
-    return output >= 0;
+    int output = backend_launch(backend, launch, ends[1], error);
+    if (output < 0)
+        return false;
+    state->output = output_new(output, "bubblewrap", &handlers, backend);
+    return true;
 }
 
 static void clean_up(Backend *backend)
@@ -73,9 +130,22 @@ static void clean_up(Backend *backend)
     State *state = backend->state;
     g_clear_pointer(&state->output, output_free);
     if (state->cgroup)
-        rmdir(state->cgroup);
+        cgroup_remove(state->cgroup);
     g_free(state->cgroup);
     g_free(state);
 }
 
-const BackendType namespace_backend = {start, explain, clean_up};
+const BackendType namespace_backend = {
+    .rules =
+        {
+            .kind = BACKEND_NAMESPACE,
+            .noun = "namespace sandbox",
+            .name = "the namespace sandbox",
+            .checks = checks,
+            .is_allowed = is_allowed,
+            .admit = admit,
+        },
+    .start = start,
+    .explain = explain,
+    .clean_up = clean_up,
+};

@@ -1,4 +1,5 @@
 uses = ['backend']
 sources = files(
   'backend.c',
+  'cgroup.c',
 )

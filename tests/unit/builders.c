@@ -5,7 +5,7 @@
 static const Machine accelerated = {
     .architecture = &architectures[ARCHITECTURE_X86_64],
     .bwrap = "/usr/bin/bwrap",
-    .controller = "/usr/libexec/berth/berth-vmm",
+    .launcher = "/usr/libexec/berth/berth-vmm",
     .qemu = "/usr/bin/qemu-system-x86_64",
     .virtiofsd = "/usr/libexec/virtiofsd",
     .rust_virtiofsd = true,
@@ -20,7 +20,7 @@ static const Machine accelerated = {
 static const Machine emulated = {
     .architecture = &architectures[ARCHITECTURE_X86_64],
     .bwrap = "/usr/bin/bwrap",
-    .controller = "/a,b/berth-vmm",
+    .launcher = "/a,b/berth-vmm",
     .qemu = "/opt/<q&'a>/bin/qemu",
     .virtiofsd = "/usr/lib/qemu/virtiofsd",
     .kernel = "/c,d/vmlinux",
@@ -56,7 +56,7 @@ static void test_machine(gconstpointer data)
     g_autofree char *xml = machine_domain_xml(machine);
     g_autoptr(GString) text = g_string_new(xml);
     g_autoptr(GPtrArray) argv = strings_new();
-    machine_controller_args(machine, argv);
+    machine_launcher_args(machine, argv);
     append_command(text, argv);
     machine_file_server_args(machine, VIEW_SYSTEM, true, argv);
     append_command(text, argv);

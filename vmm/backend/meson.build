@@ -1,5 +1,6 @@
 uses = ['gate', 'view']
 sources = files(
+  'backend.c',
   'bwrap-args.c',
   'output.c',
 )

@@ -1,143 +1,207 @@
 #include "gate/gate.h"
 
-#include "gate/cgroup.h"
+#include "gate/checks.h"
 #include "gate/host.h"
+#include "gate/notes.h"
 
-#define END_OF_CHECKS N_CHECKS
+static const char fallback_note[] = "fallback-told";
 
-static const CheckId for_any_backend[] = {CHECK_USER_NAMESPACES, CHECK_BUBBLEWRAP, CHECK_SECCOMP,
-                                          END_OF_CHECKS};
-static const CheckId for_kvm[] = {CHECK_CPU, CHECK_KVM, END_OF_CHECKS};
-static const CheckId for_any_vm[] = {CHECK_QEMU, CHECK_LIBVIRT, CHECK_VIRTIOFSD, CHECK_IMAGE, END_OF_CHECKS};
-static const CheckId for_auto[] = {CHECK_BOOT, END_OF_CHECKS};
+static void check_free(gpointer data)
+{
+    Check *check = data;
+    g_free(check->detail);
+    g_free(check->remedy);
+    g_free(check->path);
+    g_free(check);
+}
 
-Gate *gate_new(bool thorough, GError **error)
+void check_set(Check *check, CheckStatus status, char *remedy, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    char *detail = g_strdup_vprintf(format, args);
+    va_end(args);
+    g_free(check->detail);
+    g_free(check->remedy);
+    check->status = status;
+    check->detail = detail;
+    check->remedy = remedy;
+    check->is_transient = false;
+}
+
+Gate *gate_load(const BackendRules *const *backends, bool thorough, GError **error)
 {
     Settings *settings = settings_load(error);
     if (!settings)
         return nullptr;
     Gate *gate = g_new(Gate, 1);
-    *gate = (Gate){.settings = settings, .thorough = thorough};
+    *gate = (Gate){
+        .backends = backends,
+        .settings = settings,
+        .thorough = thorough,
+        .results = g_hash_table_new_full(nullptr, nullptr, nullptr, check_free),
+    };
     gate->policy = policy_load(POLICY_FILE, &gate->policy_fault);
     return gate;
 }
 
 void gate_free(Gate *gate)
 {
-    for (CheckId id = 0; id < N_CHECKS; id++) {
-        g_free(gate->checks[id].detail);
-        g_free(gate->checks[id].remedy);
-    }
+    g_hash_table_unref(gate->results);
     record_free(gate->settings);
     g_clear_pointer(&gate->policy, record_free);
     g_clear_error(&gate->policy_fault);
-    g_free(gate->bwrap);
-    g_free(gate->qemu);
-    g_free(gate->virtiofsd);
     g_free(gate);
 }
 
-static bool refuse(const Check *check, GError **error)
+Check *gate_result(Gate *gate, const CheckType *type)
 {
-    return fail(error, check->passing ? BERTH_ERROR_FAILED : BERTH_ERROR_UNAVAILABLE, "%s%s%s", check->detail,
-                check->remedy ? "; remedy: " : "", check->remedy ? check->remedy : "");
+    Check *check = g_hash_table_lookup(gate->results, type);
+    if (!check) {
+        check = g_new0(Check, 1);
+        g_hash_table_insert(gate->results, (gpointer)type, check);
+    }
+    return check;
 }
 
-/* `failed` may be NULL. */
-static bool require(Gate *gate, const CheckId *ids, const Check **failed, GError **error)
+const Check *gate_check(Gate *gate, const CheckType *type)
 {
-    for (; *ids != END_OF_CHECKS; ids++) {
-        const Check *check = gate_check(gate, *ids);
+    Check *check = gate_result(gate, type);
+    if (check->status == STATUS_UNKNOWN)
+        type->run(gate, check);
+    return check;
+}
+
+const char *gate_bwrap(Gate *gate)
+{
+    return gate_check(gate, &bubblewrap_check)->path;
+}
+
+static GError *error_from_check(const Check *check, BerthError code)
+{
+    if (!check->remedy)
+        return g_error_new_literal(BERTH_ERROR, code, check->detail);
+    return g_error_new(BERTH_ERROR, code, "%s; remedy: %s", check->detail, check->remedy);
+}
+
+bool gate_require(Gate *gate, const CheckType *const *types, Refusal *refusal)
+{
+    for (; *types; types++) {
+        const Check *check = gate_check(gate, *types);
         if (check->status != STATUS_FAIL)
             continue;
-        if (failed)
-            *failed = check;
-        return refuse(check, error);
+        *refusal = (Refusal){
+            .error =
+                error_from_check(check, check->is_transient ? BERTH_ERROR_FAILED : BERTH_ERROR_UNAVAILABLE),
+            .cause = check->detail,
+            .is_final = check->is_transient,
+        };
+        return false;
     }
     return true;
 }
 
-static bool allows_vm(Gate *gate, Accel accel, bool automatic, const Check **failed, GError **error)
+void verdict_clear(Verdict *verdict)
 {
-    if (!gate->policy->allow_vm)
-        return policy_refuse(error, "allow-vm", "VMs");
-    if (accel == ACCEL_TCG && !gate->policy->allow_emulation)
-        return policy_refuse(error, "allow-emulation", "emulated VMs");
-    return (accel == ACCEL_TCG || require(gate, for_kvm, failed, error)) &&
-           require(gate, for_any_vm, failed, error) && (!automatic || require(gate, for_auto, failed, error));
+    g_free(verdict->reason);
+    *verdict = (Verdict){};
 }
 
-static bool allows_namespace(const Gate *gate, GError **error)
+bool verdict_same_sandbox(const Verdict *one, const Verdict *other)
 {
-    const Policy *policy = gate->policy;
-    if (!policy->allow_namespace)
-        return policy_refuse(error, "allow-namespace", "the namespace sandbox");
-    g_autoptr(GError) cause = nullptr;
-    Limits caps = {.memory = policy->max_memory, .cpus = policy->max_cpus};
-    if (caps.memory || caps.cpus)
-        g_free(cgroup_find_parent(&caps, &cause));
-    g_autofree char *what =
-        cause ? g_strdup_printf("a namespace sandbox without limits, and %s; use a VM, or " CGROUP_REMEDY,
-                                cause->message)
-              : nullptr;
-    return !cause || policy_refuse(error, caps.memory ? "max-memory" : "max-cpus", what);
+    return one->backend == other->backend && one->accel == other->accel &&
+           g_strcmp0(one->transport, other->transport) == 0;
 }
 
-static bool choose_automatically(Gate *gate, Verdict *verdict, GError **error)
+static bool ask_backend(Gate *gate, const BackendRules *rules, const BackendRequest *request,
+                        Verdict *verdict, Refusal *refusal)
 {
-    g_autoptr(GError) refusal = nullptr;
-    const Check *failed = nullptr;
-    if (allows_vm(gate, ACCEL_KVM, true, &failed, &refusal)) {
-        *verdict = (Verdict){BACKEND_VM, ACCEL_KVM, .may_fall_back = !kvm_has_booted()};
-        verdict->reason = g_strdup(kvm_has_booted() ? "KVM works, and a guest has come up under it here"
-                                                    : "KVM and the VM's tools are present");
+    verdict_clear(verdict);
+    verdict->backend = rules->kind;
+    verdict->rules = rules;
+    if (rules->admit(gate, request, verdict, refusal))
         return true;
-    }
-    if (failed && failed->passing) {
-        g_propagate_error(error, g_steal_pointer(&refusal));
-        return false;
-    }
-    if (!allows_namespace(gate, error)) {
-        g_prefix_error(error, "no VM (%s), and ", refusal->message);
-        return false;
-    }
-    *verdict = (Verdict){BACKEND_NAMESPACE, .fell_back = true,
-                         .reason = g_strdup(failed ? failed->detail : refusal->message)};
-    return true;
+    g_debug("backend %s is refused: %s", backend_names[rules->kind], refusal->error->message);
+    return false;
 }
 
-static bool choose(Gate *gate, BackendKind wanted, Accel accel, Verdict *verdict, GError **error)
+/* Takes the first backend that admits the request. */
+static bool choose_automatically(Gate *gate, Accel accel, Verdict *verdict, GError **error)
 {
-    if (wanted == BACKEND_NAMESPACE) {
-        *verdict = (Verdict){.backend = BACKEND_NAMESPACE};
-        return allows_namespace(gate, error);
+    const BackendRequest request = {.is_automatic = true, .accel = accel};
+    g_autoptr(GString) earlier_refusals = g_string_new(nullptr);
+    g_autofree char *first_cause = nullptr;
+    for (const BackendRules *const *rules = gate->backends; *rules; rules++) {
+        Refusal refusal = {};
+        if (ask_backend(gate, *rules, &request, verdict, &refusal)) {
+            verdict->fell_back = first_cause != nullptr;
+            if (verdict->fell_back) {
+                g_free(verdict->reason);
+                verdict->reason = g_steal_pointer(&first_cause);
+            }
+            return true;
+        }
+        if (refusal.is_final || !rules[1]) {
+            g_propagate_prefixed_error(error, refusal.error, "%s", earlier_refusals->str);
+            return false;
+        }
+        if (!first_cause)
+            first_cause = g_strdup(refusal.cause ? refusal.cause : refusal.error->message);
+        g_string_append_printf(earlier_refusals, "no %s (%s), and ", (*rules)->noun, refusal.error->message);
+        g_error_free(refusal.error);
     }
-    if (wanted == BACKEND_VM) {
-        accel = accel ? accel : gate->settings->accel;
-        *verdict = (Verdict){.backend = BACKEND_VM, .accel = accel ? accel : ACCEL_KVM};
-        bool allowed = allows_vm(gate, verdict->accel, false, nullptr, error);
-        g_prefix_error(error, "cannot start a VM: ");
-        return allowed;
-    }
-    if (accel == ACCEL_TCG)
-        return fail(error, BERTH_ERROR_INVALID,
-                    "emulation is no security boundary, so it is never chosen automatically; add --backend "
-                    "vm to --accel tcg");
-    return choose_automatically(gate, verdict, error);
+    return fail(error, BERTH_ERROR_UNAVAILABLE, "this berth has no backend");
 }
 
-bool gate_decide(Gate *gate, BackendKind wanted, Accel accel, Verdict *verdict, GError **error)
+/* A backend that was named never falls back. */
+static bool choose_named(Gate *gate, BackendKind kind, Accel accel, Verdict *verdict, GError **error)
 {
+    const BackendRules *const *rules = gate->backends;
+    while (*rules && (*rules)->kind != kind)
+        rules++;
+    if (!*rules)
+        return fail(error, BERTH_ERROR_UNAVAILABLE, "this berth has no backend number %u", kind);
+    Refusal refusal = {};
+    if (ask_backend(gate, *rules, &(BackendRequest){.accel = accel}, verdict, &refusal))
+        return true;
+    g_propagate_error(error, refusal.error);
+    return false;
+}
+
+static bool require_common_checks(Gate *gate, GError **error)
+{
+    static const CheckType *const required[] = {&user_namespaces_check, &bubblewrap_check, &seccomp_check,
+                                                nullptr};
     if (!gate->policy) {
         g_propagate_error(error, g_error_copy(gate->policy_fault));
         return false;
     }
-    if (!require(gate, for_any_backend, nullptr, error) ||
-        !choose(gate, wanted ? wanted : gate->settings->backend, accel, verdict, error))
+    Refusal refusal = {};
+    if (gate_require(gate, required, &refusal))
+        return true;
+    g_propagate_error(error, refusal.error);
+    return false;
+}
+
+bool gate_decide(Gate *gate, BackendKind wanted, Accel accel, Verdict *verdict, GError **error)
+{
+    if (!require_common_checks(gate, error))
         return false;
-    if (!verdict->reason)
-        verdict->reason = g_strdup(wanted ? "it was asked for" : "the settings ask for it");
-    verdict->vsock = verdict->backend == BACKEND_VM && gate_check(gate, CHECK_VSOCK)->status == STATUS_PASS;
+    g_auto(Verdict) chosen = {};
+    BackendKind kind = wanted ? wanted : gate->settings->backend;
+    if (kind == BACKEND_UNSET || kind == BACKEND_AUTO) {
+        if (!choose_automatically(gate, accel, &chosen, error))
+            return false;
+    } else if (!choose_named(gate, kind, accel, &chosen, error)) {
+        return false;
+    }
+    if (!chosen.reason)
+        chosen.reason = g_strdup(wanted ? "it was asked for" : "the settings ask for it");
+    g_debug("chose backend %s, with accelerator '%s' and transport %s: %s", backend_names[chosen.backend],
+            accel_names[chosen.accel], chosen.transport, chosen.reason);
+    verdict_clear(verdict);
+    *verdict = chosen;
+    chosen.reason = nullptr;
     return true;
 }
 
@@ -145,9 +209,28 @@ void gate_explain_refusal(Gate *gate, GError **error)
 {
     char *remedy;
     g_autofree char *cause = host_explain_user_namespaces((*error)->message, &remedy);
-    Check *check = &gate->checks[CHECK_USER_NAMESPACES];
+    Check *check = gate_result(gate, &user_namespaces_check);
     check_set(check, STATUS_FAIL, remedy, "%s", cause);
-    g_clear_error(error);
-    refuse(check, error);
-    (*error)->code = BERTH_ERROR_NO_NAMESPACES;
+    g_error_free(*error);
+    *error = error_from_check(check, BERTH_ERROR_NO_NAMESPACES);
+}
+
+char *gate_fallback_notice(const Gate *gate, const Verdict *verdict)
+{
+    if (!verdict->fell_back)
+        return nullptr;
+    g_autofree char *boot = host_boot_id();
+    g_autofree char *told_in_boot = note_read(fallback_note);
+    if (g_strcmp0(told_in_boot, boot) == 0)
+        return nullptr;
+    return g_strdup_printf("using %s, not %s: %s (see 'berth doctor')", verdict->rules->name,
+                           gate->backends[0]->name, verdict->reason);
+}
+
+void gate_remember_fallback_notice(void)
+{
+    g_autofree char *boot = host_boot_id();
+    g_autoptr(GError) error = nullptr;
+    if (!note_write(fallback_note, boot, &error))
+        g_debug("the fallback will be announced again: %s", error->message);
 }

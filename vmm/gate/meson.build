@@ -1,10 +1,9 @@
 uses = ['images']
 sources = files(
-  'cgroup.c',
   'checks.c',
-  'devices.c',
   'gate.c',
   'host.c',
-  'memory.c',
+  'notes.c',
+  'report.c',
   'spares.c',
 )

@@ -2,6 +2,7 @@
 #include "keeper/keeper.h"
 
 #include "gate/host.h"
+#include "keeper/backends.h"
 #include "state/audit.h"
 #include "util/places.h"
 
@@ -130,38 +131,25 @@ static bool boot(Keeper *keeper, GError **error)
 
 bool keeper_decide(Keeper *keeper, GError **error)
 {
-    Accel accel_before = keeper->verdict.accel;
-    g_clear_pointer(&keeper->verdict.reason, g_free);
+    const Verdict before = keeper->verdict;
     if (!gate_decide(keeper->gate, keeper->definition->backend, keeper->definition->accel, &keeper->verdict,
                      error))
         return false;
-    if (keeper->sandbox && (keeper->verdict.backend != BACKEND_VM || keeper->verdict.accel != accel_before))
+    if (keeper->sandbox && !verdict_same_sandbox(&before, &keeper->verdict))
         return fail(error, BERTH_ERROR_BUSY, "the host or the workspace changed during the start; try again");
     notify_owner(BERTH_NOTICE_STAGE, "choosing a backend", keeper);
     return true;
 }
 
-/* Remembers a KVM that does not work. True when that, and nothing else, is why a first VM failed. */
-static bool note_failed_boot(Keeper *keeper, const GError *error)
-{
-    if (keeper->verdict.accel != ACCEL_KVM || !keeper->sandbox ||
-        !sandbox_backend(keeper->sandbox)->kvm_is_at_fault || kvm_has_booted())
-        return false;
-    g_autofree char *cause = g_strndup(error->message, strcspn(error->message, ";\n"));
-    remember_kvm_failure(keeper->gate, cause);
-    check_set(&keeper->gate->checks[CHECK_BOOT], STATUS_FAIL, nullptr, "under KVM, %s", cause);
-    return keeper->verdict.may_fall_back;
-}
-
 static bool announce_fallback(Keeper *keeper, GError **error)
 {
-    if (!keeper->verdict.fell_back || fallback_was_announced())
+    g_autofree char *notice = gate_fallback_notice(keeper->gate, &keeper->verdict);
+    if (!notice)
         return true;
     if (!sandbox_wait_ready(keeper->sandbox, error))
         return false;
-    client_notify(keeper->owner, BERTH_NOTICE_INFO,
-                  "using the namespace sandbox, not a VM: %s (see 'berth doctor')", keeper->verdict.reason);
-    remember_fallback_announced();
+    client_notify(keeper->owner, BERTH_NOTICE_INFO, "%s", notice);
+    gate_remember_fallback_notice();
     return true;
 }
 
@@ -172,11 +160,10 @@ static bool launch(Keeper *keeper, GError **error)
         !shares_prepare(keeper, error))
         return false;
     if (boot(keeper, error) && announce_fallback(keeper, error)) {
-        if (keeper->verdict.accel == ACCEL_KVM)
-            remember_kvm_booted();
+        backend_note_started(sandbox_backend(keeper->sandbox));
         return true;
     }
-    if (!note_failed_boot(keeper, *error))
+    if (!keeper->sandbox || !backend_note_failed_start(sandbox_backend(keeper->sandbox), *error))
         return false;
     g_clear_error(error);
     end_sandbox(keeper);
@@ -212,8 +199,8 @@ static bool record_start(Keeper *keeper, bool definition_changed, GError **error
 {
     Spec *definition = keeper->definition;
     const Verdict *verdict = &keeper->verdict;
-    if (verdict->backend == BACKEND_VM)
-        definition->backend = BACKEND_VM;
+    if (backend_type(verdict)->is_sticky)
+        definition->backend = verdict->backend;
     definition_changed |= definition->last_backend != verdict->backend || definition->accel != verdict->accel;
     definition->last_backend = verdict->backend;
     definition->accel = verdict->accel;
@@ -256,7 +243,8 @@ bool keeper_open(Keeper *keeper, GError **error)
         return fail(error, BERTH_ERROR_PROTOCOL, "the request is incomplete");
     const Spec *asked = opening->spec->pdata[0];
     g_clear_pointer(&keeper->definition, record_free);
-    if ((!keeper->gate && !(keeper->gate = gate_new(false, error))) || !load_definition(keeper, asked, error))
+    if ((!keeper->gate && !(keeper->gate = backends_new_gate(false, error))) ||
+        !load_definition(keeper, asked, error))
         return false;
     requests_drop_all(keeper);
     /* A run's lines would go with the workspace that was made for it. */

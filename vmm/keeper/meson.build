@@ -1,5 +1,6 @@
 uses = ['backend', 'qemu', 'fallback', 'changes', 'net']
 sources = files(
+  'backends.c',
   'child.c',
   'clients.c',
   'command-tools.c',

@@ -38,9 +38,9 @@ struct Sandbox {
 Sandbox *sandbox_new(const Backend *backend, const bool *interrupted)
 {
     Sandbox *sandbox = g_new(Sandbox, 1);
-    *sandbox = (Sandbox){*backend, backend->verdict->backend == BACKEND_VM ? &vm_backend : &namespace_backend,
-                         interrupted, .requests = g_hash_table_new_full(nullptr, nullptr, nullptr, g_free),
-                         .clock_fd = -1};
+    *sandbox =
+        (Sandbox){*backend, backend_type(backend->verdict), interrupted,
+                  .requests = g_hash_table_new_full(nullptr, nullptr, nullptr, g_free), .clock_fd = -1};
     sandbox->backend.agent_fd = sandbox->backend.guard_listener = -1;
     sandbox->backend.setup = record_new(&setup_type);
     return sandbox;

@@ -2,6 +2,7 @@
 #include "keeper/keeper.h"
 
 #include "gate/spares.h"
+#include "keeper/backends.h"
 #include "util/places.h"
 
 /* Long enough for a short command to have the processors to itself. */
@@ -35,7 +36,7 @@ void spares_refill(Keeper *keeper)
     g_clear_handle_id(&keeper->refill_timer, g_source_remove);
     g_autofree char *program = helper_path("berth-keeper");
     g_autoptr(Spec) size = record_new(&spec_type);
-    size->backend = size->last_backend = BACKEND_VM;
+    size->backend = size->last_backend = keeper->verdict.backend;
     size->accel = keeper->verdict.accel;
     size->memory = keeper->definition->memory;
     size->cpus = keeper->definition->cpus;
@@ -64,8 +65,8 @@ static bool could_use_spare(const Spec *spec)
 void spares_plan_refill(Keeper *keeper)
 {
     const char *in_ci = g_getenv("CI");
-    if (keeper->verdict.backend == BACKEND_VM && !keeper->opening->cold && !(in_ci && *in_ci) &&
-        could_use_spare(keeper->definition))
+    if (keeper->sandbox && backend_type(&keeper->verdict)->keeps_spares && !keeper->opening->cold &&
+        !(in_ci && *in_ci) && could_use_spare(keeper->definition))
         keeper->refill_timer = g_timeout_add(REFILL_DELAY_MS, on_refill_due, keeper);
 }
 
@@ -99,7 +100,7 @@ static bool warm_up(Keeper *keeper, GError **error)
 bool spare_open(Keeper *keeper, const char *name, const char *size, GError **error)
 {
     g_autoptr(GVariant) packed = g_variant_parse(G_VARIANT_TYPE_VARDICT, size, nullptr, nullptr, error);
-    if (!packed || !(keeper->gate = gate_new(false, error)))
+    if (!packed || !(keeper->gate = backends_new_gate(false, error)))
         return false;
     Spare *spare = keeper->spare = g_new(Spare, 1);
     *spare = (Spare){.size = record_unpack(&spec_type, packed), .surroundings = surroundings_digest()};
@@ -140,13 +141,11 @@ static bool suits(const Keeper *keeper, const Opening *opening)
     g_autoptr(Spec) spec = definition_of(opening);
     g_autoptr(Gate) gate =
         spec && could_use_spare(spec) && spec->memory == size->memory && spec->cpus == size->cpus
-            ? gate_new(false, nullptr)
+            ? backends_new_gate(false, nullptr)
             : nullptr;
-    Verdict verdict = {0};
+    g_auto(Verdict) verdict = {};
     bool decided = gate && gate_decide(gate, spec->backend, spec->accel, &verdict, nullptr);
-    g_free(verdict.reason);
-    return decided && verdict.backend == BACKEND_VM && verdict.accel == size->accel &&
-           verdict.vsock == keeper->verdict.vsock;
+    return decided && verdict_same_sandbox(&verdict, &keeper->verdict);
 }
 
 bool spare_claim(Client *client, const Message *message)

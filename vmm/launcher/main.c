@@ -2,6 +2,7 @@
  * berth-vmm: the only program that loads libvirt. It starts one domain, confined with it, and ends once the
  * guest runs. bubblewrap's init stays for as long as QEMU does.
  */
+#include "launcher/qmp.h"
 #include "qemu/machine.h"
 #include "util/sockets.h"
 
@@ -33,18 +34,32 @@ static gpointer run_event_loop(gpointer unused)
     return nullptr;
 }
 
-static guint64 vsock_address(int monitor)
+/* libvirt chooses the guest's vsock address, and passes it on QEMU's command line. It is 0 without vsock. */
+static bool find_vsock_address(int monitor, guint64 *address, GError **error)
 {
-    struct ucred qemu = {0};
+    static const char key[] = "guest-cid";
+    struct ucred qemu;
     socklen_t size = sizeof qemu;
-    getsockopt(monitor, SOL_SOCKET, SO_PEERCRED, &qemu, &size);
+    if (getsockopt(monitor, SOL_SOCKET, SO_PEERCRED, &qemu, &size) < 0)
+        return fail_errno(error, "cannot find QEMU's process");
     g_autofree char *path = g_strdup_printf("/proc/%d/cmdline", qemu.pid);
     g_autofree char *arguments = nullptr;
-    gsize length = 0;
-    const char *option = g_file_get_contents(path, &arguments, &length, nullptr)
-                             ? memmem(arguments, length, "guest-cid", strlen("guest-cid"))
-                             : nullptr;
-    return option ? g_ascii_strtoull(option + strcspn(option, G_CSET_DIGITS), nullptr, 10) : 0;
+    gsize length;
+    if (!g_file_get_contents(path, &arguments, &length, error))
+        return false;
+    const char *option = memmem(arguments, length, key, strlen(key));
+    *address = option ? g_ascii_strtoull(option + strcspn(option, G_CSET_DIGITS), nullptr, 10) : 0;
+    return true;
+}
+
+static bool resume_guest(int listener, guint64 *vsock_address, GError **error)
+{
+    auto_fd monitor = accept4(listener, nullptr, nullptr, SOCK_CLOEXEC);
+    if (monitor < 0)
+        return fail_errno(error, "cannot accept QEMU's monitor");
+    if (!qmp_execute(monitor, (const char *[]){"qmp_capabilities", "cont", nullptr}, error))
+        return false;
+    return find_vsock_address(monitor, vsock_address, error);
 }
 
 /*
@@ -53,56 +68,80 @@ static guint64 vsock_address(int monitor)
  */
 static gpointer start_guest(gpointer listener)
 {
-    static const char commands[] =
-        "{\"execute\":\"qmp_capabilities\"}{\"execute\":\"cont\",\"id\":\"running\"}";
-    FILE *monitor = fdopen(accept4(GPOINTER_TO_INT(listener), nullptr, nullptr, SOCK_CLOEXEC), "r");
-    char line[1024] = "";
-    if (!monitor || !write_all(fileno(monitor), commands, strlen(commands)))
-        return nullptr;
-    while (!strstr(line, "\"running\"") && fgets(line, sizeof line, monitor))
-        continue;
-    if (strstr(line, "\"running\"")) {
-        fprintf(stderr, VM_STARTED_PREFIX "%" G_GUINT64_FORMAT "\n", vsock_address(fileno(monitor)));
+    g_autoptr(GError) error = nullptr;
+    guint64 vsock_address = 0;
+    if (resume_guest(GPOINTER_TO_INT(listener), &vsock_address, &error)) {
+        fprintf(stderr, VM_STARTED_PREFIX "%" G_GUINT64_FORMAT "\n", vsock_address);
         _exit(EXIT_SUCCESS);
     }
-    fclose(monitor);
-    return nullptr;
+    /* QEMU has exited, and libvirt is about to say why. */
+    if (g_error_matches(error, BERTH_ERROR, BERTH_ERROR_BROKEN))
+        return nullptr;
+    fprintf(stderr, VM_FAILED_PREFIX "%s\n", error->message);
+    _exit(EXIT_FAILURE);
 }
 
 static int print_version(void)
 {
     unsigned long version = 0;
-    virGetVersion(&version, nullptr, nullptr);
+    if (virGetVersion(&version, nullptr, nullptr) < 0)
+        return EXIT_FAILURE;
     printf("libvirt %lu.%lu.%lu\n", version / 1000000, version / 1000 % 1000, version % 1000);
     return EXIT_SUCCESS;
+}
+
+static bool set_up_libvirt(GError **error)
+{
+    if (g_mkdir_with_parents(LIBVIRT_ROOT "/etc", 0700) < 0)
+        return fail_errno(error, "cannot make libvirt's folder");
+    if (!g_file_set_contents(LIBVIRT_ROOT "/etc/qemu.conf", driver_settings, -1, error))
+        return false;
+    /* Its warnings are about how it is used here, and its errors are fetched. */
+    g_setenv("LIBVIRT_LOG_OUTPUTS", "4:file:/dev/null", true);
+    if (virInitialize() < 0)
+        return fail(error, BERTH_ERROR_FAILED, "%s", virGetLastErrorMessage());
+    virSetErrorFunc(nullptr, ignore_error);
+    if (virEventRegisterDefaultImpl() < 0)
+        return fail(error, BERTH_ERROR_FAILED, "%s", virGetLastErrorMessage());
+    g_thread_unref(g_thread_new("libvirt events", run_event_loop, nullptr));
+    return true;
+}
+
+static int listen_for_monitor(void)
+{
+    auto_fd folder = open(VM_FOLDER, O_PATH | O_CLOEXEC);
+    if (folder < 0)
+        return -1;
+    return listen_in_folder(folder, VM_MONITOR_SOCKET);
+}
+
+/* Returns only if it fails: start_guest() ends the process. */
+static bool launch(GError **error)
+{
+    g_autofree char *xml = nullptr;
+    if (!g_file_get_contents(VM_FOLDER "/" VM_DOMAIN_FILE, &xml, nullptr, error))
+        return false;
+    if (!set_up_libvirt(error))
+        return false;
+    int listener = listen_for_monitor();
+    if (listener < 0)
+        return fail_errno(error, "cannot make the monitor's socket");
+    GThread *starter = g_thread_new("early start", start_guest, GINT_TO_POINTER(listener));
+    virConnectPtr connection = virConnectOpen("qemu:///embed?root=" LIBVIRT_ROOT);
+    if (!connection || !virDomainCreateXML(connection, xml, VIR_DOMAIN_NONE))
+        return fail(error, BERTH_ERROR_FAILED, "%s", virGetLastErrorMessage());
+    g_thread_join(starter);
+    return fail(error, BERTH_ERROR_FAILED, "QEMU has closed its monitor");
 }
 
 int main(int argc, char **argv)
 {
     if (argc > 1)
         return print_version();
-    g_autoptr(GError) error = nullptr;
-    g_autofree char *xml = nullptr;
-    g_mkdir_with_parents(LIBVIRT_ROOT "/etc", 0700);
-    if (!g_file_get_contents(VM_FOLDER "/" VM_DOMAIN_FILE, &xml, nullptr, &error) ||
-        !g_file_set_contents(LIBVIRT_ROOT "/etc/qemu.conf", driver_settings, -1, &error)) {
-        fprintf(stderr, "%s\n", error->message);
-        return EXIT_FAILURE;
-    }
-    /* Its warnings are about how it is used here, and its errors are fetched. */
-    g_setenv("LIBVIRT_LOG_OUTPUTS", "4:file:/dev/null", true);
-    virInitialize();
-    virSetErrorFunc(nullptr, ignore_error);
-    virEventRegisterDefaultImpl();
-    g_thread_unref(g_thread_new("libvirt events", run_event_loop, nullptr));
-    auto_fd folder = open(VM_FOLDER, O_PATH | O_CLOEXEC);
     signal(SIGPIPE, SIG_IGN);
-    GThread *starter = g_thread_new("early start", start_guest,
-                                    GINT_TO_POINTER(listen_in_folder(folder, VM_MONITOR_SOCKET)));
-    virConnectPtr connection = virConnectOpen("qemu:///embed?root=" LIBVIRT_ROOT);
-    if (connection && virDomainCreateXML(connection, xml, VIR_DOMAIN_NONE))
-        g_thread_join(starter);
-    else
-        fprintf(stderr, "%s\n", virGetLastErrorMessage());
+    g_autoptr(GError) error = nullptr;
+    if (!launch(&error))
+        fprintf(stderr, "%s\n", error->message);
+    /* Not exit(), whose handlers would run beside libvirt's threads. */
     _exit(EXIT_FAILURE);
 }

@@ -1,5 +1,6 @@
-uses = ['qemu', 'json']
+uses = ['qemu']
 libraries = [libvirt, json]
 sources = files(
   'main.c',
+  'qmp.c',
 )

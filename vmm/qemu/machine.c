@@ -6,10 +6,10 @@
 
 #define VM_KERNEL "/run/guest/kernel"
 #define VM_INITRAMFS "/run/guest/initramfs"
-#define VM_CONTROLLER "/run/guest/berth-vmm"
+#define VM_LAUNCHER "/run/guest/berth-vmm"
 #define SERVED_FOLDER "/export"
 /* QEMU's APIC counts at 1 GHz, and Linux divides that by 16. In ticks per nanosecond, times 2^32. */
-#define APIC_TIMER_RATE (1U << 28)
+static constexpr guint APIC_TIMER_RATE = 1U << 28;
 
 /*
  * QEMU 7.2's emulator leaves out memory barriers and atomic operations when the machine can only ever have
@@ -115,8 +115,10 @@ char *machine_domain_xml(const Machine *machine)
     append_file_system(xml, VIEW_SYSTEM);
     append_file_system(xml, VIEW_EXPORT);
     g_string_append(xml, machine->vsock_port ? vsock_device : serial_device);
-    /* vhost-user-fs is no legacy device. libvirt, which would end a QEMU whose guest has stopped, is gone by
-     * then. */
+    /*
+     * vhost-user-fs needs the modern virtio-mmio. QEMU must exit by itself when the guest stops, because
+     * libvirt has gone by then. The monitor is for berth-vmm.
+     */
     g_string_append(xml, "  </devices>\n"
                          "  <qemu:commandline>\n"
                          "    <qemu:arg value='-global'/>\n"
@@ -135,7 +137,7 @@ char *machine_domain_xml(const Machine *machine)
     return g_string_free(xml, false);
 }
 
-void machine_controller_args(const Machine *machine, GPtrArray *argv)
+void machine_launcher_args(const Machine *machine, GPtrArray *argv)
 {
     bwrap_args_for_tool(argv, machine->bwrap, machine->qemu);
     if (!is_system_path(machine->qemu)) {
@@ -146,12 +148,12 @@ void machine_controller_args(const Machine *machine, GPtrArray *argv)
         strings_add(argv, "--dev-bind", "/dev/kvm", "/dev/kvm", nullptr);
     if (machine->vsock_port)
         strings_add(argv, "--dev-bind", "/dev/vhost-vsock", "/dev/vhost-vsock", nullptr);
-    /* Never uid 0, which libvirt would take for leave to manage the host. */
+    /* Never uid 0, which libvirt would take as permission to manage the host. */
     strings_add(argv, "--uid", "65534", "--gid", "65534", "--cap-drop", "ALL", "--ro-bind",
                 HELPER_VM "/passwd", "/etc/passwd", "--ro-bind", "/sys/devices/system", "/sys/devices/system",
                 "--bind", HELPER_VM, VM_FOLDER, "--ro-bind", machine->kernel, VM_KERNEL, "--ro-bind",
-                machine->initramfs, VM_INITRAMFS, "--ro-bind", machine->controller, VM_CONTROLLER,
-                VM_CONTROLLER, nullptr);
+                machine->initramfs, VM_INITRAMFS, "--ro-bind", machine->launcher, VM_LAUNCHER, VM_LAUNCHER,
+                nullptr);
 }
 
 void machine_file_server_args(const Machine *machine, const char *tag, bool cached, GPtrArray *argv)
@@ -161,7 +163,8 @@ void machine_file_server_args(const Machine *machine, const char *tag, bool cach
     strings_add(argv, "--bind", folder, SERVED_FOLDER, nullptr);
     /*
      * The guest checks permissions, and lets --root past them. Without readdirplus, because reading a folder
-     * would open every file in it, faster than the guest forgets them.
+     * would open every file in it, faster than the guest forgets them. The C virtiofsd does not start without
+     * its capabilities, which reach no further than the user's own files.
      */
     if (machine->rust_virtiofsd)
         strings_add(argv, "--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE", machine->virtiofsd,
@@ -169,8 +172,7 @@ void machine_file_server_args(const Machine *machine, const char *tag, bool cach
                     "--no-readdirplus", "--inode-file-handles=never", "--rlimit-nofile=0",
                     "--log-level=error", cached ? "--cache=always" : "--cache=never",
                     cached ? nullptr : "--allow-mmap", nullptr);
-    else /* It insists on the capabilities that it then keeps, which reach no further than the user's own
-            files. */
+    else
         strings_add(argv, "--cap-add", "ALL", machine->virtiofsd, "--rlimit-nofile=0", "-o",
                     "source=" SERVED_FOLDER ",sandbox=chroot,announce_submounts,no_readdirplus,log_level=err",
                     "-o", cached ? "cache=always" : "cache=auto,timeout=0", nullptr);

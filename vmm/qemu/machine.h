@@ -1,4 +1,8 @@
-/* The description of a VM, and builders that look at nothing else. */
+/*
+ * The description of a VM, and what is built from it: libvirt's domain, the kernel's command line, and the
+ * command lines of the programs that run it. The builders look at nothing else, so they are tested against
+ * golden files.
+ */
 #pragma once
 
 #include "images/architecture.h"
@@ -15,10 +19,12 @@
 
 /* What berth-vmm prints when the guest runs, followed by its vsock address or 0. */
 #define VM_STARTED_PREFIX "berth-vmm: started "
+/* What it prints when QEMU is still there but will not run the guest, followed by the cause. */
+#define VM_FAILED_PREFIX "berth-vmm: failed: "
 
 typedef struct {
     const Architecture *architecture;
-    const char *bwrap, *controller, *qemu, *virtiofsd;
+    const char *bwrap, *launcher, *qemu, *virtiofsd;
     bool rust_virtiofsd;
     const char *kernel, *initramfs;
     Accel accel;
@@ -31,6 +37,6 @@ typedef struct {
 
 char *machine_domain_xml(const Machine *machine);
 /* berth-vmm, and through it libvirt and QEMU. */
-void machine_controller_args(const Machine *machine, GPtrArray *argv);
+void machine_launcher_args(const Machine *machine, GPtrArray *argv);
 /* virtiofsd for the part `tag` of the view. Unless `cached`, the guest asks the host on every access. */
 void machine_file_server_args(const Machine *machine, const char *tag, bool cached, GPtrArray *argv);

@@ -1,5 +1,9 @@
-/* The checks of the processor, /dev/kvm and /dev/vhost-vsock. */
-#include "gate/gate.h"
+/*
+ * The checks of the processor, /dev/kvm and /dev/vhost-vsock. When a device does not open, they work out why,
+ * since the remedy differs: a group, a new login, a module, or an option of the container.
+ */
+#include "qemu/checks.h"
+
 #include "gate/host.h"
 
 #include <grp.h>
@@ -9,7 +13,19 @@
 #define KVM_DEVICE "/dev/kvm"
 #define VSOCK_DEVICE "/dev/vhost-vsock"
 
-void check_cpu(Gate *gate, Check *check)
+static const char *nesting_remedy(void)
+{
+    switch (host_platform()) {
+    case PLATFORM_WSL2:
+        return "set nestedVirtualization=true under [wsl2] in .wslconfig, then: wsl --shutdown";
+    case PLATFORM_CHROMEOS:
+        return "use a ChromeOS device that offers nested virtualization";
+    default:
+        return "turn on nested virtualization in the hypervisor that runs this machine";
+    }
+}
+
+static void check_cpu(Gate *gate, Check *check)
 {
     g_autofree char *flags = host_cpu_flags();
     if (!flags) {
@@ -22,14 +38,7 @@ void check_cpu(Gate *gate, Check *check)
                   "virtualization is off in the firmware, or the processor has none: /proc/cpuinfo lists "
                   "neither vmx nor svm");
     } else {
-        Platform platform = host_platform();
-        const char *remedy =
-            platform == PLATFORM_WSL2
-                ? "set nestedVirtualization=true under [wsl2] in .wslconfig, then: wsl --shutdown"
-            : platform == PLATFORM_CHROMEOS
-                ? "use a ChromeOS device that offers nested virtualization"
-                : "turn on nested virtualization in the hypervisor that runs this machine";
-        check_set(check, STATUS_FAIL, g_strdup(remedy),
+        check_set(check, STATUS_FAIL, g_strdup(nesting_remedy()),
                   "this is a virtual machine without nested virtualization: /proc/cpuinfo lists neither vmx "
                   "nor svm");
     }
@@ -42,8 +51,11 @@ static bool is_listed_in(const struct group *group)
 
 static void explain_denial(Check *check, CheckStatus status, const char *device, const char *seen)
 {
-    struct stat node = {0};
-    stat(device, &node);
+    struct stat node;
+    if (stat(device, &node) < 0) {
+        check_set(check, status, nullptr, "%s", seen);
+        return;
+    }
     const struct group *group = getgrgid(node.st_gid);
     g_autofree char *name = group ? g_strdup(group->gr_name) : g_strdup_printf("%u", node.st_gid);
     bool group_may = (node.st_mode & 0060) == 0060 && node.st_gid != 0;
@@ -101,32 +113,39 @@ static int open_device(Check *check, CheckStatus failure, const char *device, co
         explain_absence(check, failure, device, module, seen);
     } else {
         check_set(check, failure, g_strdup("try again"), "%s", seen);
-        check->passing = true;
+        check->is_transient = true;
     }
     return -1;
 }
 
-void check_kvm(Gate *gate, Check *check)
+static const char *kvm_module(void)
 {
     g_autofree char *flags = host_cpu_flags();
-    auto_fd fd = open_device(check, STATUS_FAIL, KVM_DEVICE,
-                             !flags                   ? "kvm"
-                             : strstr(flags, " svm ") ? "kvm_amd"
-                                                      : "kvm_intel");
-    bool cpu_refuses = gate_check(gate, CHECK_CPU)->status == STATUS_FAIL;
-    if (fd < 0 && cpu_refuses)
-        g_clear_pointer(&check->remedy, g_free); /* none would help */
-    else if (fd >= 0 && ioctl(fd, KVM_GET_API_VERSION, 0) != KVM_API_VERSION)
+    if (!flags)
+        return "kvm";
+    return strstr(flags, " svm ") ? "kvm_amd" : "kvm_intel";
+}
+
+static void check_kvm(Gate *gate, Check *check)
+{
+    bool cpu_refuses = gate_check(gate, &cpu_check)->status == STATUS_FAIL;
+    auto_fd fd = open_device(check, STATUS_FAIL, KVM_DEVICE, kvm_module());
+    if (fd < 0) {
+        if (cpu_refuses)
+            g_clear_pointer(&check->remedy, g_free); /* none would help */
+        return;
+    }
+    if (ioctl(fd, KVM_GET_API_VERSION, 0) != KVM_API_VERSION)
         check_set(check, STATUS_FAIL, nullptr, KVM_DEVICE " opens, but does not answer as KVM does");
-    else if (fd >= 0 && cpu_refuses)
+    else if (cpu_refuses)
         check_set(check, STATUS_WARN, nullptr,
                   KVM_DEVICE " opens, but without the processor's support it cannot run the guest");
-    else if (fd >= 0)
+    else
         check_set(check, STATUS_PASS, nullptr, KVM_DEVICE " opens, API version %d", KVM_API_VERSION);
 }
 
 /* Never a failure: a VM does as well with virtio-serial. */
-void check_vsock(Gate *gate, Check *check)
+static void check_vsock(Gate *gate, Check *check)
 {
     if (gate->policy && !gate->policy->allow_vsock) {
         check_set(check, STATUS_SKIP, nullptr,
@@ -139,4 +158,13 @@ void check_vsock(Gate *gate, Check *check)
     else
         check_set(check, STATUS_WARN, g_steal_pointer(&check->remedy), "%s; a VM uses virtio-serial instead",
                   check->detail);
+}
+
+const CheckType cpu_check = {"cpu-virtualization", 100, check_cpu};
+const CheckType kvm_check = {"kvm", 110, check_kvm};
+const CheckType vsock_check = {"vhost-vsock", 120, check_vsock};
+
+bool vsock_is_usable(Gate *gate)
+{
+    return gate_check(gate, &vsock_check)->status == STATUS_PASS;
 }
