@@ -8,6 +8,9 @@
 #include "base/mounts.h"
 #include "wire/link.h"
 
+/* Ends the sandbox, and tells the host why. */
+[[noreturn]] void agent_die(const char *reason);
+
 /* guest.c: what only a VM needs. */
 
 /* Loads drivers, mounts the view, and returns the authenticated channel to the host, or -1. */
@@ -37,6 +40,11 @@ int root_clone_share(Root *root, const char *prefix, const char *path, GError **
 void root_make_folder(Root *root, const char *path);
 [[nodiscard]] bool root_attach(int tree, const char *path, GError **error);
 [[nodiscard]] bool root_mount(Root *root, const char *path, GError **error);
+/* Mounts a folder of the view's system part at `path`, beneath the shares that are inside that. */
+[[nodiscard]] bool root_mount_system(Root *root, const char *in_view, const char *path, GError **error);
+[[nodiscard]] bool root_make_link(Root *root, const char *path, const char *target, GError **error);
+/* Undoes either of those two. */
+[[nodiscard]] bool root_remove(Root *root, const char *path, GError **error);
 /* Detaches every share that root_mount() put at or below `path`. */
 void root_unmount(Root *root, const char *path);
 

@@ -1,6 +1,7 @@
 #include "guest-agent/agent.h"
 
 #include "guest-agent/network.h"
+#include "guest-agent/software.h"
 
 #include <signal.h>
 #include <sys/prctl.h>
@@ -22,6 +23,7 @@ struct Agent {
     Link *host;
     Setup *setup;
     Root *root;
+    MountedSoftware *software;
     Scope *own_scope;
     GHashTable *private_scopes; /* by command */
     guint unanswered;           /* spawns in its own scope */
@@ -29,7 +31,7 @@ struct Agent {
 
 static bool in_guest;
 
-[[noreturn]] static void die(const char *reason)
+void agent_die(const char *reason)
 {
     fprintf(stderr, "berth-agent: %s\n", reason);
     /* The panic that follows the exit of a guest's init would bury the reason. */
@@ -74,7 +76,7 @@ static void on_runner_closed(Link *link, const GError *reason, gpointer data)
 {
     Scope *scope = data;
     if (scope == scope->agent->own_scope)
-        die("the runner of commands has ended");
+        agent_die("the runner of commands has ended");
     end_private_scope(scope);
 }
 
@@ -136,17 +138,18 @@ static bool is_idle(gpointer data)
 static void spawn(Agent *agent, Message *message)
 {
     g_autoptr(GError) error = nullptr;
+    g_autoptr(Command) command = record_unpack(&command_type, message->body);
     Scope *scope = agent->own_scope;
-    guint flags = 0;
-    const char *workdir;
-    g_variant_lookup(message->body, "flags", "u", &flags);
-    if (g_variant_lookup(message->body, "scope", "u", nullptr)) {
-        g_autoptr(Command) command = record_unpack(&command_type, message->body);
+    if (!agent->software)
+        agent->software = mounted_software_new(agent->root);
+    if (!mounted_software_update(agent->software, command->software, &error)) {
+        scope = nullptr;
+    } else if (command->scope) {
         scope = scope_new(agent, message->id, command, &error);
         if (scope)
             g_hash_table_insert(agent->private_scopes, GUINT_TO_POINTER(message->id), scope);
-    } else if (flags & COMMAND_MAKE_WORKDIR && g_variant_lookup(message->body, "workdir", "^&ay", &workdir)) {
-        root_make_folder(agent->root, workdir);
+    } else if (command->flags & COMMAND_MAKE_WORKDIR) {
+        root_make_folder(agent->root, command->workdir);
     }
     agent->unanswered += scope == agent->own_scope;
     inodes_watch(is_idle, agent);
@@ -210,7 +213,7 @@ static void on_host_message(Link *link, Message *message, gpointer data)
 
 static void on_host_closed(Link *link, const GError *reason, gpointer data)
 {
-    die(reason->message);
+    agent_die(reason->message);
 }
 
 int main(int argc, char **argv)
@@ -223,7 +226,7 @@ int main(int argc, char **argv)
         runner_serve(INHERITED_FD);
     }
     if (getpid() != 1)
-        die("this program is the init of a berth sandbox, and runs nowhere else");
+        agent_die("this program is the init of a berth sandbox, and runs nowhere else");
     /* Or commands could read its memory and descriptors through /proc. Runners inherit this. */
     prctl(PR_SET_DUMPABLE, 0);
 
@@ -232,7 +235,7 @@ int main(int argc, char **argv)
     in_guest = g_str_equal(argv[0], "/init");
     int fd = in_guest ? guest_boot(&error) : INHERITED_FD;
     if (fd < 0)
-        die(error->message);
+        agent_die(error->message);
     raise_file_limit();
     agent.host = link_new(channel_new(fd, !in_guest), &handlers, &agent);
     for (;;)

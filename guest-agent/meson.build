@@ -16,6 +16,7 @@ sources = files(
   'scaffold.c',
   'scope.c',
   'search.c',
+  'software.c',
   'spawn.c',
   'worker.c',
 )

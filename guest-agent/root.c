@@ -11,7 +11,7 @@ typedef struct {
 
 struct Root {
     Skeleton skeleton;
-    int export;
+    int export, system; /* the two parts of the view */
     const Setup *setup;
     GHashTable *mounted; /* path to MountPoint */
 };
@@ -34,6 +34,8 @@ static bool add_system(GError **error)
 {
     g_autoptr(GDir) entries = g_dir_open(VIEW_PATH "/" VIEW_SYSTEM, 0, error);
     for (const char *name; entries && (name = g_dir_read_name(entries));) {
+        if (g_str_equal(name, SYSTEM_SOFTWARE))
+            continue;
         g_autofree char *source = path_join(VIEW_PATH "/" VIEW_SYSTEM, name);
         g_autofree char *target = g_file_read_link(source, nullptr);
         if (target
@@ -109,6 +111,7 @@ static bool switch_root(Root *root, GError **error)
 static bool start_root(Root *root, GError **error)
 {
     if ((root->export = open(VIEW_PATH "/" VIEW_EXPORT, O_PATH | O_CLOEXEC)) < 0 ||
+        (root->system = open(VIEW_PATH "/" VIEW_SYSTEM, O_PATH | O_CLOEXEC)) < 0 ||
         (!make_folder(NEW_ROOT, 0755) && errno != EEXIST) ||
         mount("tmpfs", NEW_ROOT, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755") < 0 || chdir(NEW_ROOT) < 0 ||
         (root->skeleton.writable = tree_clone(AT_FDCWD, ".", 0, 0)) < 0)
@@ -164,6 +167,15 @@ bool root_attach(int tree, const char *path, GError **error)
     return (point >= 0 && tree_attach(tree, point, "")) || fail_errno(error, "cannot mount %s", path);
 }
 
+static void remember_mount_point(Root *root, const char *path)
+{
+    g_autofree char *parent = g_path_get_dirname(path);
+    MountPoint *point = g_new(MountPoint, 1);
+    *point = (MountPoint){open_no_links(AT_FDCWD, parent, O_PATH), g_path_get_basename(path),
+                          mount_id(AT_FDCWD, path)};
+    g_hash_table_insert(root->mounted, g_strdup(path), point);
+}
+
 bool root_mount(Root *root, const char *path, GError **error)
 {
     auto_fd tree = root_clone_share(root, EXPORT_SHARES, path, error);
@@ -173,14 +185,73 @@ bool root_mount(Root *root, const char *path, GError **error)
         root_unmount(root, path);
     if (tree < 0 || !make_mount_point(root, tree, path, error))
         return false;
-    if (!g_hash_table_contains(root->mounted, path)) {
-        g_autofree char *parent = g_path_get_dirname(path);
-        MountPoint *point = g_new(MountPoint, 1);
-        *point = (MountPoint){open_no_links(AT_FDCWD, parent, O_PATH), g_path_get_basename(path),
-                              mount_id(AT_FDCWD, path)};
-        g_hash_table_insert(root->mounted, g_strdup(path), point);
-    }
+    if (!g_hash_table_contains(root->mounted, path))
+        remember_mount_point(root, path);
     return root_attach(tree, path, error);
+}
+
+/* Moving keeps a mount's identity, by which the holders of a share are found. */
+static bool move_share(Root *root, int share, const char *path, GError **error)
+{
+    if (share < 0)
+        return fail(error, BERTH_ERROR_FAILED, "cannot reach the share %s", path);
+    if (!make_mount_point(root, share, path, error))
+        return false;
+    remember_mount_point(root, path);
+    return root_attach(share, path, error);
+}
+
+bool root_mount_system(Root *root, const char *in_view, const char *path, GError **error)
+{
+    auto_fd tree = tree_clone(root->system, in_view + 1, MOUNT_READ_ONLY, 0);
+    if (tree < 0)
+        return fail_errno(error, "cannot reach %s", path);
+    g_autoptr(GPtrArray) shares = strings_new();
+    g_autoptr(GArray) mounts = descriptors_new();
+    GHashTableIter iter;
+    g_hash_table_iter_init(&iter, root->mounted);
+    for (gpointer share; g_hash_table_iter_next(&iter, &share, nullptr);) {
+        if (!path_below(share, path))
+            continue;
+        int mount = open_no_links(AT_FDCWD, share, O_PATH);
+        strings_add(shares, share, nullptr);
+        g_array_append_val(mounts, mount);
+    }
+    if (!make_mount_point(root, tree, path, error) || !root_attach(tree, path, error))
+        return false;
+    for (guint i = 0; i < shares->len; i++) {
+        /* A later command would otherwise find the host's folder in the share's place. */
+        if (!move_share(root, g_array_index(mounts, int, i), shares->pdata[i], error))
+            agent_die((*error)->message);
+    }
+    return true;
+}
+
+bool root_make_link(Root *root, const char *path, const char *target, GError **error)
+{
+    g_autofree char *parent = g_path_get_dirname(path);
+    auto_fd folder = g_str_equal(parent, "/") ? open("/", O_PATH | O_CLOEXEC)
+                                              : skeleton_mount_point(&root->skeleton, parent, true);
+    if (folder < 0)
+        return fail_errno(error, "cannot make %s", parent);
+    auto_fd writable = open_no_links(root->skeleton.writable, parent + 1, O_PATH | O_DIRECTORY);
+    /* A share that is gone may have left its mount point. */
+    skeleton_remove_mount_point(&root->skeleton, path);
+    if (writable < 0 || symlinkat(target, writable, strrchr(path, '/') + 1) < 0)
+        return fail_errno(error, "cannot make the link %s", path);
+    return true;
+}
+
+bool root_remove(Root *root, const char *path, GError **error)
+{
+    while (umount2(path, MNT_DETACH | UMOUNT_NOFOLLOW) == 0)
+        continue;
+    if (errno != EINVAL && errno != ENOENT)
+        return fail_errno(error, "cannot replace %s", path);
+    /* A folder stays, as the mount point of what comes next or for root_make_link() to remove. */
+    if (unlinkat(root->skeleton.writable, path + 1, 0) < 0 && errno != EISDIR && errno != ENOENT)
+        return fail_errno(error, "cannot replace %s", path);
+    return true;
 }
 
 void root_unmount(Root *root, const char *path)

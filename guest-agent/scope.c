@@ -5,16 +5,10 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
-static void close_tree(gpointer element)
-{
-    close_fd(element);
-}
-
 /* Copies are taken before the fork: a descriptor of the view is of no use in another mount namespace. */
 static GArray *clone_grants(Root *root, const Command *command, GError **error)
 {
-    g_autoptr(GArray) trees = g_array_new(false, false, sizeof(int));
-    g_array_set_clear_func(trees, close_tree);
+    g_autoptr(GArray) trees = descriptors_new();
     for (guint i = 0; command && i < command->scope_mounts->len; i++) {
         g_autofree char *slot = g_strdup_printf(EXPORT_GRANT_FORMAT, command->scope, i);
         int tree = root_clone_share(root, "", slot, error);

@@ -49,6 +49,18 @@ static int open_writable(const Skeleton *skeleton, int dir, const char *path)
     return open_no_links(skeleton->writable, path, O_PATH | O_DIRECTORY);
 }
 
+static void close_element(gpointer element)
+{
+    close_fd(element);
+}
+
+GArray *descriptors_new(void)
+{
+    GArray *descriptors = g_array_new(false, false, sizeof(int));
+    g_array_set_clear_func(descriptors, close_element);
+    return descriptors;
+}
+
 bool make_empty(int dir, const char *name, bool folder)
 {
     return (folder ? mkdirat(dir, name, 0755) : mknodat(dir, name, S_IFREG | 0644, 0)) == 0;

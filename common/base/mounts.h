@@ -21,6 +21,9 @@ int tree_clone(int dir, const char *path, guint64 attributes, guint64 propagatio
 guint64 mount_id(int dir, const char *path);
 [[nodiscard]] bool is_mount_root(int fd);
 
+/* An array of descriptors, such as trees, which closes them when it is freed. */
+GArray *descriptors_new(void);
+
 /* Makes an empty folder or file. */
 [[nodiscard]] bool make_empty(int dir, const char *name, bool folder);
 

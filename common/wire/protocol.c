@@ -75,12 +75,30 @@ const RecordType setup_type = {
         FIELD(Setup, gid),
         FIELD(Setup, has_image),
         FIELD(Setup, root),
+        FIELD(Setup, scratch_size),
         FIELD(Setup, mounts),
         FIELD(Setup, max_processes),
         FIELD(Setup, max_cached_inodes),
         {0},
     },
 };
+
+const RecordType software_type = {
+    sizeof(Software),
+    (const Field[]){
+        FIELD(Software, path),
+        FIELD(Software, link),
+        FIELD(Software, device),
+        FIELD(Software, inode),
+        {},
+    },
+};
+
+char *software_path_in_view(const Software *software)
+{
+    return g_strdup_printf("/" SYSTEM_SOFTWARE "/%" G_GUINT64_FORMAT "-%" G_GUINT64_FORMAT, software->device,
+                           software->inode);
+}
 
 const RecordType command_type = {
     sizeof(Command),
@@ -92,6 +110,7 @@ const RecordType command_type = {
         FIELD(Command, rows),
         FIELD(Command, columns),
         FIELD(Command, umask),
+        RECORDS(Command, software, &software_type),
         FIELD(Command, first_line),
         FIELD(Command, max_lines),
         FIELD(Command, max_bytes),

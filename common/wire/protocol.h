@@ -84,6 +84,8 @@ GError *error_from_body(GVariant *body);
 #define VIEW_PATH "/view"
 #define VIEW_SYSTEM "system"
 #define VIEW_IMAGE VIEW_SYSTEM "/image"
+/* In the system's part of the view, which a guest caches. */
+#define SYSTEM_SOFTWARE "software"
 #define VIEW_DEVICES "dev"
 #define VIEW_EXPORT "export"
 #define EXPORT_SHARES "/shares"
@@ -131,6 +133,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Routes, record_free)
 typedef struct {
     guint uid, gid;
     bool has_image, root;
+    guint64 scratch_size; /* of /tmp, /var/tmp, /dev/shm and a throwaway HOME together; 0 for half the memory */
     GPtrArray *mounts;
     /* The rest is for a guest. */
     guint max_processes;
@@ -138,6 +141,16 @@ typedef struct {
 } Setup;
 extern const RecordType setup_type;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Setup, record_free)
+
+/* A folder of the host's /opt, or a link there that leads to one. It has the same path inside. */
+typedef struct {
+    char *path;
+    char *link; /* NULL for a folder */
+    guint64 device, inode;
+} Software;
+extern const RecordType software_type;
+/* Where a folder is below VIEW_SYSTEM. A replaced one gets a new name, because a guest remembers the old. */
+char *software_path_in_view(const Software *software);
 
 typedef enum {
     COMMAND_TERMINAL = 1 << 0,
@@ -173,6 +186,7 @@ typedef struct {
     char *workdir;
     CommandFlags flags;
     guint rows, columns, umask;
+    GPtrArray *software; /* that the agent mounts first */
 
     /* Of a file tool. A limit of 0 is none. */
     guint first_line, max_lines;

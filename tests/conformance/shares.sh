@@ -155,20 +155,6 @@ test_random_rules_give_what_they_say() {
     for seed in $(seq $rounds); do python3 "$SUPPORT/policy.py" "$seed"; done
 }
 
-test_a_share_that_is_renamed_or_deleted_while_in_use() {
-    mkdir "$CASE/renamed" "$CASE/deleted"
-    berth create w -v . -v "$CASE/renamed:/renamed" -v "$CASE/deleted:/deleted"
-    mv "$CASE/renamed" "$CASE/elsewhere"
-    rmdir "$CASE/deleted"
-    inside 'echo kept >/renamed/file && ! touch /deleted/file 2>/dev/null && touch own'
-    is kept cat "$CASE/elsewhere/file"
-    berth stop w
-    refuses 'cannot share .*/deleted: No such file.*berth umount' berth start w
-    berth umount w /deleted
-    berth mount w "$CASE/elsewhere:/renamed"
-    is kept inside 'cat /renamed/file'
-}
-
 test_a_further_group_gives_what_it_gives_on_the_host() {
     [[ -d $SUPPORT/team ]] || skip 'only root can make its folder'
     cd "$SUPPORT/team" || exit

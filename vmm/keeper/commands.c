@@ -1,6 +1,8 @@
 /* Commands between a client and the agent: their scopes, deadlines and lines in the audit log. */
 #include "keeper/keeper.h"
 
+#include "keeper/environment.h"
+#include "keeper/programs.h"
 #include "state/audit.h"
 
 #include <signal.h>
@@ -24,6 +26,7 @@ struct Job {
     Grants *grants;
     Child *outside; /* the runner of an escalation */
     GPtrArray *refusals;
+    ProgramAdvice *advice;
     guint timer;
     int timeout_signal; /* the last that the deadline has sent */
     guint8 status;
@@ -36,6 +39,7 @@ void command_free(Job *job)
     g_clear_handle_id(&job->timer, g_source_remove);
     g_clear_pointer(&job->outside, child_free);
     g_clear_pointer(&job->grants, grants_free);
+    g_clear_pointer(&job->advice, program_advice_free);
     g_ptr_array_unref(job->refusals);
     g_free(job);
 }
@@ -206,6 +210,10 @@ static bool on_answer(Message *message, gpointer data)
     job->over = true;
     g_clear_handle_id(&job->timer, g_source_remove);
     g_autoptr(GError) error = message->type == MSG_ERROR ? error_from_body(message->body) : nullptr;
+    if (g_error_matches(error, BERTH_ERROR, BERTH_ERROR_COMMAND_NOT_FOUND) && job->advice) {
+        g_autofree char *bare = error->message;
+        error->message = g_strconcat(bare, job->advice->if_not_found, nullptr);
+    }
     if (error)
         conclude(job, error);
     else
@@ -278,6 +286,21 @@ static bool is_search(const Command *command)
            g_strv_contains((const char *[]){"glob", "grep", nullptr}, command->argv->pdata[0]);
 }
 
+static bool show_software(Keeper *keeper, Command *command, GError **error)
+{
+    g_autoptr(GPtrArray) layers = environment_add_software(keeper->spec, command);
+    if (!keeper->software)
+        keeper->software = strings_new();
+    FOR_EACH (const Layer, layer, layers) {
+        if (strings_contain(keeper->software, layer->path))
+            continue;
+        if (!view_attach(sandbox_backend(keeper->sandbox)->view, layer, error))
+            return false;
+        strings_add(keeper->software, layer->path, nullptr);
+    }
+    return true;
+}
+
 static bool prepare_inside(Job *job, Command *command, GError **error)
 {
     Keeper *keeper = job->keeper;
@@ -287,6 +310,11 @@ static bool prepare_inside(Job *job, Command *command, GError **error)
     if ((is_search(command) && !ripgrep_provide(keeper, command, error)) ||
         (job->scope && !grants_attach(job->grants, command, widened, error)))
         return false;
+    if (!show_software(keeper, command, error))
+        return false;
+    job->advice = programs_check(spec, command, keeper->store && !job->last ? keeper->store->name : nullptr);
+    FOR_EACH (const char, warning, job->advice->warnings)
+        client_notify(job->client, BERTH_NOTICE_WARNING, "%s", warning);
     g_autofree char *shared = spec_path_on_host(spec, command->workdir);
     if (!shared && g_file_test(command->workdir, G_FILE_TEST_IS_DIR))
         command->flags |= COMMAND_MAKE_WORKDIR;

@@ -5,9 +5,18 @@
 #pragma once
 
 #include "model/spec.h"
+#include "view/layout.h"
 
 /* Makes the working directory absolute: a path inside, or for an escalation the host's. */
 void environment_resolve_directory(const Spec *spec, Command *command);
+/*
+ * Names in the command the software of /opt that its caller uses, for the agent to mount. Returns the layers
+ * that must be in the view by then; one whose `path` has been attached before is not attached again. Call it
+ * before environment_complete().
+ */
+GPtrArray *environment_add_software(const Spec *spec, Command *command);
+/* False for an image, and where the user has set PATH. */
+[[nodiscard]] bool environment_follows_callers_path(const Spec *spec, const Command *command);
 /*
  * Gives the command all of its variables, of which `defaults` yield to the user's. Clears the fields that tell
  * of the caller, which the sandbox must not learn.

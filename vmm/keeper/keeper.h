@@ -72,6 +72,7 @@ struct Keeper {
     GPtrArray *jobs;
     guint commands_started;
     GPtrArray *requests;
+    GPtrArray *software; /* the layers that are in the view, by path */
     GPtrArray *ripgrep; /* its command line inside, once a search has needed it */
 };
 

@@ -59,6 +59,7 @@ static void drop_sandbox(Keeper *keeper)
 
 static void end_sandbox(Keeper *keeper)
 {
+    g_clear_pointer(&keeper->software, g_ptr_array_unref);
     g_clear_pointer(&keeper->ripgrep, g_ptr_array_unref);
     g_clear_pointer(&keeper->egress, egress_free);
     g_clear_pointer(&keeper->ingress, ingress_free);

@@ -13,6 +13,7 @@ sources = files(
   'ingress.c',
   'launch.c',
   'main.c',
+  'programs.c',
   'requests.c',
   'reshare.c',
   'ripgrep.c',

@@ -2,6 +2,7 @@
 
 #include "util/places.h"
 #include "util/tools.h"
+#include "view/software.h"
 
 #define RIPGREP_FOLDER "/run/ripgrep"
 
@@ -17,14 +18,17 @@ static void add_file(Ripgrep *ripgrep, const char *path, const char *name)
 }
 
 /* ldd's lines are "NAME => PATH (ADDRESS)", and for the loader "PATH (ADDRESS)". */
-static void add_library(Ripgrep *ripgrep, char *line)
+static void add_library(Ripgrep *ripgrep, const GPtrArray *software, char *line)
 {
     g_auto(GStrv) words = g_strsplit(g_strstrip(line), " ", -1);
     guint count = g_strv_length(words);
     if (count < 2 || *words[count - 2] != '/')
         return;
     g_autofree char *path = path_resolve(words[count - 2]);
-    if (!path || !is_system_path(path))
+    if (!path)
+        return;
+    /* LD_LIBRARY_PATH may lead into a share, where a command could have planted a link to any file. */
+    if (!is_system_path(path) && !software_holds(software, path))
         return;
     if (strstr(path, "/ld-")) {
         add_file(ripgrep, path, "loader");
@@ -42,8 +46,9 @@ static void add_libraries(Ripgrep *ripgrep, const char *program)
         return;
     g_autofree char *listing = tool_output((const char *[]){ldd, program, nullptr}, false);
     g_auto(GStrv) lines = g_strsplit(listing ? listing : "", "\n", -1);
+    g_autoptr(GPtrArray) software = software_find(g_getenv("PATH"));
     for (char **line = lines; *line; line++)
-        add_library(ripgrep, *line);
+        add_library(ripgrep, software, *line);
 }
 
 static char *find_program(const Spec *spec)

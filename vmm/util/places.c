@@ -9,6 +9,10 @@ const char *const system_folders[] = {
     "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store", nullptr,
 };
 
+const char *const system_bin_folders[] = {
+    "/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin", nullptr,
+};
+
 static const char *own_folder(char **remembered, const char *parent)
 {
     if (g_once_init_enter(remembered))

@@ -13,6 +13,8 @@ char *helper_path(const char *name);
 
 /* The top folders that hold the host's programs and libraries, where they exist. NULL-terminated. */
 extern const char *const system_folders[];
+/* The folders that are on everyone's PATH, in their usual order. NULL-terminated. */
+extern const char *const system_bin_folders[];
 [[nodiscard]] bool is_system_path(const char *path);
 
 /* The bundle of CA certificates that the caller's own programs use, or NULL. */

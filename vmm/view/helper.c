@@ -124,7 +124,10 @@ static void serve(Helper *helper, const Message *message)
         fds[n_fds++] = openat(helper->view.writable, VIEW_EXPORT, O_PATH | O_CLOEXEC);
     } else if (message->type == MSG_VIEW_ATTACH) {
         g_autoptr(Layer) layer = record_unpack(&layer_type, message->body);
-        layers_attach(helper->layers, layer, &error);
+        if (layer->is_software)
+            system_add_software(&helper->view, layer, &error);
+        else
+            layers_attach(helper->layers, layer, &error);
     } else if (message->type == MSG_VIEW_DETACH) {
         layers_detach(helper->layers, g_variant_get_bytestring(message->body));
     } else {

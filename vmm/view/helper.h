@@ -12,6 +12,7 @@
 
 /* system.c: the host's tools or an image, and a few devices. */
 [[nodiscard]] bool system_populate(const Skeleton *view, const Layout *layout, GError **error);
+[[nodiscard]] bool system_add_software(const Skeleton *view, const Layer *layer, GError **error);
 
 /* overlay.c */
 /* `changes` holds REVIEW_UPPER and REVIEW_WORK. Sets errno. */

@@ -6,7 +6,6 @@
 
 #include <sys/statvfs.h>
 
-#define BLANK_FOLDER HELPER_BASE "/blank-folder"
 #define BLANK_FILE HELPER_BASE "/blank-file"
 
 typedef struct {
@@ -41,7 +40,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Mounted, mounted_free)
 Layers *layers_new(const Skeleton *view, GError **error)
 {
     struct stat folder, file;
-    if (mkdir(BLANK_FOLDER, 0) < 0 || mknod(BLANK_FILE, S_IFREG, 0) < 0 || stat(BLANK_FOLDER, &folder) < 0 ||
+    if (mkdir(HELPER_BLANK_FOLDER, 0) < 0 || mknod(BLANK_FILE, S_IFREG, 0) < 0 || stat(HELPER_BLANK_FOLDER, &folder) < 0 ||
         stat(BLANK_FILE, &file) < 0) {
         set_errno_error(error, "cannot prepare the view");
         return nullptr;
@@ -74,7 +73,7 @@ static bool mask_one(const Layers *layers, int root, const char *path, MaskKind 
     if (is_masked(layers, fd, &status, kind))
         return true;
     auto_fd cover = kind == MASK_HIDE
-                        ? tree_clone(AT_FDCWD, S_ISDIR(status.st_mode) ? BLANK_FOLDER : BLANK_FILE,
+                        ? tree_clone(AT_FDCWD, S_ISDIR(status.st_mode) ? HELPER_BLANK_FOLDER : BLANK_FILE,
                                      MOUNT_READ_ONLY, MS_PRIVATE)
                         : tree_clone(fd, "", kind == MASK_PROTECT ? MOUNT_READ_ONLY : 0, MS_PRIVATE);
     /* The host may have replaced it again just now, which brings another refresh. */

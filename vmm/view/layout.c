@@ -13,6 +13,7 @@ const RecordType layer_type = {
         FIELD(Layer, inode),
         FIELD(Layer, path),
         FIELD(Layer, read_only),
+        FIELD(Layer, is_software),
         FIELD(Layer, review_folder),
         FIELD(Layer, needs_unique_inodes),
         RECORDS(Layer, masks, &mask_type),

@@ -12,6 +12,9 @@
 /* For the sockets and the state of a VM. */
 #define HELPER_VM HELPER_BASE "/vm"
 
+/* An empty folder of mode 000, which covers what is hidden. */
+#define HELPER_BLANK_FOLDER HELPER_BASE "/blank-folder"
+
 #define SANDBOX_TRUST_STORE "/etc/ssl/host-bundle.pem"
 
 typedef enum {
@@ -32,6 +35,7 @@ typedef struct {
     guint64 device, inode; /* that the source must have, unless both are 0 */
     char *path;            /* below the export */
     bool read_only;
+    bool is_software; /* read-only, with no masks, and `path` is below VIEW_SYSTEM */
     char *review_folder;
     bool needs_unique_inodes; /* virtiofsd serves it, and knows a file by device and inode */
     GPtrArray *masks;

@@ -8,6 +8,8 @@ sources = files(
   'made-names.c',
   'overlay.c',
   'plan.c',
+  'software-scan.c',
+  'software.c',
   'system.c',
   'view.c',
   'watcher.c',

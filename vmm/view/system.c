@@ -129,3 +129,22 @@ bool system_populate(const Skeleton *view, const Layout *layout, GError **error)
            show_devices(view, error) &&
            (!layout->trust_store || show_host_path(view, layout->trust_store, SANDBOX_TRUST_STORE, error));
 }
+
+/* Only the keeper can tell whose folder it is, so this must be the very one that the keeper looked at. */
+bool system_add_software(const Skeleton *view, const Layer *layer, GError **error)
+{
+    auto_fd source = open_no_links(AT_FDCWD, layer->source, O_PATH | O_DIRECTORY);
+    struct stat status;
+    if (source < 0 || fstat(source, &status) < 0)
+        return fail_errno(error, "cannot show %s", layer->source);
+    if (status.st_dev != layer->device || status.st_ino != layer->inode)
+        return fail(error, BERTH_ERROR_CONFLICT, "%s was replaced just now; try again", layer->source);
+    auto_fd tree = tree_clone(source, "", MOUNT_READ_ONLY, MS_PRIVATE);
+    if (tree < 0)
+        return fail_errno(error, "cannot show %s", layer->source);
+    g_autofree char *path = g_strconcat("/" VIEW_SYSTEM, layer->path, nullptr);
+    auto_fd point = skeleton_mount_point(view, path, true);
+    if (point < 0 || !tree_attach(tree, point, ""))
+        return fail_errno(error, "cannot show %s", layer->source);
+    return true;
+}

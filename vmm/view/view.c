@@ -37,9 +37,14 @@ View *view_start(GError **error)
     return view;
 }
 
-void view_free(View *view)
+void view_kill(View *view)
 {
     kill(view->pid, SIGKILL);
+}
+
+void view_free(View *view)
+{
+    view_kill(view);
     waitpid(view->pid, nullptr, 0);
     channel_free(view->channel);
     g_free(view);

@@ -10,6 +10,8 @@ typedef struct View View;
  * BERTH_ERROR_NO_NAMESPACES, from here or from the first call that is answered.
  */
 View *view_start(GError **error);
+/* Ends the helper, and so any call that another thread is in. view_free() still follows. */
+void view_kill(View *view);
 /* Returns when the helper and everything launched under it are dead. */
 void view_free(View *view);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(View, view_free)
