@@ -6,26 +6,12 @@
 #pragma once
 
 #include "base/mounts.h"
+#include "guest-agent/guest.h"
+#include "guest-agent/inodes.h"
 #include "wire/link.h"
 
 /* Ends the sandbox, and tells the host why. */
 [[noreturn]] void agent_die(const char *reason);
-
-/* guest.c: what only a VM needs. */
-
-/* Loads drivers, mounts the view, and returns the authenticated channel to the host, or -1. */
-int guest_boot(GError **error);
-/* Loads a group of the image's drivers. Outside a guest the kernel loads its own. */
-[[nodiscard]] bool guest_load_modules(const char *group, GError **error);
-[[nodiscard]] bool guest_configure(const Setup *setup, GError **error);
-void guest_set_clock(gint64 host_time);
-
-/* inodes.c */
-
-/* Call while the kernel's own /proc is mounted. */
-void inodes_limit(guint descriptors);
-/* Keeps to that limit, if there is one, until `is_idle` says that nothing runs. */
-void inodes_watch(bool (*is_idle)(gpointer), gpointer data);
 
 /* root.c: the file system that commands see. */
 

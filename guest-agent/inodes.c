@@ -1,35 +1,49 @@
-/* A guest keeps what it has seen of the system folders, and virtiofsd a descriptor for each. */
-#include "guest-agent/agent.h"
+#include "guest-agent/inodes.h"
 
 /* More than a guest looks up in a millisecond. */
-#define INODES_PER_MS 100
+static constexpr guint INODES_PER_MS = 100;
 
 static struct {
     guint most; /* 0 when there is no limit */
-    int count, drop;
+    int dentry_state, drop_caches;
     guint timer;
     bool (*is_idle)(gpointer);
     gpointer data;
 } budget;
 
-void inodes_limit(guint descriptors)
+bool inodes_limit(guint descriptors, GError **error)
 {
+    budget.dentry_state = open("/proc/sys/fs/dentry-state", O_RDONLY | O_CLOEXEC);
+    if (budget.dentry_state < 0)
+        return fail_errno(error, "cannot open /proc/sys/fs/dentry-state");
+    budget.drop_caches = open("/proc/sys/vm/drop_caches", O_WRONLY | O_CLOEXEC);
+    if (budget.drop_caches < 0)
+        return fail_errno(error, "cannot open /proc/sys/vm/drop_caches");
     budget.most = descriptors / 2;
-    budget.count = open("/proc/sys/fs/dentry-state", O_RDONLY | O_CLOEXEC);
-    budget.drop = open("/proc/sys/vm/drop_caches", O_WRONLY | O_CLOEXEC);
+    return true;
+}
+
+/* True also when that cannot be told, since dropping the cache costs only time. */
+static bool is_over_budget(void)
+{
+    char text[64] = "";
+    if (pread(budget.dentry_state, text, sizeof text - 1, 0) < 0)
+        return true;
+    /* The second number is that of the unused entries. */
+    const char *unused = strchr(text, '\t');
+    return !unused || g_ascii_strtoull(unused, nullptr, 10) > budget.most;
 }
 
 static gboolean trim(gpointer unused)
 {
-    char text[64] = "";
+    /* Asked first, so that the last count comes after the last command has ended. */
     bool idle = budget.is_idle(budget.data);
-    /* The second number is that of the unused entries. */
-    const char *spare = pread(budget.count, text, sizeof text - 1, 0) > 0 ? strchr(text, '\t') : nullptr;
-    if (spare && g_ascii_strtoull(spare, nullptr, 10) > budget.most)
-        g_warn_if_fail(pwrite(budget.drop, "2", 1, 0) == 1);
-    if (idle)
-        budget.timer = 0;
-    return !idle;
+    if (is_over_budget() && pwrite(budget.drop_caches, "2", 1, 0) < 0)
+        fprintf(stderr, "berth-agent: cannot drop cached files: %s\n", strerrordesc_np(errno));
+    if (!idle)
+        return G_SOURCE_CONTINUE;
+    budget.timer = 0;
+    return G_SOURCE_REMOVE;
 }
 
 void inodes_watch(bool (*is_idle)(gpointer), gpointer data)

@@ -18,5 +18,6 @@ sources = files(
   'search.c',
   'software.c',
   'spawn.c',
+  'watchdog.c',
   'worker.c',
 )

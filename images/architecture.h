@@ -1,4 +1,4 @@
-/* All that a guest has differently on each architecture. */
+/* What differs in a VM from one processor architecture to another, as a table with a row for each. */
 #pragma once
 
 #include <glib.h>

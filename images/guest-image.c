@@ -15,8 +15,9 @@ char *guest_initramfs_path(const char *kernel)
 {
     g_autofree char *folder = g_path_get_dirname(kernel);
     g_autofree char *agent = helper_path("berth-agent");
-    struct stat status = {0};
-    stat(agent, &status);
+    struct stat status = {};
+    /* Without an agent this names a file that is never built, and the builder says what is missing. */
+    (void)stat(agent, &status);
     /* Not the mtime, which packages and the Nix store set to a constant. */
     return g_strdup_printf("%s/" GUEST_INITRAMFS_PREFIX "%lx-%lx-%lx", folder, status.st_size,
                            status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
@@ -25,8 +26,10 @@ char *guest_initramfs_path(const char *kernel)
 bool guest_image_is_ready(void)
 {
     g_autofree char *kernel = guest_image_path(GUEST_KERNEL);
-    g_autofree char *initramfs = kernel ? guest_initramfs_path(kernel) : nullptr;
-    return initramfs && access(initramfs, R_OK) == 0;
+    if (!kernel)
+        return false;
+    g_autofree char *initramfs = guest_initramfs_path(kernel);
+    return access(initramfs, R_OK) == 0;
 }
 
 char *running_kernel_path(void)
@@ -34,7 +37,8 @@ char *running_kernel_path(void)
     static const char *const places[][2] = {
         {"/boot/vmlinuz-", ""}, {"/usr/lib/modules/", "/vmlinuz"}, {"/boot/Image-", ""}};
     struct utsname host;
-    uname(&host);
+    if (uname(&host) < 0)
+        return nullptr;
     for (gsize i = 0; i < G_N_ELEMENTS(places); i++) {
         g_autofree char *path = g_strconcat(places[i][0], host.release, places[i][1], nullptr);
         if (access(path, R_OK) == 0)
@@ -51,10 +55,11 @@ int builder_start(const char *const *arguments, pid_t *pid, GError **error)
         strings_add(argv, *arguments, nullptr);
     int output = -1;
     /* The file to import can be /dev/stdin, or another descriptor of the caller's. */
-    g_spawn_async_with_pipes(nullptr, strings_get(argv), nullptr,
-                             G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES |
-                                 G_SPAWN_CHILD_INHERITS_STDIN | G_SPAWN_LEAVE_DESCRIPTORS_OPEN,
-                             nullptr, nullptr, pid, nullptr, &output, nullptr, error);
+    if (!g_spawn_async_with_pipes(nullptr, strings_get(argv), nullptr,
+                                  G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES |
+                                      G_SPAWN_CHILD_INHERITS_STDIN | G_SPAWN_LEAVE_DESCRIPTORS_OPEN,
+                                  nullptr, nullptr, pid, nullptr, &output, nullptr, error))
+        return -1;
     return output;
 }
 
@@ -70,8 +75,17 @@ bool builder_relay(const char *line, void (*notify)(BerthNotice, const char *, g
 bool builder_finish(pid_t *pid, const char *last_line, GError **error)
 {
     int status = 0;
-    waitpid(*pid, &status, 0);
+    pid_t ended = (pid_t)TEMP_FAILURE_RETRY(waitpid(*pid, &status, 0));
     *pid = 0;
-    return (status == 0 && !*last_line) ||
-           fail(error, BERTH_ERROR_FAILED, "%s", *last_line ? last_line : "berth-image was killed");
+    if (*last_line)
+        return fail(error, BERTH_ERROR_FAILED, "%s", last_line);
+    /* A program that uses libberth may have its children reaped for it. The builder's silence must then do.
+     */
+    if (ended < 0 && errno == ECHILD)
+        return true;
+    if (ended < 0)
+        return fail_errno(error, "cannot wait for berth-image");
+    if (status != 0)
+        return fail(error, BERTH_ERROR_FAILED, "berth-image was killed");
+    return true;
 }

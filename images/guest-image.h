@@ -1,4 +1,8 @@
-/* Where the guest is cached, and how berth-image is run to build it. */
+/*
+ * The guest is what a VM boots: a distribution's kernel, and an initramfs with its drivers and the agent.
+ * This module knows where those are cached, and runs berth-image, which builds them and also imports images.
+ * That is a program of its own so that no other has to load libarchive.
+ */
 #pragma once
 
 #include "base/base.h"

@@ -112,6 +112,8 @@ GError *error_from_body(GVariant *body);
 [[nodiscard]] bool secret_expect(int fd, const guint8 *half, int timeout_ms);
 /* Console lines by which a guest says how far it has come. */
 #define GUEST_STAGE_PREFIX "berth-agent: stage: "
+/* A console line of its watchdog, followed by the part of the view whose virtiofsd does not answer. */
+#define GUEST_NO_ANSWER_PREFIX "berth-agent: no answer from: "
 /* Why it gives up a boot that is worth another try. */
 #define GUEST_BAD_TIMER "the kernel has misjudged its timer, because the host held it up"
 

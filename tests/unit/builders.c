@@ -1,6 +1,7 @@
 /* Domain XML and command lines against golden files. UPDATE_GOLDEN=1 writes them anew. */
 #include "backend/bwrap-args.h"
 #include "qemu/machine.h"
+#include "view/software.h"
 
 static const Machine accelerated = {
     .architecture = &architectures[ARCHITECTURE_X86_64],
@@ -52,7 +53,16 @@ static void append_command(GString *text, GPtrArray *argv)
 
 static void test_machine(gconstpointer data)
 {
-    const Machine *machine = data;
+    g_autoptr(GPtrArray) software = g_ptr_array_new();
+    Machine with_software = *(const Machine *)data;
+    with_software.software = software;
+    const Machine *machine = &with_software;
+    Software folder = {.path = "/opt/gcc-16"};
+    Software link = {.path = "/opt/gcc", .link = "gcc-16"};
+    if (data == &accelerated) {
+        g_ptr_array_add(software, &folder);
+        g_ptr_array_add(software, &link);
+    }
     g_autofree char *xml = machine_domain_xml(machine);
     g_autoptr(GString) text = g_string_new(xml);
     g_autoptr(GPtrArray) argv = strings_new();
@@ -62,7 +72,7 @@ static void test_machine(gconstpointer data)
     append_command(text, argv);
     machine_file_server_args(machine, VIEW_EXPORT, false, argv);
     append_command(text, argv);
-    assert_golden(machine == &emulated ? "emulated.txt" : "accelerated.txt", text->str);
+    assert_golden(data == &emulated ? "emulated.txt" : "accelerated.txt", text->str);
 }
 
 static void test_namespace(void)

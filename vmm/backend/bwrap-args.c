@@ -2,6 +2,7 @@
 
 #include "util/places.h"
 #include "view/layout.h"
+#include "view/software.h"
 
 /*
  * Each namespace is named, because --unshare-all goes on without some. Every option is in bubblewrap 0.4.
@@ -25,13 +26,24 @@ void bwrap_args_for_agent(GPtrArray *argv, const char *bwrap, const char *agent)
                 HELPER_VIEW, VIEW_PATH, "--ro-bind", agent, "/berth-agent", "/berth-agent", nullptr);
 }
 
-void bwrap_args_for_tool(GPtrArray *argv, const char *bwrap, const char *tool)
+bool bwrap_tool_sees(const char *path, const GPtrArray *software)
+{
+    return is_system_path(path) || software_holds(software, path);
+}
+
+void bwrap_args_for_tool(GPtrArray *argv, const char *bwrap, const char *tool, const GPtrArray *software)
 {
     add_isolation(argv, bwrap);
     for (const char *const *folder = system_folders; *folder; folder++)
         strings_add(argv, "--ro-bind-try", *folder, *folder, nullptr);
+    FOR_EACH (const Software, item, software) {
+        if (item->link)
+            strings_add(argv, "--symlink", item->link, item->path, nullptr);
+        else
+            strings_add(argv, "--ro-bind-try", item->path, item->path, nullptr);
+    }
     strings_add(argv, "--ro-bind-try", "/etc/ld.so.cache", "/etc/ld.so.cache", "--dev", "/dev", "--dir",
                 "/tmp", nullptr);
-    if (!is_system_path(tool))
+    if (!bwrap_tool_sees(tool, software))
         strings_add(argv, "--ro-bind", tool, tool, nullptr);
 }

@@ -2,8 +2,8 @@
 
 #include "base/watch.h"
 
-#define MAX_LINE_LENGTH 500
-#define TAIL_LINES 30
+static constexpr gsize MAX_LINE_LENGTH = 500;
+static constexpr guint TAIL_LINES = 30;
 
 struct Output {
     int fd;
@@ -19,7 +19,9 @@ static void finish_line(Output *output)
 {
     g_autofree char *line = printable(g_strchomp(output->partial->str));
     g_string_truncate(output->partial, 0);
-    if (!*line || (output->handlers->line && output->handlers->line(line, output->data)))
+    if (!*line)
+        return;
+    if (output->handlers->line && output->handlers->line(line, output->data))
         return;
     g_queue_push_tail(&output->tail, g_steal_pointer(&line));
     if (output->tail.length > TAIL_LINES)
@@ -27,7 +29,7 @@ static void finish_line(Output *output)
 }
 
 /* False at the end. */
-static bool take_in(Output *output)
+static bool read_available(Output *output)
 {
     char chunk[16384];
     ssize_t count = read(output->fd, chunk, sizeof chunk);
@@ -37,7 +39,7 @@ static bool take_in(Output *output)
         else if (output->partial->len < MAX_LINE_LENGTH)
             g_string_append_c(output->partial, chunk[i]);
     }
-    if (count > 0 || (count < 0 && errno == EAGAIN))
+    if (count > 0 || (count < 0 && (errno == EAGAIN || errno == EINTR)))
         return true;
     finish_line(output);
     return false;
@@ -46,7 +48,7 @@ static bool take_in(Output *output)
 static void on_readable(gpointer data)
 {
     Output *output = data;
-    if (take_in(output))
+    if (read_available(output))
         return;
     watch_clear(&output->watch);
     if (output->handlers->ended)
@@ -58,8 +60,8 @@ Output *output_new(int fd, const char *name, const OutputHandlers *handlers, gpo
     Output *output = g_new(Output, 1);
     set_nonblocking(fd);
     *output = (Output){
-        fd,          watch_new(fd, G_IO_IN, on_readable, output), name, handlers, data, g_string_new(nullptr),
-        G_QUEUE_INIT};
+        .fd = fd, .name = name, .handlers = handlers, .data = data, .partial = g_string_new(nullptr)};
+    output->watch = watch_new(fd, G_IO_IN, on_readable, output);
     return output;
 }
 
@@ -74,13 +76,13 @@ void output_free(Output *output)
 
 const char *output_last_line(Output *output)
 {
-    take_in(output);
+    read_available(output);
     return output->tail.tail ? output->tail.tail->data : "";
 }
 
 void output_append_tail(Output *output, GString *message)
 {
-    take_in(output);
+    read_available(output);
     for (const GList *item = output->tail.head; item; item = item->next)
         g_string_append_printf(message, BERTH_ERROR_DETAIL "%s: %s", output->name, (char *)item->data);
 }

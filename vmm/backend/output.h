@@ -1,5 +1,8 @@
-/* What a helper program or a guest's console prints: line by line, with the last few kept to explain a
- * failure. */
+/*
+ * Reads what a helper program or a guest's console prints, line by line in the main loop, and keeps the last
+ * lines to explain a failure. A guest can print anything, so lines are cut short and made safe for a
+ * terminal.
+ */
 #pragma once
 
 #include "base/base.h"

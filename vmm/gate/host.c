@@ -95,7 +95,7 @@ char *host_describe(void)
                                             ", in ChromeOS's Linux environment"};
     g_autofree char *name = g_get_os_info(G_OS_INFO_KEY_PRETTY_NAME);
     struct utsname kernel;
-    uname(&kernel);
+    (void)uname(&kernel); /* it fails only for a bad pointer */
     return g_strconcat(name ? name : "Linux", ", kernel ", kernel.release, platforms[host_platform()],
                        nullptr);
 }
@@ -107,7 +107,7 @@ ModuleState host_module_state(const char *name)
     g_autofree char *file = g_strconcat("/", name, ".ko", nullptr);
     g_autofree char *dashed = g_strdelimit(g_strdup(file), "_", '-');
     struct utsname kernel;
-    uname(&kernel);
+    (void)uname(&kernel); /* it fails only for a bad pointer */
     if (exists(loaded))
         return MODULE_LOADED;
     for (gsize i = 0; i < G_N_ELEMENTS(folders); i++) {
@@ -126,8 +126,12 @@ char *host_cpu_flags(void)
     /* The kernel describes only as many processors as are read. */
     char text[4096] = "";
     auto_fd fd = open("/proc/cpuinfo", O_RDONLY | O_CLOEXEC);
-    const char *line = read(fd, text, sizeof text - 1) > 0 ? strstr(text, "\nflags") : nullptr;
-    return line ? g_strdup_printf("%.*s ", (int)strcspn(line + 1, "\n"), line + 1) : nullptr;
+    if (fd < 0 || read(fd, text, sizeof text - 1) < 0)
+        return nullptr;
+    const char *line = strstr(text, "\nflags");
+    if (!line)
+        return nullptr;
+    return g_strdup_printf("%.*s ", (int)strcspn(line + 1, "\n"), line + 1);
 }
 
 static bool sysctl_is(const char *name, const char *value)
@@ -168,8 +172,9 @@ char *host_explain_user_namespaces(const char *refusal, char **remedy)
 char *host_boot_id(void)
 {
     char *id = nullptr;
-    return g_file_get_contents("/proc/sys/kernel/random/boot_id", &id, nullptr, nullptr) ? g_strchomp(id)
-                                                                                         : g_strdup("");
+    if (!g_file_get_contents("/proc/sys/kernel/random/boot_id", &id, nullptr, nullptr))
+        return g_strdup("");
+    return g_strchomp(id);
 }
 
 guint64 host_memory(void)

@@ -1,9 +1,12 @@
-/* What kind of machine this is. */
+/*
+ * Facts about the host: its distribution, what it runs in, its kernel's modules and its memory. Most of them
+ * only choose the words of a remedy, so what cannot be read counts as absent.
+ */
 #pragma once
 
 #include "base/base.h"
 
-typedef enum {
+typedef enum : guint8 {
     PACKAGE_BUBBLEWRAP,
     PACKAGE_QEMU,
     PACKAGE_LIBVIRT,
@@ -11,14 +14,14 @@ typedef enum {
     N_PACKAGES
 } Package;
 
-typedef enum {
+typedef enum : guint8 {
     PLATFORM_PLAIN,
     PLATFORM_CONTAINER,
     PLATFORM_WSL2,
     PLATFORM_CHROMEOS,
 } Platform;
 
-typedef enum {
+typedef enum : guint8 {
     MODULE_LOADED,
     MODULE_NOT_LOADED,
     MODULE_NOT_BUILT,
@@ -30,7 +33,7 @@ char *host_describe(void);
 /* What to paste to get a package, or a membership, on this distribution. */
 char *host_install_remedy(Package package);
 char *host_group_remedy(const char *group);
-/* Differs after each start of the host. */
+/* Differs after each start of the host. Empty without /proc, where no sandbox starts either. */
 char *host_boot_id(void);
 guint64 host_memory(void);
 ModuleState host_module_state(const char *name);

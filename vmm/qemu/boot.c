@@ -6,8 +6,10 @@
 #include "qemu/checks.h"
 #include "qemu/guest-listener.h"
 #include "qemu/size.h"
+#include "qemu/stall.h"
 #include "util/places.h"
 #include "util/sockets.h"
+#include "view/software.h"
 
 #include <signal.h>
 #include <sys/socket.h>
@@ -25,7 +27,15 @@ static constexpr guint64 MIN_FILES_FOR_CACHING = 16384;
 static constexpr gint64 TSC_MEASUREMENT_US = 5000;
 
 typedef struct {
+    const char *tag;    /* the part of the view that it serves */
+    const char *serves; /* the same for a person */
+    Launch *launch;     /* NULL until it is started */
+    StallDetector stall;
+} FileServer;
+
+typedef struct {
     Backend *backend;
+    FileServer system_server, share_server;
     Machine machine;
     int vm_folder, export_folder, console_listener;
     GuestListener *listener;
@@ -122,12 +132,31 @@ static void add_output(State *state, int fd, const char *name, const OutputHandl
     g_ptr_array_add(state->outputs, output_new(fd, name, handlers, state));
 }
 
+static void check_for_stall(State *state, FileServer *server)
+{
+    if (!stall_accept_report(&server->stall, g_get_monotonic_time()))
+        return;
+    Activity activity = activity_sample(server->launch->argv);
+    g_debug("no answer from the virtiofsd of the %s: activity %d, %" G_GUINT64_FORMAT " context switches",
+            server->serves, activity.kind, activity.context_switches);
+    const char *cause = stall_judge(&server->stall, activity);
+    if (!cause)
+        return;
+    g_autofree char *what = g_strdup_printf("its %s have stalled: %s; start it again", server->serves, cause);
+    backend_fail(state->backend, describe_failure(state, what));
+}
+
 static bool on_console_line(const char *text, gpointer data)
 {
     State *state = data;
     state->guest_spoke = true;
     if (state->stage && state->machine.checks_timer && strstr(text, GUEST_BAD_TIMER))
         state->backend->wants_another_boot = true;
+    if (g_str_has_prefix(text, GUEST_NO_ANSWER_PREFIX)) {
+        bool is_system = g_str_equal(text + strlen(GUEST_NO_ANSWER_PREFIX), state->system_server.tag);
+        check_for_stall(state, is_system ? &state->system_server : &state->share_server);
+        return true;
+    }
     if (!g_str_has_prefix(text, GUEST_STAGE_PREFIX))
         return false;
     if (state->stage)
@@ -295,14 +324,15 @@ static bool start_builder(State *state, GError **error)
     return true;
 }
 
-static bool start_file_server(State *state, const char *tag, bool cached, bool guarded, GError **error)
+static bool start_file_server(State *state, FileServer *server, bool cached, bool guarded, GError **error)
 {
     static const OutputHandlers handlers = {.ended = on_file_server_ended};
-    int listener = listen_in_folder(state->vm_folder, tag);
+    int listener = listen_in_folder(state->vm_folder, server->tag);
     if (listener < 0)
         return fail_errno(error, "cannot make virtiofsd's socket");
-    g_autoptr(Launch) launch = record_new(&launch_type);
-    machine_file_server_args(&state->machine, tag, cached, launch->argv);
+    Launch *launch = record_new(&launch_type);
+    server->launch = launch;
+    machine_file_server_args(&state->machine, server->tag, cached, launch->argv);
     launch->file_server = true;
     launch->guarded = guarded;
     int output = backend_launch(state->backend, launch, listener, error);
@@ -338,10 +368,13 @@ bool boot_start(Backend *backend, GError **error)
     backend->state = state;
     *state = (State){
         .backend = backend,
+        .system_server = {VIEW_SYSTEM, "system folders"},
+        .share_server = {VIEW_EXPORT, "shares"},
         .machine = {.bwrap = gate_bwrap(gate),
                     .qemu = gate_check(gate, &qemu_check)->path,
                     .virtiofsd = virtiofsd->path,
                     .rust_virtiofsd = virtiofsd->variant == VIRTIOFSD_RUST,
+                    .software = software_find(g_getenv("PATH")),
                     .architecture = host_architecture,
                     .accel = backend->verdict->accel,
                     .checks_timer = backend->may_boot_again},
@@ -367,9 +400,9 @@ bool boot_start(Backend *backend, GError **error)
         return false;
     if (!open_sockets(state, error))
         return false;
-    if (!start_file_server(state, VIEW_SYSTEM, cache_system, false, error))
+    if (!start_file_server(state, &state->system_server, cache_system, false, error))
         return false;
-    if (!start_file_server(state, VIEW_EXPORT, false, backend->guarded, error))
+    if (!start_file_server(state, &state->share_server, false, backend->guarded, error))
         return false;
     if (!image_ready)
         return start_builder(state, error);
@@ -387,6 +420,9 @@ void boot_clean_up(Backend *backend)
     g_clear_handle_id(&state->blame_timer, g_source_remove);
     g_clear_pointer(&state->listener, guest_listener_free);
     g_ptr_array_unref(state->outputs);
+    g_ptr_array_unref(state->machine.software);
+    g_clear_pointer(&state->system_server.launch, record_free);
+    g_clear_pointer(&state->share_server.launch, record_free);
     close_fd(&state->vm_folder);
     close_fd(&state->export_folder);
     close_fd(&state->console_listener);

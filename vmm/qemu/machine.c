@@ -1,7 +1,6 @@
 #include "qemu/machine.h"
 
 #include "backend/bwrap-args.h"
-#include "util/places.h"
 #include "view/layout.h"
 
 #define VM_KERNEL "/run/guest/kernel"
@@ -139,8 +138,8 @@ char *machine_domain_xml(const Machine *machine)
 
 void machine_launcher_args(const Machine *machine, GPtrArray *argv)
 {
-    bwrap_args_for_tool(argv, machine->bwrap, machine->qemu);
-    if (!is_system_path(machine->qemu)) {
+    bwrap_args_for_tool(argv, machine->bwrap, machine->qemu, machine->software);
+    if (!bwrap_tool_sees(machine->qemu, machine->software)) {
         g_autofree char *firmware = g_canonicalize_filename("../../share/qemu", machine->qemu);
         strings_add(argv, "--ro-bind-try", firmware, firmware, nullptr);
     }
@@ -159,7 +158,7 @@ void machine_launcher_args(const Machine *machine, GPtrArray *argv)
 void machine_file_server_args(const Machine *machine, const char *tag, bool cached, GPtrArray *argv)
 {
     g_autofree char *folder = path_join(HELPER_VIEW, tag);
-    bwrap_args_for_tool(argv, machine->bwrap, machine->virtiofsd);
+    bwrap_args_for_tool(argv, machine->bwrap, machine->virtiofsd, machine->software);
     strings_add(argv, "--bind", folder, SERVED_FOLDER, nullptr);
     /*
      * The guest checks permissions, and lets --root past them. Without readdirplus, because reading a folder

@@ -26,6 +26,7 @@ typedef struct {
     const Architecture *architecture;
     const char *bwrap, *launcher, *qemu, *virtiofsd;
     bool rust_virtiofsd;
+    GPtrArray *software; /* of /opt, which those programs may need */
     const char *kernel, *initramfs;
     Accel accel;
     guint64 memory;

@@ -1,5 +1,6 @@
 uses = ['backend']
 sources = files(
+  'activity.c',
   'backend.c',
   'boot.c',
   'capabilities.c',
@@ -10,4 +11,5 @@ sources = files(
   'kvm-history.c',
   'machine.c',
   'size.c',
+  'stall.c',
 )
