@@ -111,6 +111,7 @@ static bool start(Backend *backend, GError **error)
     backend->agent_fd = ends[0];
     backend->shares_kernel = true;
     backend->limits_memory = limits.memory > 0;
+    backend->setup->scratch_size = limits.memory;
     backend->transport = backend->verdict->transport;
 
     g_autofree char *agent = helper_path("berth-agent");

@@ -1,6 +1,7 @@
 #include "guest-agent/agent.h"
 
 #include "guest-agent/network.h"
+#include "guest-agent/watchdog.h"
 #include "guest-agent/software.h"
 
 #include <signal.h>
@@ -235,6 +236,8 @@ int main(int argc, char **argv)
     in_guest = g_str_equal(argv[0], "/init");
     int fd = in_guest ? guest_boot(&error) : INHERITED_FD;
     if (fd < 0)
+        agent_die(error->message);
+    if (in_guest && !watchdog_start(fd, is_idle, &agent, &error))
         agent_die(error->message);
     raise_file_limit();
     agent.host = link_new(channel_new(fd, !in_guest), &handlers, &agent);

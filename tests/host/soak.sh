@@ -12,4 +12,6 @@ soak() {
 
 test_any_part_can_be_killed_at_any_time() { soak kills 40 $((${SOAK_ROUNDS:-0} * 4 / 5)) 6 $((${SOAK_ROUNDS:-0} / 5)); }
 test_many_commands_leave_nothing_behind() { soak commands 500 10000 30 1000; }
+# In seconds.
+test_parallel_file_work_never_stalls() { soak files 2 60 10 600; }
 test_many_workspaces_at_once() { soak crowd 20 100 2 8; }

@@ -114,6 +114,107 @@ END
     says 'QEMU: .*the cause'
 }
 
+# Python from stdin runs just before QEMU, in its sandbox. connect() opens one of the VM's sockets in QEMU's place.
+before_qemu() {
+    wrap_qemu <<END
+#!/usr/bin/python3
+import os, socket, sys, time
+def connect(name):
+    client = socket.socket(socket.AF_UNIX)
+    client.connect("/run/vm/" + name)
+    return client
+if "vhost-user-fs" in " ".join(sys.argv):
+$(sed 's/^/    /')
+qemu = "$(command -v qemu-system-x86_64)"
+os.execv(qemu, [qemu, *sys.argv[1:]])
+END
+}
+
+test_a_refused_start_is_not_taken_for_a_running_guest() {
+    before_qemu <<'END'
+monitor = connect("monitor")
+monitor.send(b'{"return": {}, "id": "qmp_capabilities"}\n{"error": {"desc": "not today"}, "id": "cont"}\n')
+time.sleep(600)
+END
+    exits 125 berth run -- true
+    says "while starting QEMU: QEMU refused 'cont': not today"
+}
+
+# The virtiofsd of workspace w that serves this part of the view: export, or system.
+file_server() {
+    local pid
+    for pid in $(find_below "$(field .pid)" virtiofsd); do
+        if grep -qa "/view/$1" "/proc/$(ps -o ppid= "$pid" | xargs)/cmdline"; then echo "$pid"; fi
+    done
+}
+
+test_a_stalled_share_breaks_the_workspace_and_start_mends_it() {
+    echo text >file
+    berth create w -v .
+    # Not even the other virtiofsd's work hides it.
+    inside 'touch started; while :; do head -c1 /etc/passwd >/dev/null; sleep 1; done' 2>"$CASE/other" &
+    eventually test -e started
+    kill -STOP "$(file_server export)"
+    exits 125 inside 'cat file'
+    says 'its shares have stalled: virtiofsd was stopped'
+    exits 125 wait $!
+    grep -q 'its shares have stalled' "$CASE/other"
+    eventually in_state broken
+    matches 'w +broken' berth ls
+    matches 'its shares have stalled' field .failure
+    berth start w
+    is text inside 'cat file'
+}
+
+test_stalled_system_folders_are_noticed_after_a_rest() {
+    berth create w
+    # Long enough for the watchdog to go to sleep.
+    sleep 5
+    kill -STOP "$(file_server system)"
+    exits 125 berth exec w -- ls -R /usr/share
+    says 'its system folders have stalled: virtiofsd was stopped'
+}
+
+# A notification cannot be lost on demand. So this takes the console's place, and says what the watchdog then would.
+test_a_guest_that_waits_for_an_idle_virtiofsd_has_stalled() {
+    before_qemu <<'END'
+console = connect("console")
+if os.fork() == 0:
+    while True:
+        time.sleep(1.1)
+        if os.path.exists("/run/vm/go"):
+            console.send(b"berth-agent: no answer from: export\n")
+END
+    berth create w
+    touch "/proc/$(find_below "$(field .pid)" qemu-system)/root/run/vm/go"
+    eventually in_state broken
+    matches 'its shares have stalled: the guest waits for virtiofsd, which has nothing to do' field .failure
+}
+
+# A lease holds virtiofsd up in open(), as a slow disk would in fsync(), for longer than it takes to notice a stall.
+test_a_slow_share_or_a_held_lock_is_no_stall() {
+    echo text >slow
+    berth create w -v .
+    inside 'flock lock sh -c "touch locked; until test -e done; do sleep 1; done"' &
+    eventually test -e locked
+    inside 'flock lock touch had-the-lock' &
+    local waiter=$!
+    python3 - <<'END' &
+import fcntl, os, signal, time
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGIO])
+fcntl.fcntl(os.open("slow", os.O_RDWR), fcntl.F_SETLEASE, fcntl.F_WRLCK)
+open("../leased", "w")
+signal.sigwait([signal.SIGIO])
+time.sleep(28)
+open("released", "w")
+END
+    eventually test -e ../leased
+    is text inside 'cat slow && test -e released && test ! -e had-the-lock && touch done'
+    wait $waiter
+    test -e had-the-lock
+    in_state running
+}
+
 test_a_signal_gives_up_a_boot() {
     berth run -- touch ran &
     eventually pgrep -P $!
@@ -150,11 +251,14 @@ test_a_workspace_moves_between_backends() {
 
 test_qemu_and_virtiofsd_are_confined_and_see_no_secret() {
     touch "$HOME/marker" in-share
-    berth create w
+    berth create w -v .
     local qemu pid
     qemu=$(find_below "$(field .pid)" qemu-system)
-    for pid in $qemu $(find_below "$(field .pid)" virtiofsd); do
+    test -e "/proc/$$/root$HOME/marker"
+    test -e "/proc/$(file_server export)/root/shares$PWD/in-share" -o -e "/proc/$(file_server export)/root/export/shares$PWD/in-share"
+    for pid in "$qemu" "$(file_server export)" "$(file_server system)"; do
         test -d "/proc/$pid/root/"
+        test -e "/proc/$pid/ns/net"
         not test -e "/proc/$pid/root$HOME/marker"
         not test "$(readlink "/proc/$pid/ns/net")" = "$(readlink /proc/self/ns/net)"
     done
@@ -184,8 +288,10 @@ test_an_idle_vm_rests_and_gives_memory_back() {
 
 test_the_cached_system_folders_fit_virtiofsds_descriptors() {
     ulimit -Hn 16384
-    local count='find /usr/include /usr/share /usr/lib -type f -size -1000M 2>&1 | head -20000 | grep -c "open files" || true'
-    is 0 berth run -- sh -c "$count"
+    berth run -- sh -c 'find /usr/include /usr/share /usr/lib -type f -size -1000M 2>&1 | head -20000' >found
+    # More files than virtiofsd has descriptors.
+    is 20000 wc -l <found
+    not grep 'open files' found
 }
 
 test_doctor_boots_it() {

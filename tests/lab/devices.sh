@@ -28,7 +28,10 @@ test_two_vms_at_once_use_kvm_and_different_vsock_addresses() {
     wait $!
     is 'vm kvm vsock' chosen one
     is 'vm kvm vsock' chosen
-    [[ $(address_of one) != "$(address_of w)" ]]
+    local first second
+    first=$(address_of one)
+    second=$(address_of w)
+    not test "$first" = "$second"
     berth exec one -- sh -c 'echo one >file'
     is one inside 'cat file'
     doctor
@@ -119,6 +122,7 @@ test_a_silent_first_guest_falls_back_once_and_a_later_one_is_an_error() {
     exits 0 berth run -- true
     says 'using the namespace sandbox.*under KVM.*no answer within'
     exits 0 berth run --timings -- true
+    says 'choosing a backend'
     not grep -q QEMU "$CASE/err"
     doctor
     matches '^namespace: a guest failed to start under KVM' verdict
@@ -134,11 +138,18 @@ test_a_silent_first_guest_falls_back_once_and_a_later_one_is_an_error() {
     is "" ls
 }
 
+has_cgroup() { compgen -G '/sys/fs/cgroup/user/berth-*' >/dev/null; }
+has_no_cgroup() { ! has_cgroup; }
+
 test_a_policys_caps_bind_the_fallback() {
     prepare
     policy 'allow-vm = false' 'max-memory = 100M'
     exits 137 berth run -v "$SUPPORT:/support:ro" -- /support/probe fill 200
-    eventually sh -c '! ls /sys/fs/cgroup/user | grep berth'
+    is $((100 << 20)) berth run -- sh -c 'df -B1 --output=size /tmp | tail -1 | xargs'
+    berth create w
+    has_cgroup
+    berth rm w
+    eventually has_no_cgroup
 }
 
 test_a_host_without_apt_boots_its_running_kernel() {

@@ -1,4 +1,4 @@
-"""soak.py kills|commands|crowd COUNT: faults and load, in the project's folder. SEED chooses the faults."""
+"""soak.py kills|commands|crowd|files COUNT: faults and load, in the project's folder. SEED chooses the faults."""
 import concurrent.futures
 import json
 import os
@@ -15,8 +15,8 @@ DEADLINE = 60
 WRITER = 'n=0; while [ $n -lt 20 ]; do n=$((n+1)); echo $0-$n | dd of=written/$n conv=fsync status=none && echo $n; done'
 
 
-def berth(*arguments, check=True):
-    done = subprocess.run(["berth", *arguments], stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=DEADLINE)
+def berth(*arguments, check=True, deadline=DEADLINE):
+    done = subprocess.run(["berth", *arguments], stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=deadline)
     assert done.returncode == 0 or not check, (arguments, done.stderr)
     return done
 
@@ -164,9 +164,46 @@ def run_a_crowd(count):
         list(pool.map(lambda name: berth("rm", name), names))
 
 
+def work_on_files(seconds):
+    """Several threads and processes keep a share's queue full, which is when a notification can get lost."""
+    for number in range(2000):
+        os.makedirs(f"tree/{number % 40}", exist_ok=True)
+        with open(f"tree/{number % 40}/{number}", "w") as file:
+            print(number, file=file)
+        # Older than the index, so that git trusts the times and reads no file.
+        os.utime(file.name, (1e9, 1e9))
+    for step in (["init", "-q"], ["config", "core.checkStat", "minimal"], ["add", "."], ["-c", "user.name=a", "-c", "user.email=a@b", "commit", "-qm", "all"]):
+        subprocess.run(["git", "-C", "tree", *step], check=True)
+    berth("create", "w", "-v", ".")
+
+    def repeat(work):
+        rounds, deadline = 0, time.monotonic() + seconds
+        while rounds == 0 or time.monotonic() < deadline:
+            rounds += 1
+            work(rounds)
+        return rounds
+
+    def inside(script):
+        return berth("exec", "w", "--", "sh", "-ec", script, deadline=5 * DEADLINE).stdout
+
+    def ask_git(number):
+        with open("tree/0/0", "w") as file:
+            print("round", number, file=file)
+        # git gives each 500 files a thread.
+        assert inside("git -C tree -c core.preloadIndex=true --no-optional-locks status --porcelain") == " M 0/0\n"
+
+    def copy_and_remove(number):
+        assert inside(f"cp -r tree/{number % 39 + 1} copy; mv copy moved; cat moved/* | wc -l; rm -r moved") == "50\n"
+
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        statuses, copies = pool.map(repeat, [ask_git, copy_and_remove])
+    print(f"{statuses} runs of git status, and {copies} copies")
+    assert json.loads(berth("inspect", "w", "--json").stdout)["state"] == "running"
+
+
 random.seed(os.environ.get("SEED", "1"))
 try:
-    {"kills": kill_at_random, "commands": run_many_commands, "crowd": run_a_crowd}[sys.argv[1]](int(sys.argv[2]))
+    {"kills": kill_at_random, "commands": run_many_commands, "crowd": run_a_crowd, "files": work_on_files}[sys.argv[1]](int(sys.argv[2]))
 except BaseException:
     print("in round", read(f"{CASE}/round"), file=sys.stderr)
     raise
