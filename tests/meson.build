@@ -20,7 +20,7 @@ programs = [berth, helpers, probe, stand_in_agent]
 shell_suites = [['host', 'usage', 'namespace'], ['host', 'readiness', 'namespace'], ['host', 'vm', 'vm']]
 shell_suites += [['host', 'import', 'namespace'], ['host', 'faults', 'namespace']]
 shell_suites += [['host', 'soak', 'namespace'], ['host', 'soak', 'vm']]
-foreach name : ['run', 'isolation', 'shares', 'mounts', 'review', 'workspaces', 'terminal', 'network', 'files', 'grants', 'images']
+foreach name : ['run', 'isolation', 'shares', 'mounts', 'review', 'workspaces', 'terminal', 'client', 'network', 'files', 'grants', 'images']
   shell_suites += [['conformance', name, 'namespace'], ['conformance', name, 'vm']]
 endforeach
 
@@ -103,6 +103,8 @@ unit_tests = {
   'qmp': ['launcher'],
   'confine': ['seccomp'],
   'listener': ['base'],
+  'options': ['cli', 'lib'],
+  'settings': ['lib'],
   'text': ['lib'],
   'wire': ['qemu'],
 }

@@ -76,4 +76,13 @@ typedef enum {
     BERTH_DIFF_JSON,
 } BerthDiffFormat;
 
+/* What a front end needs to parse an option and to describe it. */
+typedef struct {
+    const char *name;        /* the long name, without dashes */
+    char letter;             /* the short one, or 0 */
+    const char *value;       /* what help calls its value; NULL if it takes none */
+    const char *subcommands; /* of berth that take it, between commas; "*" for all */
+    const char *help;
+} BerthOptionInfo;
+
 G_END_DECLS

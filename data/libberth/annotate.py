@@ -5,7 +5,8 @@ They follow from the names and types in a declaration, so a call and its twins c
 
 import re
 import sys
-from pathlib import Path
+
+from declarations import read_declarations
 
 LIST = "(array zero-terminated=1)"
 PATH = "(type filename)"
@@ -30,6 +31,7 @@ PARAMETERS = {
 }
 RESULTS = {
     "BerthOptions *": "(transfer full)",
+    "const BerthOptionInfo *": "(transfer none) (nullable)",
     "BerthProcess *": "(transfer full)",
     "GVariant *": "(transfer full)",
     "GInputStream *": "(transfer none) (nullable)",
@@ -52,6 +54,5 @@ def annotate(result: str, function: str, parameters: list[str]) -> None:
     print(" */")
 
 
-header = Path(sys.argv[1]).read_text()
-for declaration in re.finditer(r"^(\w[\w *]*[ *])(berth_\w+)\(([^)]*)\);", header, re.MULTILINE):
-    annotate(declaration[1], declaration[2], [" ".join(part.split()) for part in declaration[3].split(",")])
+for declaration in read_declarations(sys.argv[1]):
+    annotate(*declaration)

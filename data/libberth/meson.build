@@ -26,6 +26,8 @@ if dependency('gobject-introspection-1.0', required: introspection).found()
   annotations = custom_target(
     output: 'annotations.c',
     command: [find_program('python3'), files('annotate.py'), header],
+    depend_files: files('declarations.py'),
+    env: {'PYTHONDONTWRITEBYTECODE': '1'},
     capture: true,
   )
   # Not by generate_gir(), which runs the scanner where it takes the program berth for the library.

@@ -22,6 +22,59 @@ test_bad_options_get_one_line() {
     refuses 'a\\x0a\\x1b\[2Jb' berth run -v $'a\n\033[2Jb' -- true
 }
 
+test_a_preset_hides_what_was_meant_or_names_its_line() {
+    local value line
+    echo hush >secret.txt
+    is hush berth run -- cat secret.txt
+    cp "$SETTINGS" "$CASE/plain"
+    line=$(($(wc -l <"$SETTINGS") + 2))
+    with_preset() { printf '%s\n[preset p]\n%s\n' "$(cat "$CASE/plain")" "$1" >"$SETTINGS"; }
+    ln -s "$PROJECT" "$HOME/proj"
+    for value in '"secret.txt"' "'secret.txt'" '$HOME/proj/secret.txt'; do
+        with_preset "hide = $value"
+        exits 1 berth run --preset p -- cat secret.txt
+        is "" cat "$CASE/out"
+    done
+    for value in 'hide = secret.txt, other' 'hide = *.txt' 'hide = ["secret.txt"]' 'allow-host = example.org ; staging'; do
+        with_preset "$value"
+        refuses "line $line of $SETTINGS: \\[preset p\\] ${value%% *}: " berth run --preset p -- cat secret.txt
+    done
+}
+
+test_every_command_has_help_and_debug() {
+    local names name
+    mapfile -t names < <(berth --help | sed -nE 's/^  ([a-z]+( [a-z]+)?) .*/\1/p')
+    ((${#names[@]} > 30))
+    for name in "${names[@]}"; do
+        # shellcheck disable=SC2086
+        exits 0 berth $name --debug --help
+        printed "^Usage: berth $name "
+        printed '^ +--debug '
+    done
+    exits 0 berth fs --help
+    printed '^  fs grep '
+    exits 0 env G_MESSAGES_DEBUG=all berth doctor --json
+    says '^debug: berth-'
+    jq -e .backend "$CASE/out"
+}
+
+test_completions() {
+    is $'--protect\n--profile\n--preset' berth --complete run --pr
+    is namespace berth --complete run -e A=1 --backend n
+    is $'glob\ngrep' berth --complete fs g
+    is "" berth --complete run -- --pr
+    berth create apple
+    is apple berth --complete fs read --limit 3 a
+}
+
+test_an_env_file_that_is_a_pipe_is_read_once() {
+    refuses 'line 1: a quote is not closed' berth mcp --env-file <(echo 'A="') </dev/null
+    printf '%s\n' '{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}' \
+        '{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"bash","arguments":{"command":"echo $A >seen"}}}' >"$CASE/calls"
+    { cat "$CASE/calls"; eventually test -s seen; } | berth mcp --env-file <(echo A=piped) >"$CASE/answers"
+    is piped cat seen
+}
+
 test_wide_folders_are_not_shared_by_default() {
     export XDG_RUNTIME_DIR=$CASE/runtime
     mkdir "$XDG_RUNTIME_DIR"

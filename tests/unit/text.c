@@ -1,8 +1,7 @@
-/* What people type and save: sizes, durations, policies and .env files. */
+/* What people type and save: sizes, durations, ports and .env files. */
 #include "support.h"
 
 #include "lib/env-file.h"
-#include "model/settings.h"
 #include "util/values.h"
 
 static void test_sizes(void)
@@ -35,57 +34,22 @@ static void test_durations(void)
     }
 }
 
+static void test_ports(void)
+{
+    static const char *const wrong[] = {"", "0", "65536", "80:", ":80", "1:2:3", "127.0.0.1:80", "80, 81"};
+    guint host_port = 0, port = 0;
+    g_assert_true(parse_port_pair("8080:3000", &host_port, &port, nullptr));
+    for (gsize i = 0; i < G_N_ELEMENTS(wrong); i++)
+        if (parse_port_pair(wrong[i], &host_port, &port, nullptr))
+            g_test_fail_printf("'%s' was taken for ports", wrong[i]);
+    g_assert_cmpuint(host_port, ==, 8080);
+    g_assert_cmpuint(port, ==, 3000);
+}
+
 static void test_printable(void)
 {
     g_autofree char *text = printable("é \033[2J\n\xff\xc2\x9b\xe2\x80\x8b");
     g_assert_cmpstr(text, ==, "é \\x1b[2J\\x0a\\xff\\xc2\\x9b\\xe2\\x80\\x8b");
-}
-
-static void test_policy_as_it_is_saved(void)
-{
-    static const char *const forms[] = {
-        "[policy]\nallow-vm=false\nmax-memory=2G\nforbidden-folders=/no/a;/no/b c\n",
-        ("\xef\xbb\xbf[policy]\r\nallow-vm = False \r\n\r\nmax-memory = 2GiB\r\nforbidden-folders = /no/a/ ; "
-         "/no/b c;"),
-        "# old line ends\r [policy] \r\tallow-vm=no\rmax-memory=2g\rforbidden-folders=/no/a;/no/b c\r",
-    };
-    for (gsize i = 0; i < G_N_ELEMENTS(forms); i++) {
-        g_autoptr(GError) error = nullptr;
-        g_autofree char *path = file_with(forms[i], -1);
-        g_autoptr(Policy) policy = policy_load(path, &error);
-        g_assert_no_error(error);
-        g_assert_false(policy->allow_vm);
-        g_assert_true(policy->allow_namespace);
-        g_assert_cmpuint(policy->max_memory, ==, 2048 * MIB);
-        g_assert_cmpstrv(strings_get(policy->forbidden_folders),
-                         ((const char *[]){"/no/a", "/no/b c", nullptr}));
-    }
-}
-
-static void test_policy_that_could_be_misread(void)
-{
-    static const char *const cases[][2] = {
-        {"allow-vm=false\n", "does not start with a group"},
-        {"[Policy]\nallow-vm=false\n", "[Policy] allow-vm: unknown key"},
-        {"[policy]\nallow_vm=false\n", "allow_vm: unknown key"},
-        {"[policy]\nallow-vm[de]=false\n", "unknown key"},
-        {"[policy]\nallow-vm=false # why\n", "comment after its value"},
-        {"[policy]\nallow-vm=\n", "neither true nor false"},
-        {"[policy]\nmax-memory=2048\n", "not a size"},
-        {"[policy]\nforbidden-folders=/no/a\nforbidden-folders=/no/b\n", "set twice"},
-        {"[policy]\nforbidden-folders=/no/a, /no/b\n", "separate folders with ';'"},
-        {"[policy]\nforbidden-folders=/no/a /no/b\n", "separate folders with ';'"},
-        {"[policy]\nforbidden-folders=/home/*/.ssh\n", "no patterns"},
-        {"[policy]\nforbidden-folders=\"/no/a\"\n", "without quotes"},
-    };
-    for (gsize i = 0; i <= G_N_ELEMENTS(cases); i++) {
-        bool utf16 = i == G_N_ELEMENTS(cases);
-        g_autoptr(GError) error = nullptr;
-        g_autofree char *path = utf16 ? file_with("\xff\xfe#\0\n\0", 6) : file_with(cases[i][0], -1);
-        g_assert_null(policy_load(path, &error));
-        assert_error_says(error, BERTH_ERROR_POLICY, utf16 ? "UTF-16" : cases[i][1]);
-        assert_error_says(error, BERTH_ERROR_POLICY, path);
-    }
 }
 
 static void test_json_strings(void)
@@ -140,8 +104,12 @@ static void test_env_file(void)
 
 static void test_env_file_mistakes(void)
 {
-    static const char *const wrong[] = {"A=1\nB: secret\n", "A=1\n=secret\n", "A=1\nB=\"secret\n",
-                                        "A=1\nB='a'secret\n"};
+    static const char *const wrong[] = {"A=1\nB: secret\n",
+                                        "A=1\n=secret\n",
+                                        "A=1\nB=\"secret\n",
+                                        "A=1\nB='a'secret\n",
+                                        "A=1\nB=\u201csecret\u201d\n",
+                                        "A=1\nB=\u00a0secret\n"};
     for (gsize i = 0; i < G_N_ELEMENTS(wrong); i++) {
         g_autoptr(GError) error = nullptr;
         g_autoptr(GPtrArray) env = strings_new();
@@ -157,10 +125,9 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, G_TEST_OPTION_ISOLATE_DIRS, nullptr);
     g_test_add_func("/values/sizes", test_sizes);
     g_test_add_func("/values/durations", test_durations);
+    g_test_add_func("/values/ports", test_ports);
     g_test_add_func("/values/printable", test_printable);
     g_test_add_func("/values/json-strings", test_json_strings);
-    g_test_add_func("/policy/as-it-is-saved", test_policy_as_it_is_saved);
-    g_test_add_func("/policy/that-could-be-misread", test_policy_that_could_be_misread);
     g_test_add_func("/env-file/forms", test_env_file);
     g_test_add_func("/env-file/mistakes", test_env_file_mistakes);
     return g_test_run();

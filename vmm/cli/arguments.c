@@ -1,139 +1,166 @@
-/* With getopt_long(), because GOption converts values from the locale's encoding and these must stay bytes.
+/*
+ * Parses a subcommand's options and arguments, and passes the options that libberth reads on to it. It uses
+ * getopt_long(), because GOption converts values from the locale's encoding and these must stay bytes.
  */
 #include "cli/cli.h"
 
 #include <getopt.h>
 
-#define FIRST_LONG_CODE 256
+/* What getopt_long() returns, besides an option's letter. */
+constexpr int CODE_ARGUMENT = 1;
+constexpr int CODE_MISSING_VALUE = ':';
+constexpr int FIRST_LONG_CODE = 256;
 
-const Option known_options[] = {
-    {"backend", 0, "auto|vm|namespace", TAKES_BACKEND, "how to isolate; auto takes a VM where KVM works"},
-    {"accel", 0, "kvm|tcg", TAKES_BACKEND, "tcg emulates the VM, for CI"},
-    {"volume", 'v', "SRC[:DST][:MODE]", TAKES_WORKSPACE,
-     "share a folder or file as rw, ro, nodelete or review"},
-    {"image", 0, "NAME", TAKES_WORKSPACE, "an imported userland, in place of the host's"},
-    {"hide", 0, "PATH", TAKES_WORKSPACE, "make a path in a share unreadable"},
-    {"protect", 0, "PATH", TAKES_WORKSPACE, "make a path in a share read-only"},
-    {"unprotect", 0, "PATH", TAKES_WORKSPACE, "lift a default protection, such as .git"},
-    {"profile", 0, "NAME", TAKES_WORKSPACE, "workspace-write, or read-only for every share"},
-    {"preset", 0, "NAME", TAKES_WORKSPACE, "a group of options: python, node, rust, go or your own"},
-    {"allow-host", 0, "HOST[:PORT]", TAKES_WORKSPACE | TAKES_HOSTS,
-     "allow connections to a name, *.name, an address or *"},
-    {"publish", 'p', "HOSTPORT:PORT", TAKES_WORKSPACE, "serve a port inside on the host's 127.0.0.1"},
-    {"memory", 0, "SIZE", TAKES_WORKSPACE, "limit memory, such as 2G"},
-    {"cpus", 0, "N", TAKES_WORKSPACE, "limit processors"},
-    {"pids", 0, "N", TAKES_WORKSPACE, "limit processes and threads"},
-    {"timings", 0, nullptr, TAKES_WORKSPACE, "print the time of each stage of the start"},
-    {"allow-escalation", 0, nullptr, TAKES_ESCALATION, "let commands ask to run outside the sandbox"},
-    {"root", 0, nullptr, TAKES_COMMAND, "be uid 0 inside, as package managers expect"},
-    {"env", 'e', "KEY[=VALUE]", TAKES_COMMAND, "set a variable, or pass on the caller's"},
-    {"env-file", 0, "FILE", TAKES_COMMAND, "set variables from a .env file"},
-    {"workdir", 'w', "DIR", TAKES_COMMAND | TAKES_FILES, "the working directory inside"},
-    {"timeout", 0, "TIME", TAKES_COMMAND | TAKES_FILES, "end a command after this long, such as 30s"},
-    {"tty", 't', nullptr, TAKES_STDIO, "give the command a terminal", offsetof(Invocation, force_terminal)},
-    {"no-tty", 'T', nullptr, TAKES_STDIO, "give the command pipes, also on a terminal",
-     offsetof(Invocation, forbid_terminal)},
-    {"detach", 'd', nullptr, TAKES_STDIO, "return once the command has started",
-     offsetof(Invocation, detach)},
-    {"allow-read", 0, "PATH", TAKES_GRANTS, "let this command alone read a path"},
-    {"allow-write", 0, "PATH", TAKES_GRANTS, "let this command alone write to a path"},
-    {"ask", 0, "REASON", TAKES_GRANTS, "first wait for 'berth approve', and show this reason"},
-    {"no-wait", 0, nullptr, TAKES_GRANTS, "with --ask: fail until it is approved, then repeat the call"},
-    {"escalate", 0, nullptr, TAKES_ESCALATE, "with --ask: run outside the sandbox"},
-    {"offset", 0, "LINE", TAKES_OFFSET, "the first line to print, counted from 1"},
-    {"limit", 0, "N", TAKES_LIMIT, "the most lines to print", offsetof(Invocation, limit)},
-    {"old", 0, "TEXT", TAKES_EDIT, "the text to replace"},
-    {"new", 0, "TEXT", TAKES_EDIT, "what takes its place"},
-    {"all", 0, nullptr, TAKES_EDIT, "replace every match"},
-    {"include", 0, "GLOB", TAKES_SEARCH, "search only the files that match"},
-    {"ignore-case", 'i', nullptr, TAKES_SEARCH, "ignore letter case"},
-    {"socket", 0, "PATH", TAKES_SOCKET, "listen here, not at the app's own path",
-     offsetof(Invocation, socket)},
-    {"with-parent", 0, nullptr, TAKES_SOCKET, "end when the parent process does",
-     offsetof(Invocation, with_parent)},
-    {"kernel", 0, "PATH", TAKES_KERNEL, "a kernel of your own, or 'running' for the host's",
-     offsetof(Invocation, kernel)},
-    {"json", 0, nullptr, TAKES_JSON, "print JSON", offsetof(Invocation, json)},
-    {"stat", 0, nullptr, TAKES_STAT, "print a line for each changed file", offsetof(Invocation, stat)},
-    {"force", 'f', nullptr, TAKES_FORCE, "go ahead, as described above", offsetof(Invocation, force)},
-    {"boot", 0, nullptr, TAKES_BOOT, "start each usable backend, and run a command in it",
-     offsetof(Invocation, boot)},
-    {0},
-};
+static const BerthOptionInfo help_option = {"help", 'h'};
 
-static int code_of(const Option *option)
+GPtrArray *options_of(const Subcommand *subcommand)
 {
-    return option->letter ? option->letter : FIRST_LONG_CODE + (int)(option - known_options);
+    GPtrArray *list = g_ptr_array_new();
+    const BerthOptionInfo *option;
+    for (guint i = 0; (option = berth_options_describe(i)); i++)
+        if (subcommand ? berth_option_info_applies_to(option, subcommand->name)
+                       : *option->subcommands != '\0')
+            g_ptr_array_add(list, (gpointer)option);
+    return list;
 }
 
-static void describe_options(const Subcommand *subcommand, GString *letters, struct option *longs)
+bool has_option(const Invocation *call, const char *name)
 {
-    *longs++ = (struct option){"help", no_argument, nullptr, 'h'};
-    for (const Option *option = known_options; option->name; option++) {
-        if (!(option->group & subcommand->groups))
-            continue;
-        *longs++ = (struct option){option->name, option->value ? required_argument : no_argument, nullptr,
-                                   code_of(option)};
+    return g_hash_table_contains(call->given, name);
+}
+
+const char *option_value(const Invocation *call, const char *name)
+{
+    return g_hash_table_lookup(call->given, name);
+}
+
+void invocation_clear(Invocation *call)
+{
+    g_clear_object(&call->workspace);
+    g_clear_object(&call->options);
+    g_clear_object(&call->host);
+    g_clear_pointer(&call->given, g_hash_table_unref);
+    g_clear_pointer(&call->words, g_ptr_array_unref);
+}
+
+static int code_of(const GPtrArray *known, guint index)
+{
+    const BerthOptionInfo *option = known->pdata[index];
+    return option->letter ? option->letter : FIRST_LONG_CODE + (int)index;
+}
+
+static const BerthOptionInfo *find_by_code(const GPtrArray *known, int code)
+{
+    for (guint i = 0; i < known->len; i++)
+        if (code_of(known, i) == code)
+            return known->pdata[i];
+    return nullptr;
+}
+
+static struct option *describe_for_getopt(const GPtrArray *known, GString *letters)
+{
+    struct option *longs = g_new0(struct option, known->len + 1);
+    for (guint i = 0; i < known->len; i++) {
+        const BerthOptionInfo *option = known->pdata[i];
+        longs[i] = (struct option){option->name, option->value ? required_argument : no_argument, nullptr,
+                                   code_of(known, i)};
         if (option->letter)
             g_string_append_printf(letters, "%c%s", option->letter, option->value ? ":" : "");
     }
+    return longs;
 }
 
-static bool take_option(const Subcommand *subcommand, int code, const char *typed, Invocation *call,
-                        GError **error)
+/* The error has only the option's name, since its value may be a secret. */
+static bool refuse_option(const Subcommand *subcommand, const GPtrArray *known, int code, const char *typed,
+                          GError **error)
 {
-    for (const Option *option = known_options; option->name; option++) {
-        if (code_of(option) != code)
-            continue;
-        call->has_options |= !option->member;
-        if (!option->member)
-            return berth_options_set(call->options, option->name, optarg, error);
-        if (option->value)
-            G_STRUCT_MEMBER(const char *, call, option->member) = optarg;
-        else
-            G_STRUCT_MEMBER(bool, call, option->member) = true;
-        return true;
-    }
-    /* Only the option's name: its value may be a secret. */
-    g_autofree char *name = optopt && optopt < FIRST_LONG_CODE ? g_strdup_printf("-%c", optopt)
-                                                               : g_strndup(typed, strcspn(typed, "="));
+    bool is_short = optopt && optopt < FIRST_LONG_CODE;
+    g_autofree char *name = is_short ? g_strdup_printf("-%c", optopt) : g_strndup(typed, strcspn(typed, "="));
+    if (code == CODE_MISSING_VALUE)
+        return fail(error, BERTH_ERROR_INVALID, "%s needs a value; see 'berth %s --help'", name,
+                    subcommand->name);
+    const BerthOptionInfo *with_value = find_by_code(known, optopt);
+    if (with_value)
+        return fail(error, BERTH_ERROR_INVALID, "--%s takes no value; see 'berth %s --help'",
+                    with_value->name, subcommand->name);
     g_autoptr(GPtrArray) names = strings_new();
-    for (const Option *option = known_options; code != ':' && option->name; option++)
-        if (option->group & subcommand->groups)
-            g_ptr_array_add(names, g_strconcat("--", option->name, nullptr));
+    FOR_EACH (const BerthOptionInfo, option, known)
+        g_ptr_array_add(names, g_strconcat("--", option->name, nullptr));
     g_autofree char *hint = suggestion(name, names, "");
-    return fail(error, BERTH_ERROR_INVALID, "%s %s%s; see 'berth %s --help'", name,
-                code == ':' ? "needs a value" : "is not an option here", hint, subcommand->name);
+    return fail(error, BERTH_ERROR_INVALID, "%s is not an option here%s; see 'berth %s --help'", name, hint,
+                subcommand->name);
 }
 
-bool parse_arguments(const Subcommand *subcommand, int argc, char **argv, Invocation *call, bool *help,
-                     GError **error)
+typedef struct {
+    const char *name, *value;
+} Setting;
+
+/* Fills `call->given`, `call->words` and `settings`, and acts on nothing. */
+static bool read_words(const Subcommand *subcommand, char **argv, Invocation *call, GArray *settings,
+                       bool *named, GError **error)
 {
-    struct option longs[G_N_ELEMENTS(known_options) + 2] = {0};
-    /* "-": words that are no options arrive in order, as code 1. */
-    g_autoptr(GString) letters = g_string_new("-:h");
-    describe_options(subcommand, letters, longs);
+    g_autoptr(GPtrArray) known = options_of(subcommand);
+    g_ptr_array_add(known, (gpointer)&help_option);
+    /* With "-", arguments are returned in order; with ":", getopt_long() prints nothing. */
+    g_autoptr(GString) letters = g_string_new("-:");
+    g_autofree struct option *longs = describe_for_getopt(known, letters);
+    int argc = (int)g_strv_length(argv);
     guint names = subcommand->name_use != NAME_NONE;
-    guint count = 0;
+
+    optind = 0;
     for (int code; (code = getopt_long(argc, argv, letters->str, longs, nullptr)) != -1;) {
-        *help = code == 'h';
-        if (*help)
+        if (code == CODE_ARGUMENT) {
+            g_ptr_array_add(call->words, optarg);
+            if (subcommand->runs_command && call->words->len > names)
+                break;
+            continue;
+        }
+        const BerthOptionInfo *option = find_by_code(known, code);
+        if (!option)
+            return refuse_option(subcommand, known, code, argv[optind - 1], error);
+        g_hash_table_insert(call->given, (char *)option->name, optarg);
+        if (option == &help_option)
             return true;
-        if (code != 1 && !take_option(subcommand, code, argv[optind - 1], call, error))
-            return false;
-        if (code == 1)
-            argv[count++] = optarg;
-        if (subcommand->runs_command && count > names)
-            break;
+        if (berth_options_can_set(option->name))
+            g_array_append_val(settings, ((Setting){option->name, optarg}));
     }
-    bool named = names && count > 0;
+    /* What follows "--" is never the workspace's name. */
+    *named = names && call->words->len > 0;
     while (optind < argc)
-        argv[count++] = argv[optind++];
-    argv[count] = nullptr;
-    if ((subcommand->name_use == NAME_REQUIRED && !named) || count - named < subcommand->min_arguments ||
-        count - named > subcommand->max_arguments)
+        g_ptr_array_add(call->words, argv[optind++]);
+    return true;
+}
+
+bool parse_arguments(const Subcommand *subcommand, char **argv, Invocation *call, GError **error)
+{
+    *call = (Invocation){
+        .name = subcommand->name,
+        .host = berth_host_new(),
+        .options = berth_options_new(),
+        .given = g_hash_table_new(g_str_hash, g_str_equal),
+        .words = g_ptr_array_new_null_terminated(4, nullptr, true),
+    };
+    g_autoptr(GArray) settings = g_array_new(false, false, sizeof(Setting));
+    bool named = false;
+    if (!read_words(subcommand, argv, call, settings, &named, error))
+        return false;
+    if (has_option(call, "help"))
+        return true;
+    /* Before the other options, wherever it stands, so that it shows what they do. */
+    if (has_option(call, "debug"))
+        g_log_set_debug_enabled(true);
+
+    call->has_options = settings->len > 0;
+    for (guint i = 0; i < settings->len; i++) {
+        const Setting *setting = &g_array_index(settings, Setting, i);
+        if (!berth_options_set(call->options, setting->name, setting->value, error))
+            return false;
+    }
+    guint count = call->words->len - named;
+    bool lacks_name = subcommand->name_use == NAME_REQUIRED && !named;
+    if (lacks_name || count < subcommand->min_arguments || count > subcommand->max_arguments)
         return fail(error, BERTH_ERROR_INVALID, "usage: berth %s %s", subcommand->name, subcommand->usage);
-    call->workspace = berth_workspace_new(named ? argv[0] : nullptr);
-    call->arguments = (const char *const *)argv + named;
+    call->workspace = berth_workspace_new(named ? call->words->pdata[0] : nullptr);
+    call->arguments = (const char *const *)call->words->pdata + named;
     return true;
 }

@@ -1,4 +1,8 @@
-/* run, exec and shell: joins a command to this process's streams, signals and terminal. */
+/*
+ * run, exec and shell: joins a command to this process's streams, signals and terminal. Until the command has
+ * been handed to the keeper, signals have their usual effect on berth. From then on a thread passes them to
+ * the command.
+ */
 #include "cli/cli.h"
 
 #include "base/pump.h"
@@ -7,7 +11,9 @@
 #include <poll.h>
 #include <signal.h>
 
-#define LAST_OUTPUT_US ((gint64)2 * G_USEC_PER_SEC)
+/* How long output may still arrive after berth has failed, and after a keeper has been silent for seconds. */
+constexpr gint64 LAST_OUTPUT_US = (gint64)2 * G_USEC_PER_SEC;
+constexpr gint64 LAST_OUTPUT_ABANDONED_US = G_USEC_PER_SEC / 5;
 
 static const int forwarded_signals[] = {SIGINT,  SIGTERM,  SIGHUP,  SIGQUIT, SIGUSR1, SIGUSR2,
                                         SIGALRM, SIGWINCH, SIGTSTP, SIGCONT, 0};
@@ -55,6 +61,11 @@ static void start_relay(int number)
     if (command_end < 0)
         return;
     int own_end = fcntl(number, F_DUPFD_CLOEXEC, 3);
+    if (own_end < 0) {
+        relay->failure = errno;
+        close_fd(&command_end);
+        return;
+    }
     relay->source = number == STDIN_FILENO ? own_end : command_end;
     relay->sink = number == STDIN_FILENO ? command_end : own_end;
     relay->thread = g_thread_new("relay", run_relay, relay);
@@ -70,7 +81,8 @@ static void handle_signal(int number)
     } else if (number == SIGTSTP) {
         /* A group without a terminal ignores SIGTSTP. */
         berth_process_send_signal(session.process, SIGSTOP);
-        bool was_raw = terminal_restore();
+        bool was_raw = terminal_is_raw();
+        terminal_restore();
         raise(SIGSTOP);
         if (was_raw)
             terminal_make_raw();
@@ -109,27 +121,32 @@ static bool same_file(int one, int other)
     return fstat(one, &first) == 0 && fstat(other, &second) == 0 && is_same_file(&first, &second);
 }
 
-static void prepare_options(Invocation *call)
+static bool wants_terminal(const Invocation *call)
 {
-    session.terminal =
-        !call->detach && !call->forbid_terminal && (call->force_terminal || terminal_is_ours());
+    if (has_option(call, "detach") || has_option(call, "no-tty"))
+        return false;
+    return has_option(call, "tty") || terminal_is_ours();
+}
+
+static bool prepare_options(Invocation *call, GError **error)
+{
+    session.terminal = wants_terminal(call);
     if (session.terminal) {
         guint rows, columns;
         terminal_size(&rows, &columns);
         berth_options_set_terminal(call->options, rows, columns);
     }
-    /* Two streams to one place would arrive in another order than they were written. */
-    if (same_file(STDOUT_FILENO, STDERR_FILENO) || (session.terminal && call->force_terminal))
-        berth_options_set(call->options, "merge-stderr", nullptr, nullptr);
-    if (call->detach)
-        berth_options_set(call->options, "detach", nullptr, nullptr);
     g_signal_connect(call->workspace, "notice", G_CALLBACK(on_notice), nullptr);
+    /* Two streams to one place would arrive in another order than they were written. */
+    if (same_file(STDOUT_FILENO, STDERR_FILENO) || (session.terminal && has_option(call, "tty")))
+        return berth_options_set(call->options, "merge-stderr", nullptr, error);
+    return true;
 }
 
-/* A sandbox that hangs never closes its ends of the pipes. */
-static void give_up_on_output(void)
+/* A sandbox or a keeper that hangs never closes its ends of the pipes. */
+static void give_up_on_output(gint64 patience_us)
 {
-    gint64 deadline = g_get_monotonic_time() + LAST_OUTPUT_US;
+    gint64 deadline = g_get_monotonic_time() + patience_us;
     for (int number = STDOUT_FILENO; number <= STDERR_FILENO; number++) {
         Relay *relay = &session.relays[number];
         while (relay->thread && !relay->done && g_get_monotonic_time() < deadline)
@@ -139,41 +156,58 @@ static void give_up_on_output(void)
     }
 }
 
-static bool finish_output(GError **error)
+static void finish_output(void)
 {
     for (int number = STDOUT_FILENO; number <= STDERR_FILENO; number++)
         if (session.relays[number].thread)
             g_thread_join(session.relays[number].thread);
     terminal_restore();
-    /* The command took its output for written. A reader that has gone is the command's own matter. */
-    errno = session.relays[STDOUT_FILENO].failure ? session.relays[STDOUT_FILENO].failure
-                                                  : session.relays[STDERR_FILENO].failure;
-    return !errno || errno == EPIPE || errno == ECONNRESET ||
-           fail_errno(error, "cannot write the command's output");
 }
 
-/* Takes the process. */
+/* The command took its output for written. A reader that has gone is the command's own matter. */
+static bool check_output_written(GError **error)
+{
+    for (int number = STDOUT_FILENO; number <= STDERR_FILENO; number++) {
+        errno = session.relays[number].failure;
+        if (errno && errno != EPIPE && errno != ECONNRESET)
+            return fail_errno(error, "cannot write the command's output");
+    }
+    return true;
+}
+
+static bool start_forwarding_signals(GError **error)
+{
+    /* A background job then finds its input ended, and is not stopped for reading what it may never need. */
+    signal(SIGTTIN, SIG_IGN);
+    signal(SIGPIPE, SIG_IGN);
+    session.signals = signals_open(forwarded_signals);
+    if (session.signals < 0)
+        return fail_errno(error, "cannot listen for signals");
+    g_thread_unref(g_thread_new("signals", forward_signals, nullptr));
+    return true;
+}
+
+/* Takes the process, which may be NULL with the error set. */
 static int attach(Invocation *call, BerthProcess *process, GError **error)
 {
-    int status = 0;
     if (!process)
         return EXIT_FAILURE;
     session.process = process;
-    if (!call->detach) {
-        /* A background job then finds its input ended, and is not stopped for reading what it may never need.
-         */
-        signal(SIGTTIN, SIG_IGN);
-        signal(SIGPIPE, SIG_IGN);
-        session.signals = signals_open(forwarded_signals);
-        g_thread_unref(g_thread_new("signals", forward_signals, nullptr));
-    }
+    if (!has_option(call, "detach") && !start_forwarding_signals(error))
+        return EXIT_FAILURE;
     for (int number = 0; number < 3 && !session.terminal; number++)
         start_relay(number);
+
+    int status = 0;
     bool ran = berth_process_wait(process, &status, nullptr, error);
     session.exited = true;
     if (!ran)
-        give_up_on_output();
-    finish_output(ran ? error : nullptr);
+        give_up_on_output(LAST_OUTPUT_US);
+    else if (berth_process_was_abandoned(process))
+        give_up_on_output(LAST_OUTPUT_ABANDONED_US);
+    finish_output();
+    if (!ran || !check_output_written(error))
+        return EXIT_FAILURE;
     return status;
 }
 
@@ -182,20 +216,31 @@ void remove_unless_changed(BerthWorkspace *workspace)
     g_autoptr(GError) error = nullptr;
     const char *name = berth_workspace_get_name(workspace);
     if (berth_workspace_stop(workspace, nullptr, &error) &&
-        !berth_workspace_remove(workspace, false, nullptr, &error) && error->code != BERTH_ERROR_NOT_FOUND)
-        fprintf(stderr,
-                "berth: the changes are kept in workspace %s; see 'berth diff %s', then 'berth apply %s' or "
-                "'berth rm --force %s'\n",
-                name, name, name, name);
+        berth_workspace_remove(workspace, false, nullptr, &error))
+        return;
+    /* Its keeper has removed it already, or never made it. */
+    if (berth_workspace_get_state(workspace) == BERTH_STATE_ABSENT)
+        return;
+    g_autofree char *text = nullptr;
+    if (g_error_matches(error, BERTH_ERROR, BERTH_ERROR_CONFLICT))
+        text = g_strdup_printf(
+            "the changes are kept in workspace %s; see 'berth diff %s', then 'berth apply %s' or "
+            "'berth rm --force %s'",
+            name, name, name, name);
+    else
+        text = g_strdup_printf("workspace %s is kept, with any changes: %s", name, error->message);
+    print_notice(workspace, BERTH_NOTICE_INFO, text, nullptr);
 }
 
 int do_run(Invocation *call, GError **error)
 {
-    prepare_options(call);
-    int status = attach(
-        call, berth_workspace_run(call->workspace, call->options, call->arguments, nullptr, error), error);
+    if (!prepare_options(call, error))
+        return EXIT_FAILURE;
+    BerthProcess *process =
+        berth_workspace_run(call->workspace, call->options, call->arguments, nullptr, error);
+    int status = attach(call, process, error);
     const char *name = berth_workspace_get_name(call->workspace);
-    if (name && !call->detach)
+    if (name && !has_option(call, "detach"))
         remove_unless_changed(call->workspace);
     else if (name && !*error)
         puts(name);
@@ -204,9 +249,11 @@ int do_run(Invocation *call, GError **error)
 
 int do_exec(Invocation *call, GError **error)
 {
-    prepare_options(call);
-    return attach(call, berth_workspace_exec(call->workspace, call->options, call->arguments, nullptr, error),
-                  error);
+    if (!prepare_options(call, error))
+        return EXIT_FAILURE;
+    BerthProcess *process =
+        berth_workspace_exec(call->workspace, call->options, call->arguments, nullptr, error);
+    return attach(call, process, error);
 }
 
 int do_shell(Invocation *call, GError **error)

@@ -1,3 +1,7 @@
+/*
+ * The command line. subcommands.c lists what berth can do, and libberth describes the options, so the parser,
+ * the help, the man page and the completions all read the same two tables.
+ */
 #pragma once
 
 #include "console/print.h"
@@ -5,44 +9,20 @@
 
 /* A parsed command line. */
 typedef struct {
-    char **argv; /* as it was typed */
+    const char *name; /* of the subcommand */
     BerthHost *host;
     BerthWorkspace *workspace;
     BerthOptions *options;
+    GHashTable *given;            /* the last value of each option on the line, by its long name */
+    bool has_options;             /* that libberth reads */
     const char *const *arguments; /* after the name and the options */
-    const char *name;             /* of the subcommand */
-    const char *socket, *kernel, *limit;
-    bool json, stat, force, boot, detach, with_parent;
-    bool has_options; /* that libberth reads */
-    bool force_terminal, forbid_terminal;
+    GPtrArray *words;             /* holds those */
 } Invocation;
 
 /* Each returns the exit status, or sets the error. */
 typedef int (*Action)(Invocation *call, GError **error);
 
-typedef enum {
-    TAKES_BACKEND = 1 << 0,
-    TAKES_WORKSPACE = 1 << 1,
-    TAKES_COMMAND = 1 << 2,
-    TAKES_STDIO = 1 << 3,
-    TAKES_GRANTS = 1 << 4,
-    TAKES_JSON = 1 << 5,
-    TAKES_STAT = 1 << 6,
-    TAKES_FORCE = 1 << 7,
-    TAKES_BOOT = 1 << 8,
-    TAKES_HOSTS = 1 << 9,
-    TAKES_ESCALATE = 1 << 10,
-    TAKES_ESCALATION = 1 << 11,
-    TAKES_FILES = 1 << 12,
-    TAKES_OFFSET = 1 << 13,
-    TAKES_LIMIT = 1 << 14,
-    TAKES_EDIT = 1 << 15,
-    TAKES_SEARCH = 1 << 16,
-    TAKES_SOCKET = 1 << 17,
-    TAKES_KERNEL = 1 << 18,
-} OptionGroups;
-
-typedef enum {
+typedef enum : guint8 {
     NAME_NONE,
     NAME_OPTIONAL,
     NAME_REQUIRED,
@@ -50,12 +30,13 @@ typedef enum {
 
 typedef struct {
     const char *name, *usage, *summary, *example;
-    Action action;
+    Action action; /* NULL for one that needs json-glib; see find_json_action() */
     NameUse name_use;
-    OptionGroups groups;
     guint min_arguments, max_arguments;
     bool runs_command; /* its arguments are a command line, whose options are not berth's */
 } Subcommand;
+
+/* subcommands.c */
 
 /* Ends with one that has no name. */
 extern const Subcommand subcommands[];
@@ -63,23 +44,19 @@ extern const Subcommand subcommands[];
 /* `used` gets the number of words that name it. */
 const Subcommand *find_subcommand(char **words, guint *used, GError **error);
 
-typedef struct {
-    const char *name;
-    char letter;
-    const char *value; /* NULL for an option that takes none */
-    OptionGroups group;
-    const char *help;
-    gsize member; /* of Invocation, which it sets; 0 for an option that libberth reads */
-} Option;
-/* Ends with one that has no name. */
-extern const Option known_options[];
-
 /* arguments.c */
 
-/* `argv` starts at the subcommand, and is reordered. Sets `help` instead of failing when help is asked for.
- */
-[[nodiscard]] bool parse_arguments(const Subcommand *subcommand, int argc, char **argv, Invocation *call,
-                                   bool *help, GError **error);
+/* `argv` starts at the subcommand's last word. After "--help" it reads no further, and succeeds. */
+[[nodiscard]] bool parse_arguments(const Subcommand *subcommand, char **argv, Invocation *call,
+                                   GError **error);
+void invocation_clear(Invocation *call);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Invocation, invocation_clear)
+[[nodiscard]] bool has_option(const Invocation *call, const char *name);
+/* NULL if it was not given. */
+const char *option_value(const Invocation *call, const char *name);
+/* The BerthOptionInfo of each option that it takes, or for NULL that any subcommand takes. */
+GPtrArray *options_of(const Subcommand *subcommand);
+
 /* help.c */
 
 void print_help(FILE *stream);
@@ -111,16 +88,12 @@ void remove_unless_changed(BerthWorkspace *workspace);
 [[nodiscard]] bool terminal_is_ours(void);
 void terminal_size(guint *rows, guint *columns);
 void terminal_make_raw(void);
-/* Whether it was raw. */
-[[nodiscard]] bool terminal_restore(void);
+[[nodiscard]] bool terminal_is_raw(void);
+void terminal_restore(void);
 
-/* reports.c and servers.c in berth-json, and forward.c in berth. */
-
-int do_ls(Invocation *call, GError **error);
-int do_inspect(Invocation *call, GError **error);
-int do_log(Invocation *call, GError **error);
-int do_doctor(Invocation *call, GError **error);
-int do_grants(Invocation *call, GError **error);
-int do_image_ls(Invocation *call, GError **error);
-int do_mcp(Invocation *call, GError **error);
-int do_serve(Invocation *call, GError **error);
+/*
+ * Loading json-glib would slow every command, so what needs it is in berth-json, which is berth with that
+ * library. There (reports/actions.c) this returns the action. In berth (forward.c) it becomes berth-json, or
+ * fails.
+ */
+Action find_json_action(const char *name, char **argv, GError **error);

@@ -1,4 +1,4 @@
-/* What the completions of bash, zsh and fish offer. */
+/* What the completions of bash, zsh and fish offer. Each of them only calls `berth --complete WORDS...`. */
 #include "cli/cli.h"
 
 static void offer(const char *word, gssize length, const char *typed)
@@ -12,6 +12,7 @@ static void offer_listed(GVariant *(*list)(BerthHost *, GCancellable *, GError *
                          const char *typed)
 {
     g_autoptr(BerthHost) host = berth_host_new();
+    /* A list that cannot be had offers nothing: an error would garble the line being typed. */
     g_autoptr(GVariant) items = list(host, nullptr, nullptr);
     for (gsize i = 0; items && i < g_variant_n_children(items); i++) {
         g_autoptr(GVariant) item = g_variant_get_child_value(items, i);
@@ -35,16 +36,19 @@ static void offer_subcommands(const char *group, const char *typed)
     }
 }
 
-static const Option *option_that_takes_value(const char *word)
+static const BerthOptionInfo *option_that_takes_value(const Subcommand *subcommand, const char *word)
 {
-    for (const Option *option = known_options; *word == '-' && option->name; option++)
-        if (option->value && (word[1] == '-' ? g_str_equal(word + 2, option->name)
-                                             : word[1] && word[1] == option->letter && !word[2]))
+    g_autoptr(GPtrArray) options = options_of(subcommand);
+    FOR_EACH (const BerthOptionInfo, option, options) {
+        bool is_long = g_str_has_prefix(word, "--") && g_str_equal(word + 2, option->name);
+        bool is_short = option->letter && g_str_equal(word, ((char[]){'-', option->letter, '\0'}));
+        if (option->value && (is_long || is_short))
             return option;
+    }
     return nullptr;
 }
 
-static void offer_values(const Option *option, const char *typed)
+static void offer_values(const BerthOptionInfo *option, const char *typed)
 {
     g_auto(GStrv) choices = g_strsplit(option->value, "|", -1);
     for (char **choice = choices; choices[1] && *choice; choice++)
@@ -55,10 +59,10 @@ static void offer_values(const Option *option, const char *typed)
 
 static void offer_options(const Subcommand *subcommand, const char *typed)
 {
-    for (const Option *option = known_options; option->name; option++) {
+    g_autoptr(GPtrArray) options = options_of(subcommand);
+    FOR_EACH (const BerthOptionInfo, option, options) {
         g_autofree char *word = g_strconcat("--", option->name, nullptr);
-        if (option->group & subcommand->groups)
-            offer(word, -1, typed);
+        offer(word, -1, typed);
     }
 }
 
@@ -86,12 +90,17 @@ void print_completions(char **words)
     }
     guint arguments = 0;
     for (guint i = used; i < count; i++) {
-        const Option *option = option_that_takes_value(words[i]);
-        arguments += *words[i] != '-';
-        if (option && ++i == count)
-            offer_values(option, typed);
-        if (i == count || (!option && g_str_equal(words[i], "--")))
+        if (g_str_equal(words[i], "--"))
             return;
+        const BerthOptionInfo *option = option_that_takes_value(subcommand, words[i]);
+        if (option && i + 1 == count) {
+            offer_values(option, typed);
+            return;
+        }
+        if (option)
+            i++;
+        else if (*words[i] != '-')
+            arguments++;
     }
     if (*typed == '-')
         offer_options(subcommand, typed);

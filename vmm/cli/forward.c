@@ -1,21 +1,13 @@
-/* What needs json-glib is done by berth-json, the same program with that library, so that commands start
- * sooner. */
+/* The part of berth that berth-json lacks: it hands the subcommands that need json-glib over to that program.
+ */
 #include "cli/cli.h"
 
 #include "util/places.h"
 
-static int forward(Invocation *call, GError **error)
+Action find_json_action(const char *name, char **argv, GError **error)
 {
     g_autofree char *program = helper_path("berth-json");
-    execv(program, call->argv);
-    return !fail_errno(error, "cannot run %s (reinstall berth)", program);
+    execv(program, argv);
+    set_errno_error(error, "cannot run %s (reinstall berth)", program);
+    return nullptr;
 }
-
-int do_ls(Invocation *call, GError **error) __attribute__((alias("forward")));
-int do_inspect(Invocation *call, GError **error) __attribute__((alias("forward")));
-int do_log(Invocation *call, GError **error) __attribute__((alias("forward")));
-int do_doctor(Invocation *call, GError **error) __attribute__((alias("forward")));
-int do_grants(Invocation *call, GError **error) __attribute__((alias("forward")));
-int do_image_ls(Invocation *call, GError **error) __attribute__((alias("forward")));
-int do_mcp(Invocation *call, GError **error) __attribute__((alias("forward")));
-int do_serve(Invocation *call, GError **error) __attribute__((alias("forward")));

@@ -5,58 +5,102 @@
 #include <signal.h>
 
 #define DEFAULT_RESULTS "10000"
-#define HEALTH_CHECK_MS 500
+constexpr int HEALTH_CHECK_MS = 250;
 
-/* Whether the tool has failed, which it can do without ever closing its pipes. */
-static bool has_failed(BerthProcess *process)
+/* Whether the tool is over in a way that may leave its pipes open for ever. It does not wait. */
+static bool is_lost(BerthProcess *process)
 {
     g_autoptr(GCancellable) at_once = g_cancellable_new();
     g_autoptr(GError) error = nullptr;
     g_cancellable_cancel(at_once);
-    return !berth_process_wait(process, nullptr, at_once, &error) && error->domain == BERTH_ERROR;
+    if (berth_process_wait(process, nullptr, at_once, &error))
+        return berth_process_was_abandoned(process);
+    return error->domain == BERTH_ERROR;
 }
 
-/* A sink whose reader has gone is no failure here. */
+/* False if the tool is lost first. */
+static bool wait_until_ready(BerthProcess *process, int fd, short events)
+{
+    while (poll(&(struct pollfd){fd, events, 0}, 1, HEALTH_CHECK_MS) <= 0)
+        if (is_lost(process))
+            return false;
+    return true;
+}
+
+/* False, with errno set, if the write fails. A tool that is lost counts as a reader that has gone. */
+static bool write_chunk(BerthProcess *process, int fd, const char *data, gsize size)
+{
+    while (size > 0) {
+        ssize_t count = TEMP_FAILURE_RETRY(write(fd, data, size));
+        if (count >= 0) {
+            data += count;
+            size -= (gsize)count;
+        } else if (errno != EAGAIN) {
+            return false;
+        } else if (!wait_until_ready(process, fd, POLLOUT)) {
+            errno = EPIPE;
+            return false;
+        }
+    }
+    return true;
+}
+
+/* A reader that has gone, or a tool that is lost, is no failure here: the wait for the tool tells what
+ * happened. */
 static bool copy_stream(BerthProcess *process, int from, int to, const char *what, GError **error)
 {
     static char chunk[128 * 1024];
-    for (ssize_t count = 1; count > 0;) {
-        if (poll(&(struct pollfd){from, POLLIN, 0}, 1, HEALTH_CHECK_MS) <= 0) {
-            count = !has_failed(process);
+    while (wait_until_ready(process, from, POLLIN)) {
+        ssize_t count = TEMP_FAILURE_RETRY(read(from, chunk, sizeof chunk));
+        if (count == 0)
+            break;
+        if (count > 0 && write_chunk(process, to, chunk, (gsize)count))
             continue;
-        }
-        count = read(from, chunk, sizeof chunk);
-        if (count < 0 || !write_all(to, chunk, (gsize)count))
-            return errno == EPIPE || fail_errno(error, "cannot pass on %s", what);
+        if (errno == EPIPE)
+            break;
+        return fail_errno(error, "cannot pass on %s", what);
     }
     return true;
 }
 
 static bool transfer(BerthProcess *process, bool writes, GError **error)
 {
-    auto_fd input = writes ? berth_process_take_fd(process, STDIN_FILENO) : -1;
     auto_fd output = berth_process_take_fd(process, STDOUT_FILENO);
-    return writes ? copy_stream(process, STDIN_FILENO, input, "the input", error)
-                  : copy_stream(process, output, STDOUT_FILENO, "the output", error);
+    if (!writes)
+        return copy_stream(process, output, STDOUT_FILENO, "the output", error);
+    auto_fd input = berth_process_take_fd(process, STDIN_FILENO);
+    set_nonblocking(input);
+    return copy_stream(process, STDIN_FILENO, input, "the input", error);
+}
+
+static bool run_tool(Invocation *call, int *status, GError **error)
+{
+    const char *tool = strchr(call->name, ' ') + 1;
+    const char *limit = option_value(call, "limit");
+    if (!limit && (g_str_equal(tool, "glob") || g_str_equal(tool, "grep"))) {
+        limit = DEFAULT_RESULTS;
+        if (!berth_options_set(call->options, "limit", limit, error))
+            return false;
+    }
+    const char *argv[] = {tool, call->arguments[0], call->arguments[1], nullptr};
+    g_autoptr(BerthProcess) process =
+        berth_workspace_fs(call->workspace, call->options, argv, nullptr, error);
+    if (!process)
+        return false;
+    if (!transfer(process, g_str_equal(tool, "write"), error))
+        return false;
+    if (!berth_process_wait(process, status, nullptr, error))
+        return false;
+    if (berth_process_was_cut(process))
+        fprintf(stderr, "berth: cut after %s lines; there are more, so raise --limit\n", limit);
+    return true;
 }
 
 int do_fs(Invocation *call, GError **error)
 {
-    const char *tool = strchr(call->name, ' ') + 1;
-    const char *argv[] = {tool, call->arguments[0], call->arguments[1], nullptr};
-    bool is_search = *tool == 'g';
     int status = 0;
-    if (is_search && !call->limit)
-        call->limit = DEFAULT_RESULTS;
     signal(SIGPIPE, SIG_IGN);
-    g_autoptr(BerthProcess) process =
-        !call->limit || berth_options_set(call->options, "limit", call->limit, error)
-            ? berth_workspace_fs(call->workspace, call->options, argv, nullptr, error)
-            : nullptr;
-    if (!process || !transfer(process, g_str_equal(tool, "write"), error) ||
-        !berth_process_wait(process, &status, nullptr, error))
+    if (!run_tool(call, &status, error))
         g_prefix_error(error, "%s: ", error_code(*error));
-    else if (berth_process_was_cut(process))
-        fprintf(stderr, "berth: cut after %s lines; there are more, so raise --limit\n", call->limit);
     return status;
 }

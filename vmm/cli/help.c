@@ -3,7 +3,7 @@
 
 #include "config.h"
 
-#define MAX_COMPARED 32
+constexpr gsize MAX_COMPARED = 32;
 
 void print_help(FILE *stream)
 {
@@ -18,13 +18,14 @@ void print_help(FILE *stream)
 
 void print_subcommand_help(const Subcommand *subcommand)
 {
-    printf("Usage: berth %s %s\n\n%s\n%s", subcommand->name, subcommand->usage, subcommand->summary,
-           subcommand->groups ? "\n" : "");
-    for (const Option *option = known_options; option->name; option++) {
+    printf("Usage: berth %s %s\n\n%s\n\n", subcommand->name, subcommand->usage, subcommand->summary);
+    g_autoptr(GPtrArray) options = options_of(subcommand);
+    FOR_EACH (const BerthOptionInfo, option, options) {
         g_autofree char *form = g_strjoin(" ", option->name, option->value, nullptr);
-        if (option->group & subcommand->groups)
-            printf(option->letter ? "  -%c, --%-26s %s\n" : "  %c   --%-26s %s\n",
-                   option->letter ? option->letter : ' ', form, option->help);
+        if (option->letter)
+            printf("  -%c, --%-26s %s\n", option->letter, form, option->help);
+        else
+            printf("      --%-26s %s\n", form, option->help);
     }
     printf("\nExample: berth %s %s\n", subcommand->name, subcommand->example);
 }
@@ -42,12 +43,11 @@ G_GNUC_PRINTF(1, 2) static void print_roff(const char *format, ...)
     fputs(text->str, stdout);
 }
 
-static void print_manual_option(const Option *option)
+static void print_manual_option(const BerthOptionInfo *option)
 {
-    g_autoptr(GString) users = g_string_new(nullptr);
-    for (const Subcommand *subcommand = subcommands; subcommand->name; subcommand++)
-        if (option->group & subcommand->groups)
-            g_string_append_printf(users, "%s%s", users->len ? ", " : "", subcommand->name);
+    g_autoptr(GString) users = g_string_new(option->subcommands);
+    g_string_replace(users, ",", ", ", 0);
+    g_string_replace(users, "*", "every command", 0);
     print_roff(".TP\n");
     if (option->letter)
         print_roff("\\fB-%c\\fR, ", option->letter);
@@ -68,8 +68,11 @@ void print_manual_page(void)
         print_roff(".TP\n\\fBberth %s\\fR %s\n%s\n.br\nExample: berth %s %s\n", subcommand->name,
                    subcommand->usage, subcommand->summary, subcommand->name, subcommand->example);
     print_roff(".SH OPTIONS\n");
-    for (const Option *option = known_options; option->name; option++)
+    g_autoptr(GPtrArray) options = options_of(nullptr);
+    FOR_EACH (const BerthOptionInfo, option, options)
         print_manual_option(option);
+    print_roff(".SH ENVIRONMENT\n.TP\n\\fBG_MESSAGES_DEBUG\\fR\n'all' does what --debug does. Names such as "
+               "berth-keeper or berth-proxy, with spaces between them, choose among its lines.\n");
     print_roff(".SH EXIT STATUS\nThe command's own; 128+N after signal N; 124 timed out; 125 berth failed; "
                "126 cannot be executed; 127 not found.\n"
                ".SH SEE ALSO\n\\fBberth.conf\\fR(5), and the manual in \\fI" MANUAL_FOLDER "\\fR.\n");
@@ -79,7 +82,7 @@ void print_manual_page(void)
 static guint distance(const char *one, const char *other)
 {
     gsize rows = strnlen(one, MAX_COMPARED), columns = strnlen(other, MAX_COMPARED);
-    guint cost[MAX_COMPARED + 1][MAX_COMPARED + 1] = {0};
+    guint cost[MAX_COMPARED + 1][MAX_COMPARED + 1] = {};
     for (gsize i = 0; i <= rows; i++) {
         for (gsize j = 0; j <= columns; j++) {
             if (i == 0 || j == 0) {

@@ -1,244 +1,72 @@
+/* berth: finds the subcommand, has its arguments parsed, runs its action, and reports a failure. */
 #include "cli/cli.h"
 
 #include "config.h"
 
-#define ANY G_MAXUINT
-
-static int do_create(Invocation *call, GError **error)
-{
-    return !berth_workspace_create(call->workspace, call->options, nullptr, error);
-}
-
-static int do_start(Invocation *call, GError **error)
-{
-    return !berth_workspace_start(call->workspace, call->options, nullptr, error);
-}
-
-static int do_stop(Invocation *call, GError **error)
-{
-    return !berth_workspace_stop(call->workspace, nullptr, error);
-}
-
-static int do_rm(Invocation *call, GError **error)
-{
-    if (berth_workspace_remove(call->workspace, call->force, nullptr, error))
-        return EXIT_SUCCESS;
-    if ((*error)->code == BERTH_ERROR_CONFLICT)
-        g_prefix_error(error, "not removed without --force: ");
-    return EXIT_FAILURE;
-}
-
-static int do_mount(Invocation *call, GError **error)
-{
-    g_autofree char *source = nullptr;
-    g_autofree char *target = nullptr;
-    BerthMode mode;
-    return !berth_share_parse(call->arguments[0], &source, &target, &mode, error) ||
-           !berth_workspace_mount(call->workspace, source, target, mode, call->force, nullptr, error);
-}
-
-static int do_umount(Invocation *call, GError **error)
-{
-    return !berth_workspace_unmount(call->workspace, call->arguments[0], call->force, nullptr, error);
-}
-
-static int do_allow(Invocation *call, GError **error)
-{
-    return !berth_workspace_change_hosts(call->workspace, BERTH_HOSTS_ALLOW, call->arguments, nullptr, error);
-}
-
-static int do_deny(Invocation *call, GError **error)
-{
-    return !berth_workspace_change_hosts(call->workspace, BERTH_HOSTS_DENY, call->arguments, nullptr, error);
-}
-
-static int do_diff(Invocation *call, GError **error)
-{
-    BerthDiffFormat format = call->json ? BERTH_DIFF_JSON : call->stat ? BERTH_DIFF_STAT : BERTH_DIFF_PATCH;
-    return !berth_workspace_write_diff(call->workspace, call->arguments, format, STDOUT_FILENO, error);
-}
-
-static int do_apply(Invocation *call, GError **error)
-{
-    return !berth_workspace_apply(call->workspace, call->arguments, call->force, nullptr, error);
-}
-
-static int do_discard(Invocation *call, GError **error)
-{
-    return !berth_workspace_discard(call->workspace, call->arguments, call->force, nullptr, error);
-}
-
-static int do_decide(Invocation *call, GError **error)
-{
-    return !berth_host_decide(call->host, call->arguments[0], g_str_equal(call->name, "approve"), nullptr,
-                              error);
-}
-
-static int do_image_build(Invocation *call, GError **error)
-{
-    g_autofree char *kernel = berth_host_build_guest(call->host, call->kernel, nullptr, error);
-    clear_progress();
-    if (kernel)
-        printf("The guest is ready: %s\n", kernel);
-    return !kernel;
-}
-
-static int do_image_import(Invocation *call, GError **error)
-{
-    bool imported =
-        berth_host_import_image(call->host, call->arguments[0], call->arguments[1], nullptr, error);
-    clear_progress();
-    return !imported;
-}
-
-static int do_image_rm(Invocation *call, GError **error)
-{
-    return !berth_host_remove_image(call->host, call->arguments[0], nullptr, error);
-}
-
-const Subcommand subcommands[] = {
-    {"run", "[OPTIONS] -- CMD...",
-     "Run one command in a throwaway workspace.\nWithout -v, the current directory is shared.",
-     "-v ~/src/app -v ~/data:/data:ro -- make test", do_run, NAME_NONE,
-     TAKES_BACKEND | TAKES_WORKSPACE | TAKES_COMMAND | TAKES_STDIO, 1, ANY, true},
-    {"create", "NAME [OPTIONS]",
-     "Make a lasting workspace, and start it.\nWithout -v, the current directory is shared.",
-     "app -v .:review --preset node", do_create, NAME_REQUIRED,
-     TAKES_BACKEND | TAKES_WORKSPACE | TAKES_COMMAND | TAKES_ESCALATION, 0, 0, false},
-    {"exec", "NAME [OPTIONS] -- CMD...", "Run a command in a workspace, and start that if need be.",
-     "app -e CI=1 -- npm test", do_exec, NAME_REQUIRED,
-     TAKES_COMMAND | TAKES_STDIO | TAKES_GRANTS | TAKES_HOSTS | TAKES_ESCALATE, 1, ANY, true},
-    {"shell", "NAME [OPTIONS]", "Open a shell in a workspace.", "app", do_shell, NAME_REQUIRED,
-     TAKES_COMMAND | TAKES_STDIO | TAKES_GRANTS | TAKES_HOSTS | TAKES_ESCALATE, 0, 0, false},
-    {"ls", "[--json]", "List the workspaces.", "--json", do_ls, NAME_NONE, TAKES_JSON, 0, 0, false},
-    {"inspect", "NAME [--json]", "Show a workspace's state and definition.", "app", do_inspect, NAME_REQUIRED,
-     TAKES_JSON, 0, 0, false},
-    {"log", "[NAME] [--json]", "Show a workspace's audit log, or that of all runs.", "app", do_log,
-     NAME_OPTIONAL, TAKES_JSON, 0, 0, false},
-    {"stop", "NAME", "End a workspace's processes, and keep its definition, HOME and changes.", "app",
-     do_stop, NAME_REQUIRED, 0, 0, 0, false},
-    {"start", "NAME [OPTIONS]", "Start a stopped or broken workspace.", "app --backend vm", do_start,
-     NAME_REQUIRED, TAKES_BACKEND, 0, 0, false},
-    {"rm", "NAME [--force]", "Stop and remove a workspace.\nWith --force, its unapplied changes go too.",
-     "app", do_rm, NAME_REQUIRED, TAKES_FORCE, 0, 0, false},
-    {"mount", "NAME SRC[:DST][:MODE] [--force]",
-     "Share a folder with a workspace, or change a share's mode.\nWith --force, processes that hold the old "
-     "share are ended.",
-     "app ~/data:/data:ro", do_mount, NAME_REQUIRED, TAKES_FORCE, 1, 1, false},
-    {"umount", "NAME DST [--force]",
-     "Take a share away from a workspace.\nWith --force, processes that hold it are ended.", "app /data",
-     do_umount, NAME_REQUIRED, TAKES_FORCE, 1, 1, false},
-    {"diff", "NAME [PATH...] [--stat|--json]", "Show the changes in review shares, as a git patch.",
-     "app src", do_diff, NAME_REQUIRED, TAKES_JSON | TAKES_STAT, 0, ANY, false},
-    {"apply", "NAME [PATH...] [--force]",
-     "Write changes in review shares to the real folders.\nWith --force, files that the host changed "
-     "meanwhile are overwritten.",
-     "app src/main.c", do_apply, NAME_REQUIRED, TAKES_FORCE, 0, ANY, false},
-    {"discard", "NAME [PATH...] [--force]",
-     "Drop changes in review shares.\nWith --force, processes that hold the share are ended.", "app build",
-     do_discard, NAME_REQUIRED, TAKES_FORCE, 0, ANY, false},
-    {"allow", "NAME HOST[:PORT]...",
-     "Let a workspace connect to a host.\nWrite private:HOST for a name that has a private address.",
-     "app '*.github.com:443'", do_allow, NAME_REQUIRED, 0, 1, ANY, false},
-    {"deny", "NAME HOST[:PORT]...", "Refuse a workspace a host, and close its connections to it.",
-     "app gist.github.com", do_deny, NAME_REQUIRED, 0, 1, ANY, false},
-    {"fs read", "NAME PATH [OPTIONS]", "Print a file, as the workspace sees it.",
-     "app src/main.c --offset 100 --limit 50", do_fs, NAME_REQUIRED,
-     TAKES_FILES | TAKES_GRANTS | TAKES_OFFSET | TAKES_LIMIT, 1, 1, false},
-    {"fs write", "NAME PATH [OPTIONS]", "Replace or create a file with what is on stdin.",
-     "app notes.md <draft.md", do_fs, NAME_REQUIRED, TAKES_FILES | TAKES_GRANTS, 1, 1, false},
-    {"fs edit", "NAME PATH --old TEXT --new TEXT [OPTIONS]", "Replace text that occurs once in a file.",
-     "app Makefile --old O0 --new O2", do_fs, NAME_REQUIRED, TAKES_FILES | TAKES_GRANTS | TAKES_EDIT, 1, 1,
-     false},
-    {"fs glob", "NAME PATTERN [DIR] [OPTIONS]", "List the files whose paths match.", "app '*.c' src", do_fs,
-     NAME_REQUIRED, TAKES_FILES | TAKES_GRANTS | TAKES_LIMIT, 1, 2, false},
-    {"fs grep", "NAME PATTERN [DIR] [OPTIONS]", "Print the lines that match a regular expression.",
-     "app 'TODO|FIXME' --include '*.c'", do_fs, NAME_REQUIRED,
-     TAKES_FILES | TAKES_GRANTS | TAKES_LIMIT | TAKES_SEARCH, 1, 2, false},
-    {"grants", "[--json]", "List the requests that wait for you.", "--json", do_grants, NAME_NONE, TAKES_JSON,
-     0, 0, false},
-    {"approve", "ID", "Let a request go ahead, once.", "3fa9c210", do_decide, NAME_NONE, 0, 1, 1, false},
-    {"reject", "ID", "Refuse a request.", "3fa9c210", do_decide, NAME_NONE, 0, 1, 1, false},
-    {"mcp", "[NAME | OPTIONS]",
-     "Serve an agent its tools, by the Model Context Protocol on stdio.\nWithout a name, the workspace lasts "
-     "as long as the client.",
-     "-v ~/src/app --preset node", do_mcp, NAME_OPTIONAL,
-     TAKES_BACKEND | TAKES_WORKSPACE | TAKES_COMMAND | TAKES_ESCALATION, 0, 0, false},
-    {"serve", "[--socket PATH] [OPTIONS]",
-     "Serve Claude Desktop's Cowork sessions.\nThe options are those of each new session.", "--preset python",
-     do_serve, NAME_NONE, TAKES_SOCKET | TAKES_BACKEND | TAKES_WORKSPACE, 0, 0, false},
-    {"doctor", "[--boot] [--json]", "Check this host, and say which backend it gets and why.",
-     "--boot --backend vm --accel tcg", do_doctor, NAME_NONE, TAKES_JSON | TAKES_BOOT | TAKES_BACKEND, 0, 0,
-     false},
-    {"image build", "[--kernel PATH]", "Build the guest, from the distribution's newest kernel or another.",
-     "--kernel running", do_image_build, NAME_NONE, TAKES_KERNEL, 0, 0, false},
-    {"image import", "FILE NAME",
-     "Import a userland for --image.\nFILE is an OCI layout or archive, what 'docker save' writes, a root "
-     "file system in a tarball, or a registry's image.",
-     "docker://debian:13 debian", do_image_import, NAME_NONE, 0, 2, 2, false},
-    {"image ls", "[--json]", "List the imported images.", "--json", do_image_ls, NAME_NONE, TAKES_JSON, 0, 0,
-     false},
-    {"image rm", "NAME", "Remove an image that no workspace has.", "debian", do_image_rm, NAME_NONE, 0, 1, 1,
-     false},
-    {0},
-};
-
-const Subcommand *find_subcommand(char **words, guint *used, GError **error)
-{
-    g_autofree char *group = g_strconcat(words[0], " ", nullptr);
-    g_autoptr(GPtrArray) first_words = strings_new();
-    g_autoptr(GPtrArray) second_words = strings_new();
-    for (const Subcommand *subcommand = subcommands; subcommand->name; subcommand++) {
-        const char *second =
-            g_str_has_prefix(subcommand->name, group) ? subcommand->name + strlen(group) : nullptr;
-        *used = second ? 2 : 1;
-        if (second ? g_strcmp0(second, words[1]) == 0 : g_strcmp0(subcommand->name, words[0]) == 0)
-            return subcommand;
-        g_ptr_array_add(first_words, g_strndup(subcommand->name, strcspn(subcommand->name, " ")));
-        strings_add(second_words, second, nullptr);
-    }
-    g_autofree char *choices = g_strjoinv("|", strings_get(second_words));
-    g_autofree char *hint = *choices ? suggestion(words[1] ? words[1] : "?", second_words, group)
-                                     : suggestion(words[0], first_words, "");
-    if (*choices)
-        g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID, "usage: berth %s%s ...%s", group, choices, hint);
-    else
-        g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID,
-                    "'%s' is not a command of berth%s; see 'berth --help'", words[0], hint);
-    return nullptr;
-}
-
 static bool asks_for_help(const char *word)
 {
-    return g_strv_contains((const char *[]){"--help", "-h", "help", nullptr}, word);
+    return word && g_strv_contains((const char *[]){"--help", "-h", "help", nullptr}, word);
 }
 
-static int dispatch(int argc, char **argv, GError **error)
+/* `berth fs --help`, where fs is only the first word of several subcommands. */
+static bool asks_for_group_help(char **words)
+{
+    g_autofree char *group = g_strconcat(words[0], " ", nullptr);
+    for (const Subcommand *subcommand = subcommands; subcommand->name; subcommand++)
+        if (g_str_has_prefix(subcommand->name, group))
+            return asks_for_help(words[1]) && !words[2];
+    return false;
+}
+
+/* `words` is the part of `argv` that starts at the subcommand. */
+static int run_subcommand(char **argv, char **words, GError **error)
 {
     guint used = 0;
-    const Subcommand *subcommand = find_subcommand(argv + 1, &used, error);
-    if (!subcommand && argc == 3 && asks_for_help(argv[2]) && g_str_has_prefix((*error)->message, "usage")) {
-        g_clear_error(error);
-        print_help(stdout);
-    }
+    const Subcommand *subcommand = find_subcommand(words, &used, error);
     if (!subcommand)
-        return EXIT_SUCCESS;
-    int count = argc - (int)used;
-    g_autoptr(BerthOptions) options = berth_options_new();
-    g_autoptr(BerthHost) host = berth_host_new();
-    g_autofree char **words = g_memdup2(argv + used, (gsize)(count + 1) * sizeof *argv);
-    Invocation call = {.argv = argv, .name = subcommand->name, .host = host, .options = options};
-    bool help = false;
-    if (!parse_arguments(subcommand, count, words, &call, &help, error))
         return EXIT_FAILURE;
-    if (help) {
+    /* Before the options are read: a pipe that --env-file names can be read only once. */
+    Action action = subcommand->action;
+    if (!action)
+        action = find_json_action(subcommand->name, argv, error);
+    if (!action)
+        return EXIT_FAILURE;
+
+    g_auto(Invocation) call = {};
+    if (!parse_arguments(subcommand, words + used - 1, &call, error))
+        return EXIT_FAILURE;
+    if (has_option(&call, "help")) {
         print_subcommand_help(subcommand);
         return EXIT_SUCCESS;
     }
-    g_autoptr(BerthWorkspace) workspace = call.workspace;
-    g_signal_connect(workspace, "notice", G_CALLBACK(print_notice), nullptr);
-    g_signal_connect(host, "notice", G_CALLBACK(print_notice), nullptr);
-    return subcommand->action(&call, error);
+    g_debug("berth " BERTH_VERSION ": %s", subcommand->name);
+    g_signal_connect(call.workspace, "notice", G_CALLBACK(print_notice), nullptr);
+    g_signal_connect(call.host, "notice", G_CALLBACK(print_notice), nullptr);
+    return action(&call, error);
+}
+
+static int run(char **argv, GError **error)
+{
+    char **words = argv + 1;
+    if (g_strcmp0(*words, "--debug") == 0) {
+        g_log_set_debug_enabled(true);
+        words++;
+    }
+    if (!*words) {
+        print_help(stderr);
+        return EXIT_BERTH_FAILED;
+    }
+    if (asks_for_help(*words) || asks_for_group_help(words))
+        print_help(stdout);
+    else if (g_str_equal(*words, "--version"))
+        puts("berth " BERTH_VERSION);
+    else if (g_str_equal(*words, "--manual-page"))
+        print_manual_page();
+    else if (g_str_equal(*words, "--complete"))
+        print_completions(words + 1);
+    else
+        return run_subcommand(argv, words, error);
+    return EXIT_SUCCESS;
 }
 
 int main(int argc, char **argv)
@@ -247,20 +75,9 @@ int main(int argc, char **argv)
     for (int fd = 0; fd < 3; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
             return EXIT_BERTH_FAILED;
-    if (argc < 2 || asks_for_help(argv[1])) {
-        print_help(argc < 2 ? stderr : stdout);
-        return argc < 2 ? EXIT_BERTH_FAILED : EXIT_SUCCESS;
-    }
+    log_to_stderr();
     g_autoptr(GError) error = nullptr;
-    int status = EXIT_SUCCESS;
-    if (g_str_equal(argv[1], "--version"))
-        puts("berth " BERTH_VERSION);
-    else if (g_str_equal(argv[1], "--manual-page"))
-        print_manual_page();
-    else if (g_str_equal(argv[1], "--complete"))
-        print_completions(argv + 2);
-    else
-        status = dispatch(argc, argv, &error);
+    int status = run(argv, &error);
     if (!error && (fflush(stdout) != 0 || ferror(stdout)))
         set_errno_error(&error, "cannot write the output");
     return error ? report_failure(error) : status;

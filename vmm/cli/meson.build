@@ -6,5 +6,6 @@ sources = files(
   'fs.c',
   'help.c',
   'main.c',
+  'subcommands.c',
   'terminal.c',
 )

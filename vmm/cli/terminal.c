@@ -1,3 +1,5 @@
+/* The caller's terminal: its size, and raw mode while a command has a terminal of its own. Every exit undoes
+ * that. */
 #include "cli/cli.h"
 
 #include <signal.h>
@@ -5,7 +7,7 @@
 #include <termios.h>
 
 static struct termios saved_modes;
-static bool modes_saved;
+static _Atomic bool modes_saved;
 
 bool terminal_is_ours(void)
 {
@@ -15,9 +17,10 @@ bool terminal_is_ours(void)
 
 void terminal_size(guint *rows, guint *columns)
 {
-    struct winsize size = {0};
-    for (int fd = 0; fd < 3 && size.ws_row == 0; fd++)
-        ioctl(fd, TIOCGWINSZ, &size);
+    struct winsize size = {};
+    for (int fd = 0; fd < 3; fd++)
+        if (ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_row > 0)
+            break;
     *rows = size.ws_row ? size.ws_row : 24;
     *columns = size.ws_col ? size.ws_col : 80;
 }
@@ -26,7 +29,12 @@ void terminal_size(guint *rows, guint *columns)
 static void start_restorer(void)
 {
     static int lifeline[2] = {-1, -1};
-    if (lifeline[0] >= 0 || !make_pipe(lifeline, nullptr) || fork() != 0)
+    if (lifeline[0] >= 0)
+        return;
+    /* If either call fails, the command still runs, and only a SIGKILL would leave the terminal raw. */
+    if (!make_pipe(lifeline, nullptr))
+        return;
+    if (fork() != 0)
         return;
     char byte;
     struct termios now;
@@ -44,8 +52,9 @@ static void start_restorer(void)
 void terminal_make_raw(void)
 {
     pid_t foreground = tcgetpgrp(STDIN_FILENO);
-    if (modes_saved || (foreground >= 0 && foreground != getpgrp()) ||
-        tcgetattr(STDIN_FILENO, &saved_modes) < 0)
+    if (modes_saved || (foreground >= 0 && foreground != getpgrp()))
+        return;
+    if (tcgetattr(STDIN_FILENO, &saved_modes) < 0)
         return;
     struct termios raw = saved_modes;
     cfmakeraw(&raw);
@@ -54,11 +63,14 @@ void terminal_make_raw(void)
     tcsetattr(STDIN_FILENO, TCSADRAIN, &raw);
 }
 
-bool terminal_restore(void)
+bool terminal_is_raw(void)
 {
-    bool was_raw = modes_saved;
-    if (was_raw)
+    return modes_saved;
+}
+
+void terminal_restore(void)
+{
+    if (modes_saved)
         tcsetattr(STDIN_FILENO, TCSADRAIN, &saved_modes);
     modes_saved = false;
-    return was_raw;
 }

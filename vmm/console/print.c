@@ -1,6 +1,8 @@
 #include "console/print.h"
 
-static bool progress_showing;
+#include "util/log.h"
+
+static _Atomic bool progress_showing;
 
 void clear_progress(void)
 {
@@ -15,6 +17,26 @@ static void print_line(const char *prefix, const char *text)
     g_autofree char *safe = printable(text);
     clear_progress();
     fprintf(stderr, "%s%s%s\n", prefix, safe, isatty(STDERR_FILENO) ? "\r" : "");
+}
+
+/* GLib's own writer would put debug lines on stdout, among the command's output. */
+static GLogWriterOutput write_log(GLogLevelFlags level, const GLogField *fields, gsize count, gpointer unused)
+{
+    if (!(level & (G_LOG_LEVEL_DEBUG | G_LOG_LEVEL_INFO)))
+        return g_log_writer_default(level, fields, count, nullptr);
+    const char *domain = log_field(fields, count, "GLIB_DOMAIN");
+    if (!is_berth_domain(domain) || g_log_writer_default_would_drop(level, domain))
+        return G_LOG_WRITER_HANDLED;
+    int saved = errno;
+    g_autofree char *line = g_strconcat(domain, ": ", log_field(fields, count, "MESSAGE"), nullptr);
+    print_line("debug: ", line);
+    errno = saved;
+    return G_LOG_WRITER_HANDLED;
+}
+
+void log_to_stderr(void)
+{
+    g_log_set_writer_func(write_log, nullptr, nullptr);
 }
 
 const char *error_code(const GError *error)

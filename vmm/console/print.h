@@ -10,5 +10,8 @@ const char *error_code(const GError *error);
 int report_failure(const GError *error);
 /* A handler of the signal "notice". */
 void print_notice(gpointer source, BerthNotice kind, const char *text, gpointer unused);
+/* Installs the log writer: debug lines go to stderr if G_MESSAGES_DEBUG or g_log_set_debug_enabled() asks for
+ * them. */
+void log_to_stderr(void);
 /* Removes a line of progress, if one is showing. */
 void clear_progress(void);

@@ -99,6 +99,10 @@ static void on_message(Link *link, Message *message, gpointer data)
     if (!client->greeted) {
         if (!greet(client, message))
             on_closed(link, nullptr, client);
+    } else if (message->type == MSG_PING) {
+        client_send(client, MSG_PING, nullptr);
+    } else if (message->type == MSG_DEBUG) {
+        (void)dup2(message->fds[0], STDERR_FILENO); /* at worst the client gets no debug lines */
     } else if (client->of_spare) {
         answer_claim(client, message);
     } else if (message->type == MSG_SIGNAL || message->type == MSG_RESIZE) {

@@ -4,6 +4,7 @@
  * A call that can wait has a twin that ends in _async, which reports to the thread-default main context of
  * its caller, signals included. No call changes the caller's namespaces or signal handlers, prints, or exits.
  * Paths, arguments and environment values are bytes, in any encoding. `options` may always be NULL.
+ * What is launched, and why, is logged with g_debug() in domains that start with "berth-".
  */
 #pragma once
 
@@ -26,6 +27,12 @@ BerthOptions *berth_options_new(void);
 BerthOptions *berth_options_copy(BerthOptions *options);
 /* `name` is the long name of a command-line option. `value` is NULL for one that takes none. */
 gboolean berth_options_set(BerthOptions *options, const char *name, const char *value, GError **error);
+/* Every option, in the order of the help, and then NULL. */
+const BerthOptionInfo *berth_options_describe(guint index);
+/* Whether `subcommand`, such as "run" or "fs read", takes the option. */
+gboolean berth_option_info_applies_to(const BerthOptionInfo *info, const char *subcommand);
+/* Whether berth_options_set() takes the option. The others, such as "json", are for a front end to act on. */
+gboolean berth_options_can_set(const char *name);
 /* The hosts that they allow, NULL-terminated. */
 const char *const *berth_options_get_hosts(BerthOptions *options);
 /* Gives the command a terminal of this size. */
@@ -56,6 +63,13 @@ void berth_process_resize(BerthProcess *process, guint rows, guint columns);
 int berth_process_get_signal(BerthProcess *process);
 gboolean berth_process_was_cut(BerthProcess *process);
 gboolean berth_process_ran_out_of_memory(BerthProcess *process);
+/*
+ * Whether the wait was given up: the command's timeout had passed, or it was sent SIGHUP, SIGINT, SIGQUIT,
+ * SIGKILL or SIGTERM, and the workspace's keeper then stayed silent for some seconds. The status is 124 or
+ * 128 plus the signal, and the streams may never end. Once the keeper answers again, it kills the command or
+ * never starts it.
+ */
+gboolean berth_process_was_abandoned(BerthProcess *process);
 
 /* Waits for the exit, or for the start of a detached command. `status` is as a shell gives it, or 124. */
 gboolean berth_process_wait(BerthProcess *process, int *status, GCancellable *cancellable, GError **error);
@@ -189,7 +203,10 @@ GBytes *berth_workspace_diff_finish(BerthWorkspace *workspace, GAsyncResult *res
 gboolean berth_workspace_write_diff(BerthWorkspace *workspace, const char *const *paths,
                                     BerthDiffFormat format, int fd, GError **error);
 
-/* `force` also overwrites files that the host has changed meanwhile. */
+/*
+ * Writes all of the chosen changes, or none. A path that the sandbox changed after the last diff is refused.
+ * `force` overrides only conflicts with what the host has changed meanwhile.
+ */
 gboolean berth_workspace_apply(BerthWorkspace *workspace, const char *const *paths, gboolean force,
                                GCancellable *cancellable, GError **error);
 void berth_workspace_apply_async(BerthWorkspace *workspace, const char *const *paths, gboolean force,

@@ -1,13 +1,19 @@
-/* A command's whole input and output at once, in bounded memory. */
+/*
+ * berth_process_communicate(): feeds a command its input and gathers its output in one poll() loop, so that
+ * neither side waits for the other. Memory stays bounded, because the middle of a long output is dropped as
+ * it arrives.
+ */
 #include "lib/private.h"
 
 #include <poll.h>
 #include <signal.h>
 
-#define CHUNK_SIZE ((gsize)64 * 1024)
+constexpr gsize CHUNK_SIZE = (gsize)64 * 1024;
 
+/* After the three streams. */
 enum {
     POLL_KEEPER = 3,
+    POLL_WATCHDOG,
     POLL_CANCEL,
     N_POLLED
 };
@@ -25,7 +31,7 @@ static void trim(Capture *capture, gsize most)
     capture->dropped += excess;
 }
 
-static void take_in(int *fd, Capture *capture, gsize most)
+static void capture_some(int *fd, Capture *capture, gsize most)
 {
     gsize held = capture->text->len;
     ssize_t count = read(*fd, g_string_set_size(capture->text, held + CHUNK_SIZE)->str + held, CHUNK_SIZE);
@@ -57,7 +63,7 @@ static void mark_gap(Capture *capture, gsize gap)
     g_string_insert(text, (gssize)start, note);
 }
 
-static void hand_over(BerthProcess *process, Capture *capture, gsize most, GBytes **result)
+static void finish_capture(BerthProcess *process, Capture *capture, gsize most, GBytes **result)
 {
     trim(capture, most);
     if (capture->dropped > 0) {
@@ -80,7 +86,7 @@ static ssize_t write_quietly(int fd, const char *data, gsize size)
     ssize_t count = write(fd, data, size);
     bool is_full = count < 0 && errno == EAGAIN;
     if (count < 0 && !is_full)
-        sigtimedwait(&pipe_signal, nullptr, &(struct timespec){0});
+        sigtimedwait(&pipe_signal, nullptr, &(struct timespec){});
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
     return is_full ? 0 : count;
 }
@@ -95,34 +101,58 @@ static void feed(int *fd, GBytes *input, gsize *sent)
         close_fd(fd);
 }
 
-gboolean berth_process_communicate(BerthProcess *process, GBytes *input, gsize most, GBytes **output,
-                                   GBytes **errors, int *status, GCancellable *cancellable, GError **error)
+/* A command that failed or was given up may never close its pipes. */
+static bool expects_more(const BerthProcess *process)
+{
+    if (!process->over)
+        return true;
+    if (process->failure || process->abandoned)
+        return false;
+    return process->fds[STDOUT_FILENO] >= 0 || process->fds[STDERR_FILENO] >= 0;
+}
+
+static void exchange(BerthProcess *process, GBytes *input, Capture captures[3], gsize most,
+                     GCancellable *cancellable)
 {
     int *fds = process->fds;
-    Capture captures[3] = {{0}, {g_string_new(nullptr)}, {g_string_new(nullptr)}};
     int cancel_fd = g_cancellable_get_fd(cancellable);
     gsize sent = 0;
-    set_nonblocking(fds[STDIN_FILENO]);
-    for (bool over = false; (!over || (!process->failure && (fds[1] >= 0 || fds[2] >= 0))) &&
-                            !g_cancellable_is_cancelled(cancellable);) {
+    if (fds[STDIN_FILENO] >= 0)
+        set_nonblocking(fds[STDIN_FILENO]);
+    /* Answers may have arrived with an earlier one, and the socket does not show those. */
+    bool over = process_advance(process);
+    while (expects_more(process) && !g_cancellable_is_cancelled(cancellable)) {
         struct pollfd polled[N_POLLED] = {
-            {fds[0], POLLOUT, 0},   {fds[1], POLLIN, 0},
-            {fds[2], POLLIN, 0},    {over ? -1 : channel_fd(process->channel), POLLIN, 0},
-            {cancel_fd, POLLIN, 0},
+            [STDIN_FILENO] = {fds[STDIN_FILENO], POLLOUT, 0},
+            [STDOUT_FILENO] = {fds[STDOUT_FILENO], POLLIN, 0},
+            [STDERR_FILENO] = {fds[STDERR_FILENO], POLLIN, 0},
+            [POLL_KEEPER] = {over ? -1 : channel_fd(process->channel), POLLIN, 0},
+            [POLL_WATCHDOG] = {over ? -1 : watchdog_fd(process->watchdog), POLLIN, 0},
+            [POLL_CANCEL] = {cancel_fd, POLLIN, 0},
         };
-        poll(polled, N_POLLED, -1);
+        if (poll(polled, N_POLLED, -1) < 0)
+            continue;
         if (polled[STDIN_FILENO].revents)
             feed(&fds[STDIN_FILENO], input, &sent);
         for (int number = STDOUT_FILENO; number <= STDERR_FILENO; number++)
             if (polled[number].revents)
-                take_in(&fds[number], &captures[number], most);
-        over = over || (polled[POLL_KEEPER].revents && process_advance(process));
+                capture_some(&fds[number], &captures[number], most);
+        if (polled[POLL_KEEPER].revents || polled[POLL_WATCHDOG].revents)
+            over = process_advance(process);
     }
     if (cancel_fd >= 0)
         g_cancellable_release_fd(cancellable);
-    bool done = !g_cancellable_set_error_if_cancelled(cancellable, error) &&
-                berth_process_wait(process, status, nullptr, error);
-    hand_over(process, &captures[STDOUT_FILENO], most, done ? output : nullptr);
-    hand_over(process, &captures[STDERR_FILENO], most, done ? errors : nullptr);
+}
+
+gboolean berth_process_communicate(BerthProcess *process, GBytes *input, gsize most, GBytes **output,
+                                   GBytes **errors, int *status, GCancellable *cancellable, GError **error)
+{
+    Capture captures[3] = {{}, {g_string_new(nullptr)}, {g_string_new(nullptr)}};
+    exchange(process, input, captures, most, cancellable);
+    bool done = false;
+    if (!g_cancellable_set_error_if_cancelled(cancellable, error))
+        done = berth_process_wait(process, status, nullptr, error);
+    finish_capture(process, &captures[STDOUT_FILENO], most, done ? output : nullptr);
+    finish_capture(process, &captures[STDERR_FILENO], most, done ? errors : nullptr);
     return done;
 }

@@ -1,14 +1,21 @@
-/* From options to a new workspace's definition: the defaults, and paths as people type them. */
+/*
+ * Turns options into the definition of a new workspace. It shares the current directory if nothing else is
+ * shared, adds what presets bring, and finds the paths to hide or protect in the shares.
+ */
 #include "lib/private.h"
 
 #include "util/places.h"
 #include "util/tools.h"
 #include "util/values.h"
 
+/* A folder that cannot be resolved is compared by the part that can, so that doubt counts as "yes". */
 static bool holds(const char *folder, const char *other)
 {
-    g_autofree char *real = other ? path_resolve(other) : nullptr;
-    return real && path_below(real, folder);
+    if (!other || *other != '/')
+        return false;
+    g_autofree char *canonical = g_canonicalize_filename(other, "/");
+    g_autofree char *real = resolve_what_exists(canonical);
+    return path_below(real, folder) != nullptr;
 }
 
 static bool share_current_directory(Spec *spec, const char *here, GError **error)
@@ -22,6 +29,7 @@ static bool share_current_directory(Spec *spec, const char *here, GError **error
             error, BERTH_ERROR_INVALID,
             "%s holds too much to be shared by default; change to a project's folder, or name one with -v",
             here);
+    g_debug("no share was named, so the current directory %s is shared", here);
     g_ptr_array_add(spec->shares, share_new(here, here, SHARE_RW));
     return true;
 }
@@ -59,7 +67,9 @@ static bool add_if_shared(const Spec *spec, const char *path, bool must_exist, G
     g_autofree char *inside = spec_path_inside(spec, full);
     g_autofree char *real_inside = spec_path_inside(spec, real);
     struct stat status;
-    if (!(inside || real_inside) || (must_exist && lstat(full, &status) < 0))
+    if (!inside && !real_inside)
+        return false;
+    if (must_exist && lstat(full, &status) < 0)
         return false;
     if (!strings_contain(found, full))
         strings_add(found, full, nullptr);
@@ -76,27 +86,75 @@ static bool find_in_shares(const Spec *spec, const char *typed, const char *here
     g_autofree char *on_host = *typed == '/' ? spec_path_on_host(spec, direct) : nullptr;
     if (on_host)
         return add_if_shared(spec, on_host, must_exist, found) || any;
-    if (any)
-        return true;
+    if (any || *typed == '/')
+        return any;
     FOR_EACH (const Share, share, spec->shares) {
         g_autofree char *path = path_join(share->source, typed);
-        any |= *typed != '/' && !share->own && add_if_shared(spec, path, must_exist, found);
+        if (!share->own)
+            any |= add_if_shared(spec, path, must_exist, found);
     }
     return any;
 }
 
-/* A mistyped path would leave the real one exposed, so one that the caller typed must be found. */
-static bool resolve_paths(Spec *spec, GPtrArray *list, const GPtrArray *typed, const GPtrArray *optional,
-                          const char *here, GError **error)
+static GPtrArray *paths_of(const Spec *spec, const Option *option)
 {
-    bool lifting = list == spec->unprotected;
-    const char *option = lifting ? "unprotect" : list == spec->hidden ? "hide" : "protect";
+    return G_STRUCT_MEMBER(GPtrArray *, spec, option->field.offset);
+}
+
+/* A mistyped path would leave the real one exposed, so one that the caller typed must be found. */
+static bool resolve_typed_paths(Spec *spec, const Option *option, const Spec *typed, const char *here,
+                                GError **error)
+{
+    GPtrArray *list = paths_of(spec, option);
+    bool must_exist = list != spec->unprotected;
     g_ptr_array_set_size(list, 0);
-    FOR_EACH (const char, path, typed)
-        if (!find_in_shares(spec, path, here, !lifting, list))
-            return fail(error, BERTH_ERROR_NOT_FOUND, "--%s: no share has %s; check the path", option, path);
-    FOR_EACH (const char, path, optional)
-        find_in_shares(spec, path, here, false, list);
+    FOR_EACH (const char, path, paths_of(typed, option))
+        if (!find_in_shares(spec, path, here, must_exist, list))
+            return fail(error, BERTH_ERROR_NOT_FOUND, "--%s: no share has %s; check the path",
+                        option->info.name, path);
+    return true;
+}
+
+typedef struct {
+    const Spec *spec;
+    const char *here;
+} Lookup;
+
+static bool exists_in_shares(const char *text, gconstpointer data)
+{
+    const Lookup *lookup = data;
+    g_autofree char *path = expand_home(text, g_get_home_dir());
+    g_autoptr(GPtrArray) found = strings_new();
+    return find_in_shares(lookup->spec, path, lookup->here, true, found);
+}
+
+/* A preset serves many projects, so its path need not exist in this one. */
+static bool resolve_preset_path(Spec *spec, const ConfigItem *item, const char *here, GError **error)
+{
+    if (!config_check_path(item, exists_in_shares, &(Lookup){spec, here}, error)) {
+        g_prefix_error(error, "%s: ", item->origin);
+        return false;
+    }
+    g_autofree char *path = expand_home(item->text, g_get_home_dir());
+    GPtrArray *list = paths_of(spec, option_find(item->key));
+    /* The name is covered both where it exists now, which may be in another share, and where it may appear.
+     */
+    bool exists = find_in_shares(spec, path, here, true, list);
+    bool may_appear = find_in_shares(spec, path, here, false, list);
+    if (!exists)
+        g_debug("%s: %s %s", item->origin, path, may_appear ? "does not exist now" : "is in no share");
+    return true;
+}
+
+static bool resolve_paths(Spec *spec, const BerthOptions *options, const char *here, GError **error)
+{
+    for (const Option *option = option_table; option->info.name; option++)
+        if (option->type == VALUE_PATH_IN_SHARE &&
+            !resolve_typed_paths(spec, option, options->spec, here, error))
+            return false;
+    FOR_EACH (const ConfigItem, item, options->preset_paths)
+        if (!resolve_preset_path(spec, item, here, error))
+            return false;
     return true;
 }
 
@@ -113,14 +171,18 @@ static void add_git_identity(Spec *spec)
 {
     const char *git_folder = nullptr;
     FOR_EACH (const char, path, spec->unprotected)
-        git_folder = g_str_has_suffix(path, "/.git") ? path : git_folder;
+        if (g_str_has_suffix(path, "/.git"))
+            git_folder = path;
     FOR_EACH (const Share, share, spec->shares)
-        git_folder =
-            g_str_has_suffix(share->source, "/.git") && share->mode != SHARE_RO ? share->source : git_folder;
-    g_autofree char *git = git_folder ? find_tool("git", nullptr, nullptr) : nullptr;
+        if (g_str_has_suffix(share->source, "/.git") && share->mode != SHARE_RO)
+            git_folder = share->source;
+    if (!git_folder)
+        return;
+    g_autofree char *git = find_tool("git", nullptr, nullptr);
     if (!git)
         return;
     g_autofree char *project = g_path_get_dirname(git_folder);
+    g_debug("%s is writable, so %s is asked for the user's name and address", git_folder, git);
     spec->git_name = git_setting(git, project, "user.name");
     spec->git_email = git_setting(git, project, "user.email");
 }
@@ -130,8 +192,10 @@ static void add_git_identity(Spec *spec)
 static void explain_linked_worktree(BerthWorkspace *workspace, const Spec *spec, const Share *share)
 {
     g_autofree char *pointer = path_join(share->source, ".git");
-    g_autofree char *text =
-        g_file_test(pointer, G_FILE_TEST_IS_REGULAR) ? read_text_file(pointer, nullptr) : nullptr;
+    if (!g_file_test(pointer, G_FILE_TEST_IS_REGULAR))
+        return;
+    /* If it cannot be read, only a hint is lost. */
+    g_autofree char *text = read_text_file(pointer, nullptr);
     if (!text || !g_str_has_prefix(text, "gitdir: "))
         return;
     g_autofree char *folder = g_canonicalize_filename(g_strstrip(text + strlen("gitdir: ")), share->source);
@@ -153,15 +217,13 @@ Spec *definition_build(BerthWorkspace *workspace, const BerthOptions *options, G
     g_autoptr(Spec) spec = record_copy(options->spec);
     g_autofree char *here = getcwd(nullptr, 0);
     spec->root = (options->command->flags & COMMAND_ROOT) != 0;
-    const Spec *typed = options->spec, *presets = options->from_presets;
-    if (spec->shares->len == 0 && !options->no_default_share && !share_current_directory(spec, here, error))
+    bool needs_default = spec->shares->len == 0 && !options->launch.no_default_share;
+    if (needs_default && !share_current_directory(spec, here, error))
         return nullptr;
-    FOR_EACH (const Share, share, presets->shares)
+    FOR_EACH (const Share, share, options->preset_shares)
         add_unless_taken(spec, record_copy(share));
     add_caches(spec, options->caches);
-    if (!resolve_paths(spec, spec->hidden, typed->hidden, presets->hidden, here, error) ||
-        !resolve_paths(spec, spec->protected, typed->protected, presets->protected, here, error) ||
-        !resolve_paths(spec, spec->unprotected, typed->unprotected, presets->unprotected, here, error))
+    if (!resolve_paths(spec, options, here, error))
         return nullptr;
     add_git_identity(spec);
     FOR_EACH (const Share, share, spec->shares)

@@ -26,31 +26,51 @@ static const char *read_bare(const char *next, GString *value)
     return next + length;
 }
 
-/* Returns the end of the entry's last line, or NULL. */
-static const char *read_entry(const char *next, GPtrArray *env, GError **error)
+static const char *skip_blanks(const char *text)
 {
-    if (g_str_has_prefix(next, "export ") || g_str_has_prefix(next, "export\t"))
-        next += strlen("export") + strspn(next + strlen("export"), BLANKS);
-    g_autofree char *name = g_strndup(next, strspn(next, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_.-"));
-    next += strlen(name);
-    next += strspn(next, BLANKS);
-    g_autoptr(GString) value = g_string_new(*next == '=' ? "" : g_getenv(name));
-    bool has_value = *next == '=' || g_getenv(name);
-    if (*next == '=') {
-        next += 1 + strspn(next + 1, BLANKS);
-        next = *next == '"' || *next == '\'' ? read_quoted(next, value) : read_bare(next, value);
+    return text + strspn(text, BLANKS);
+}
+
+/* Moves `next` to the end of the entry's last line. No error repeats the line, which may hold a secret. */
+static bool read_entry(const char **next, GPtrArray *env, GError **error)
+{
+    const char *text = *next;
+    if (g_str_has_prefix(text, "export ") || g_str_has_prefix(text, "export\t"))
+        text = skip_blanks(text + strlen("export"));
+    g_autofree char *name = g_strndup(text, strspn(text, VARIABLE_NAME_CHARACTERS));
+    text = skip_blanks(text + strlen(name));
+
+    bool is_assignment = *text == '=';
+    g_autoptr(GString) value = g_string_new(nullptr);
+    if (is_assignment) {
+        text = skip_blanks(text + 1);
+        if (g_str_has_prefix(text, "\u00a0") || g_str_has_prefix(text, "\u201c") ||
+            g_str_has_prefix(text, "\u2018"))
+            return fail(error, BERTH_ERROR_INVALID,
+                        "the value starts with a curly quote or a no-break space; type plain ones, or put "
+                        "plain quotes around it");
+        text = *text == '"' || *text == '\'' ? read_quoted(text, value) : read_bare(text, value);
+        if (!text)
+            return fail(error, BERTH_ERROR_INVALID, "a quote is not closed");
+        text = skip_blanks(text);
     }
-    if (next)
-        next += strspn(next, BLANKS);
-    if (!next || !*name || (*next && *next != '\n' && *next != '#')) {
-        g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID, "%s",
-                    next ? "write KEY=VALUE, with quotes around the whole value or none of it"
-                         : "a quote is not closed");
-        return nullptr;
-    }
-    if (has_value)
-        g_ptr_array_add(env, g_strconcat(name, "=", value->str, nullptr));
-    return next + strcspn(next, "\n");
+    if (!*name || (*text && *text != '\n' && *text != '#'))
+        return fail(error, BERTH_ERROR_INVALID,
+                    "write KEY=VALUE, with quotes around the whole value or none of it");
+
+    const char *result = is_assignment ? value->str : g_getenv(name);
+    if (result)
+        g_ptr_array_add(env, g_strconcat(name, "=", result, nullptr));
+    *next = text + strcspn(text, "\n");
+    return true;
+}
+
+static guint line_number(const char *text, const char *place)
+{
+    guint line = 1;
+    for (; text < place; text++)
+        line += *text == '\n';
+    return line;
 }
 
 bool env_file_read(const char *path, GPtrArray *env, GError **error)
@@ -58,16 +78,15 @@ bool env_file_read(const char *path, GPtrArray *env, GError **error)
     g_autofree char *text = read_text_file(path, error);
     if (!text)
         return false;
-    for (const char *next = text; *(next += strspn(next, BLANKS "\n"));) {
-        const char *end = *next == '#' ? next + strcspn(next, "\n") : read_entry(next, env, error);
-        if (!end) {
-            guint line = 1;
-            for (const char *c = text; c < next; c++)
-                line += *c == '\n';
-            g_prefix_error(error, "%s, line %u: ", path, line);
+    for (const char *next = text; *next;) {
+        if (strchr(BLANKS "\n", *next)) {
+            next++;
+        } else if (*next == '#') {
+            next += strcspn(next, "\n");
+        } else if (!read_entry(&next, env, error)) {
+            g_prefix_error(error, "%s, line %u: ", path, line_number(text, next));
             return false;
         }
-        next = end;
     }
     return true;
 }

@@ -1,3 +1,4 @@
+/* The reader of the dotenv files that --env-file names. */
 #pragma once
 
 #include "base/base.h"

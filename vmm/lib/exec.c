@@ -1,16 +1,50 @@
-/* Starting commands and file tools, with a person's approval where one is asked for. */
+/*
+ * Starts commands and file tools: in a workspace of their own (run), or in a lasting one (exec, fs), there
+ * after a person's approval if one is asked for. A command takes along what it needs of the caller's
+ * surroundings.
+ */
 #include "lib/private.h"
 
 static const char *const terminal_variables[] = {"TERM", "COLORTERM", nullptr};
 
-/* umask() can be read only by setting it, which other threads would see. */
-static guint current_umask(void)
+/* umask() can be read only by setting it, which other threads would see. A guess could make private files
+ * public. */
+static bool read_umask(guint *mask, GError **error)
 {
     g_autofree char *status = nullptr;
-    const char *line = g_file_get_contents("/proc/self/status", &status, nullptr, nullptr)
-                           ? strstr(status, "\nUmask:")
-                           : nullptr;
-    return line ? (guint)g_ascii_strtoull(line + strlen("\nUmask:"), nullptr, 8) : 022;
+    if (!g_file_get_contents("/proc/self/status", &status, nullptr, error))
+        return false;
+    const char *line = strstr(status, "\nUmask:");
+    if (!line)
+        return fail(error, BERTH_ERROR_UNAVAILABLE,
+                    "/proc/self/status does not give the umask; berth needs a newer kernel");
+    *mask = (guint)g_ascii_strtoull(line + strlen("\nUmask:"), nullptr, 8);
+    return true;
+}
+
+static bool add_surroundings(Command *command, GError **error)
+{
+    if (command->flags & COMMAND_TERMINAL)
+        for (const char *const *name = terminal_variables; *name; name++)
+            if (g_getenv(*name))
+                g_ptr_array_insert(command->env, 0, g_strconcat(*name, "=", g_getenv(*name), nullptr));
+    if (command->flags & COMMAND_ESCALATE)
+        for (char **variable = environ; *variable; variable++)
+            strings_add(command->host_env, *variable, nullptr);
+    command->host_directory = getcwd(nullptr, 0);
+    command->host_path = g_strdup(g_getenv("PATH"));
+    return read_umask(&command->umask, error);
+}
+
+static bool check_command(const Command *command, GError **error)
+{
+    if (command->argv->len == 0)
+        return fail(error, BERTH_ERROR_INVALID, "there is no command to run");
+    g_autoptr(GVariant) packed = g_variant_ref_sink(record_pack(command));
+    /* The keeper adds to it. */
+    if (g_variant_get_size(packed) > FRAME_MAX_SIZE / 16 * 15)
+        return fail(error, BERTH_ERROR_TOO_LARGE, TOO_LARGE_MESSAGE);
+    return true;
 }
 
 static Command *build_command(const BerthOptions *options, const char *const *argv, CommandFlags flags,
@@ -22,21 +56,20 @@ static Command *build_command(const BerthOptions *options, const char *const *ar
     command->flags |= flags;
     if (command->flags & COMMAND_DETACH)
         command->flags &= ~(COMMAND_TERMINAL | COMMAND_MERGE_STDERR);
-    for (const char *const *name = terminal_variables; command->flags & COMMAND_TERMINAL && *name; name++)
-        if (g_getenv(*name))
-            g_ptr_array_insert(command->env, 0, g_strconcat(*name, "=", g_getenv(*name), nullptr));
-    for (char **variable = environ; command->flags & COMMAND_ESCALATE && *variable; variable++)
-        strings_add(command->host_env, *variable, nullptr);
-    command->umask = current_umask();
-    command->host_directory = getcwd(nullptr, 0);
-    command->host_path = g_strdup(g_getenv("PATH"));
-    g_autoptr(GVariant) packed = g_variant_ref_sink(record_pack(command));
-    if (command->argv->len == 0)
-        g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID, "there is no command to run");
-    else if (g_variant_get_size(packed) > FRAME_MAX_SIZE / 16 * 15)
-        g_set_error(error, BERTH_ERROR, BERTH_ERROR_TOO_LARGE, TOO_LARGE_MESSAGE);
-    else
-        return g_steal_pointer(&command);
+    if (!add_surroundings(command, error) || !check_command(command, error))
+        return nullptr;
+    return g_steal_pointer(&command);
+}
+
+/* Why a run needs a folder under the state folder, and so a name; or NULL. */
+static const char *reason_to_store(const Spec *spec, const Command *command)
+{
+    if (command->flags & COMMAND_DETACH)
+        return "the command is detached";
+    if (spec->image)
+        return "it has an image";
+    if (spec_has_mode(spec, SHARE_REVIEW) && !spec->read_only)
+        return "it has a review share";
     return nullptr;
 }
 
@@ -45,22 +78,29 @@ BerthProcess *berth_workspace_run(BerthWorkspace *workspace, BerthOptions *optio
 {
     g_return_val_if_fail(!workspace->name, nullptr);
     g_autoptr(BerthOptions) held = options_or_empty(options);
-    g_autoptr(Spec) spec = g_cancellable_set_error_if_cancelled(cancellable, error)
-                               ? nullptr
-                               : definition_build(workspace, held, error);
-    g_autoptr(Command) command = spec ? build_command(held, argv, 0, error) : nullptr;
+    g_autoptr(Spec) spec = definition_build(workspace, held, error);
+    if (!spec)
+        return nullptr;
+    g_autoptr(Command) command = build_command(held, argv, 0, error);
     if (!command)
         return nullptr;
-    if (command->flags & COMMAND_DETACH || spec->image ||
-        (spec_has_mode(spec, SHARE_REVIEW) && !spec->read_only))
+    g_autoptr(Watchdog) watchdog = watchdog_new(command->timeout_ms, nullptr, error);
+    if (!watchdog)
+        return nullptr;
+    const char *reason = reason_to_store(spec, command);
+    if (reason) {
         workspace->name = g_strdup_printf("run-%06x", g_random_int() & 0xffffff);
+        g_debug("the workspace is stored as %s, because %s", workspace->name, reason);
+    }
     g_autoptr(OpenRequest) request =
-        open_request_new(workspace->name ? OPEN_CREATE : OPEN_THROWAWAY, workspace->name, spec);
+        open_request_new(reason ? OPEN_CREATE : OPEN_THROWAWAY, workspace->name, spec);
     request->one_command = true;
-    request->timings = held->timings;
-    request->cold = held->cold;
-    Channel *channel = keeper_spawn(request, error);
-    return channel ? process_start(workspace, channel, command, error) : nullptr;
+    request->timings = held->launch.timings;
+    request->cold = held->launch.cold;
+    Channel *channel = keeper_spawn(request, cancellable, error);
+    if (!channel)
+        return nullptr;
+    return process_start(workspace, channel, g_steal_pointer(&watchdog), command, cancellable, error);
 }
 
 static BerthProcess *start_in(BerthWorkspace *workspace, BerthOptions *options, const char *const *argv,
@@ -68,16 +108,23 @@ static BerthProcess *start_in(BerthWorkspace *workspace, BerthOptions *options, 
 {
     g_autoptr(BerthOptions) held = options_or_empty(options);
     g_autoptr(Command) command = build_command(held, argv, flags, error);
-    g_autoptr(Channel) channel =
-        command ? keeper_connect(workspace, OPEN_START, nullptr, nullptr, cancellable, error) : nullptr;
-    if (!channel)
+    if (!command)
         return nullptr;
     FOR_EACH (const char, rule, held->spec->hosts)
         strings_add(command->allow_hosts, rule, nullptr);
-    if ((command->justification || command->flags & (COMMAND_ESCALATE | COMMAND_SHARE)) &&
-        !keeper_call(workspace, channel, MSG_ASK, record_pack(command), cancellable, error))
+    g_autoptr(Watchdog) watchdog = watchdog_new(command->timeout_ms, workspace->name, error);
+    if (!watchdog)
         return nullptr;
-    return process_start(workspace, g_steal_pointer(&channel), command, error);
+    g_autoptr(Channel) channel = keeper_connect_for_command(workspace, watchdog, cancellable, error);
+    if (!channel)
+        return nullptr;
+    if (command->justification || command->flags & (COMMAND_ESCALATE | COMMAND_SHARE)) {
+        channel_queue(channel, MSG_ASK, 0, record_pack(command), nullptr, 0);
+        if (!keeper_await(workspace, channel, watchdog, cancellable, error))
+            return nullptr;
+    }
+    return process_start(workspace, g_steal_pointer(&channel), g_steal_pointer(&watchdog), command,
+                         cancellable, error);
 }
 
 BerthProcess *berth_workspace_exec(BerthWorkspace *workspace, BerthOptions *options, const char *const *argv,
@@ -98,17 +145,18 @@ static bool check_tool(const BerthOptions *options, const char *const *argv, GEr
                     "perhaps a folder");
     if (options && options->command->flags & (COMMAND_TERMINAL | COMMAND_DETACH))
         return fail(error, BERTH_ERROR_INVALID, "a file tool has no terminal, and cannot be detached");
-    return !g_str_equal(argv[0], "edit") ||
-           (options && options->command->old_text && options->command->new_text) ||
-           fail(error, BERTH_ERROR_INVALID, "edit needs --old and --new");
+    bool has_texts = options && options->command->old_text && options->command->new_text;
+    if (g_str_equal(argv[0], "edit") && !has_texts)
+        return fail(error, BERTH_ERROR_INVALID, "edit needs --old and --new");
+    return true;
 }
 
 BerthProcess *berth_workspace_fs(BerthWorkspace *workspace, BerthOptions *options, const char *const *argv,
                                  GCancellable *cancellable, GError **error)
 {
-    return check_tool(options, argv, error)
-               ? start_in(workspace, options, argv, COMMAND_FILE_TOOL, cancellable, error)
-               : nullptr;
+    if (!check_tool(options, argv, error))
+        return nullptr;
+    return start_in(workspace, options, argv, COMMAND_FILE_TOOL, cancellable, error);
 }
 
 gboolean berth_workspace_request_folders(BerthWorkspace *workspace, BerthOptions *options,
@@ -118,5 +166,7 @@ gboolean berth_workspace_request_folders(BerthWorkspace *workspace, BerthOptions
         return fail(error, BERTH_ERROR_INVALID, "no folder is asked for");
     g_autoptr(BerthProcess) process =
         start_in(workspace, options, (const char *[]){"mount", nullptr}, COMMAND_SHARE, cancellable, error);
-    return process && berth_process_wait(process, nullptr, cancellable, error);
+    if (!process)
+        return false;
+    return berth_process_wait(process, nullptr, cancellable, error);
 }

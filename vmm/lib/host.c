@@ -1,4 +1,7 @@
-/* The host as a whole, and its doctor. */
+/*
+ * BerthHost, and its doctor. A keeper runs the checks, since it has the backends. With `boot`, each backend
+ * is then tried for real: a command must write a file through a share.
+ */
 #include "lib/private.h"
 
 #include "util/files.h"
@@ -28,10 +31,12 @@ BerthHost *berth_host_new(void)
 static GVariant *run_checks(GCancellable *cancellable, GError **error)
 {
     g_autoptr(BerthWorkspace) nameless = berth_workspace_new(nullptr);
-    g_autoptr(Channel) channel = keeper_spawn(nullptr, error);
-    g_auto(Message) answer = {0};
-    if (!channel || !channel_send(channel, MSG_DIAGNOSE, nullptr, nullptr, 0, error) ||
-        !keeper_receive(nameless, channel, &answer, cancellable, error))
+    g_autoptr(Channel) channel = keeper_spawn(nullptr, cancellable, error);
+    if (!channel)
+        return nullptr;
+    g_auto(Message) answer = {};
+    channel_queue(channel, MSG_DIAGNOSE, 0, nullptr, nullptr, 0);
+    if (!keeper_receive(nameless, channel, &answer, nullptr, cancellable, error))
         return nullptr;
     return g_steal_pointer(&answer.body);
 }
@@ -74,7 +79,7 @@ static bool write_through_share(Trial *trial, const char *backend, Accel accel, 
     g_signal_connect(workspace, "notice", G_CALLBACK(on_trial_notice), trial);
     workspace->notifies_at_once = true;
     options->spec->accel = accel;
-    options->timings = options->cold = true;
+    options->launch = (LaunchOptions){.timings = true, .cold = true};
     if (!berth_options_set(options, "backend", backend, error) ||
         !berth_options_set(options, "volume", folder, error) ||
         !berth_options_set(options, "timeout", "60s", error))
@@ -88,10 +93,10 @@ static bool write_through_share(Trial *trial, const char *backend, Accel accel, 
               (double)(g_get_monotonic_time() - trial->last_stage_ended) / 1000);
     g_autofree char *marker = path_join(folder, BOOT_MARKER);
     g_autofree char *text = nullptr;
-    return (status == 0 && g_file_get_contents(marker, &text, nullptr, nullptr) &&
-            g_str_equal(text, "ok\n")) ||
-           fail(error, BERTH_ERROR_FAILED,
-                "a command exited with %d, and what it wrote to a share is not on the host", status);
+    if (status != 0 || !g_file_get_contents(marker, &text, nullptr, nullptr) || !g_str_equal(text, "ok\n"))
+        return fail(error, BERTH_ERROR_FAILED,
+                    "a command exited with %d, and what it wrote to a share is not on the host", status);
+    return true;
 }
 
 static bool try_backend(Trial *trial, const char *backend, Accel accel, GVariantBuilder *boots)
@@ -100,9 +105,13 @@ static bool try_backend(Trial *trial, const char *backend, Accel accel, GVariant
     g_autofree char *folder = g_dir_make_tmp("berth-doctor-XXXXXX", &error);
     g_variant_builder_init(&trial->stages, G_VARIANT_TYPE("aa{sv}"));
     g_string_append_printf(trial->detail, "%s%s", trial->detail->len ? "; " : "", backend);
-    bool works = folder && write_through_share(trial, backend, accel, folder, &error);
-    if (folder)
-        remove_tree(AT_FDCWD, folder, nullptr);
+    bool works = false;
+    if (folder) {
+        works = write_through_share(trial, backend, accel, folder, &error);
+        g_autoptr(GError) left = nullptr;
+        if (!remove_tree(AT_FDCWD, folder, &left))
+            notify(trial->host, BERTH_NOTICE_WARNING, "%s", left->message);
+    }
     if (!works)
         g_string_append_printf(trial->detail, ": %s", error->message);
     g_variant_builder_open(boots, G_VARIANT_TYPE_VARDICT);
@@ -150,9 +159,8 @@ GVariant *berth_host_diagnose(BerthHost *host, BerthOptions *options, gboolean b
     if (!report || !boot)
         return g_steal_pointer(&report);
     Accel accel = options ? options->spec->accel : ACCEL_UNSET;
-    BackendKind only = options && options->spec->backend > BACKEND_AUTO ? options->spec->backend
-                       : accel                                          ? BACKEND_VM
-                                                                        : BACKEND_UNSET;
+    BackendKind only =
+        options && options->spec->backend > BACKEND_AUTO ? options->spec->backend : accel_backend(accel);
     g_autofree const char **usable = nullptr;
     g_variant_lookup(report, "usable", "^a&s", &usable);
 
@@ -160,17 +168,15 @@ GVariant *berth_host_diagnose(BerthHost *host, BerthOptions *options, gboolean b
     Trial trial = {host, cancellable, .detail = detail};
     GVariantBuilder boots = G_VARIANT_BUILDER_INIT(G_VARIANT_TYPE("aa{sv}"));
     bool all_work = true;
-    for (const char *const *backend = only ? (const char *[]){backend_names[only], nullptr} : usable;
-         *backend; backend++)
+    const char *named[] = {backend_names[only], nullptr};
+    for (const char *const *backend = only ? named : usable; backend && *backend; backend++)
         all_work &= try_backend(&trial, *backend, accel, &boots);
     g_autoptr(GVariant) results = g_variant_ref_sink(g_variant_builder_end(&boots));
     /* A boot can change what auto chooses. */
     g_autoptr(GVariant) after = run_checks(cancellable, error);
     if (!after)
         return nullptr;
-    return add_boots(after,
-                     !detail->len ? "skip"
-                     : all_work   ? "pass"
-                                  : "fail",
-                     detail->len ? detail->str : "no backend is usable", results);
+    if (detail->len == 0)
+        return add_boots(after, "skip", "no backend is usable", results);
+    return add_boots(after, all_work ? "pass" : "fail", detail->str, results);
 }

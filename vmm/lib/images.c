@@ -22,12 +22,16 @@ static bool run_builder(BerthHost *host, const char *const *arguments, GCancella
 {
     pid_t builder;
     int fd = builder_start(arguments, &builder, error);
-    FILE *output = fd >= 0 ? fdopen(fd, "re") : nullptr;
-    if (!output)
+    if (fd < 0)
         return false;
-    gulong handler = cancellable ? g_cancellable_connect(cancellable, G_CALLBACK(end_builder),
-                                                         GINT_TO_POINTER(builder), nullptr)
-                                 : 0;
+    g_debug("started berth-image %s as process %d", arguments[0], builder);
+    /* It fails only for want of memory, and GLib aborts on that too. */
+    FILE *output = fdopen(fd, "re");
+    g_assert(output);
+    gulong handler = 0;
+    if (cancellable)
+        handler =
+            g_cancellable_connect(cancellable, G_CALLBACK(end_builder), GINT_TO_POINTER(builder), nullptr);
     char line[4096];
     g_autofree char *complaint = g_strdup("");
     while (fgets(line, sizeof line, output)) {
@@ -40,10 +44,11 @@ static bool run_builder(BerthHost *host, const char *const *arguments, GCancella
     fclose(output);
     g_cancellable_disconnect(cancellable, handler);
     g_autoptr(GError) failure = nullptr;
-    if (!builder_finish(&builder, complaint, &failure) &&
-        !g_cancellable_set_error_if_cancelled(cancellable, error))
-        g_propagate_error(error, g_error_copy(failure));
-    return !failure;
+    if (builder_finish(&builder, complaint, &failure))
+        return true;
+    if (!g_cancellable_set_error_if_cancelled(cancellable, error))
+        g_propagate_error(error, g_steal_pointer(&failure));
+    return false;
 }
 
 char *berth_host_build_guest(BerthHost *host, const char *kernel, GCancellable *cancellable, GError **error)
@@ -57,12 +62,14 @@ char *berth_host_build_guest(BerthHost *host, const char *kernel, GCancellable *
 gboolean berth_host_import_image(BerthHost *host, const char *file, const char *name,
                                  GCancellable *cancellable, GError **error)
 {
-    g_autofree char *path = store_check_name(name, error) ? image_path(name) : nullptr;
-    if (path && access(path, F_OK) == 0)
+    if (!store_check_name(name, error))
+        return false;
+    g_autofree char *path = image_path(name);
+    if (access(path, F_OK) == 0)
         return fail(error, BERTH_ERROR_EXISTS,
                     "an image named '%s' exists; choose another name, or remove it with 'berth image rm'",
                     name);
-    return path && run_builder(host, (const char *[]){BUILD_IMPORT, file, name, nullptr}, cancellable, error);
+    return run_builder(host, (const char *[]){BUILD_IMPORT, file, name, nullptr}, cancellable, error);
 }
 
 GVariant *berth_host_list_images(BerthHost *host, GCancellable *cancellable, GError **error)
@@ -71,6 +78,7 @@ GVariant *berth_host_list_images(BerthHost *host, GCancellable *cancellable, GEr
     g_autofree char *folder = image_path(nullptr);
     g_autoptr(GPtrArray) names = names_in_folder(folder);
     FOR_EACH (const char, name, names) {
+        /* A damaged image is listed too, so that it can be removed. */
         g_autoptr(Image) image = image_load(name, nullptr);
         g_variant_builder_open(&list, G_VARIANT_TYPE_VARDICT);
         put_text(&list, "name", name);
@@ -81,34 +89,48 @@ GVariant *berth_host_list_images(BerthHost *host, GCancellable *cancellable, GEr
     return g_variant_ref_sink(g_variant_builder_end(&list));
 }
 
+/* A workspace whose definition cannot be read, as one of a newer berth, may well have the image. */
+static bool check_not_in_workspace(const char *image, const char *name, GError **error)
+{
+    g_autoptr(GError) fault = nullptr;
+    g_autoptr(Store) store = store_open(name, &fault);
+    g_autoptr(Spec) spec = store ? store_read_spec(store, &fault) : nullptr;
+    if (spec && g_strcmp0(spec->image, image) == 0)
+        return fail(error, BERTH_ERROR_BUSY, "image '%s' is in use by workspace '%s'; remove that first",
+                    image, name);
+    g_autofree char *path = store_path(name);
+    if (spec || (access(path, F_OK) < 0 && errno == ENOENT))
+        return true;
+    return fail(error, BERTH_ERROR_BUSY, "image '%s' may be in use by workspace '%s': %s", image, name,
+                fault->message);
+}
+
 static bool check_unused(const char *image, GError **error)
 {
     g_autoptr(GPtrArray) names = store_list();
-    FOR_EACH (const char, name, names) {
-        g_autoptr(Store) store = store_open(name, nullptr);
-        g_autoptr(Spec) spec = store ? store_read_spec(store, nullptr) : nullptr;
-        if (spec && g_strcmp0(spec->image, image) == 0)
-            return fail(error, BERTH_ERROR_BUSY, "image '%s' is in use by workspace '%s'; remove that first",
-                        image, name);
-    }
+    FOR_EACH (const char, name, names)
+        if (!check_not_in_workspace(image, name, error))
+            return false;
     return true;
 }
 
 gboolean berth_host_remove_image(BerthHost *host, const char *name, GCancellable *cancellable, GError **error)
 {
-    g_autofree char *path =
-        store_check_name(name, error) && check_unused(name, error) ? image_path(name) : nullptr;
+    if (!store_check_name(name, error) || !check_unused(name, error))
+        return false;
+    g_autofree char *path = image_path(name);
     g_autofree char *hidden = g_strdup_printf(".removed-%08x", g_random_int());
     g_autofree char *scratch = image_path(hidden);
-    if (!path)
-        return false;
-    if (rename(path, scratch) < 0)
-        return errno == ENOENT ? fail(error, BERTH_ERROR_NOT_FOUND,
-                                      "there is no image named '%s'; 'berth image ls' lists them", name)
-                               : fail_errno(error, "cannot remove %s", path);
+    if (rename(path, scratch) < 0) {
+        if (errno == ENOENT)
+            return fail(error, BERTH_ERROR_NOT_FOUND,
+                        "there is no image named '%s'; 'berth image ls' lists them", name);
+        return fail_errno(error, "cannot remove %s", path);
+    }
     /* Again, for a workspace that was made meanwhile. */
     if (check_unused(name, error))
         return remove_tree(AT_FDCWD, scratch, error);
-    rename(scratch, path);
+    if (rename(scratch, path) < 0)
+        g_prefix_error(error, "cannot move %s back to %s (%s), and ", scratch, path, g_strerror(errno));
     return false;
 }

@@ -1,71 +1,92 @@
-/* Named groups of options: a group "preset NAME" in the settings, or else one that comes with berth. */
-#include "lib/private.h"
+/*
+ * Presets are named groups of options. The strongest settings file that has a group [preset NAME] defines
+ * NAME as a whole, and the presets that come with berth are the weakest file.
+ */
+#include "lib/options.h"
 
-#include "model/settings.h"
+#include "state/config-files.h"
 #include "util/values.h"
 
-static const char shipped[] = "[preset python]\n"
-                              "toolchain = ~/.pyenv; ~/.local/share/uv/python\n"
-                              "env = PYENV_ROOT=~/.pyenv; UV_PYTHON_INSTALL_DIR=~/.local/share/uv/python\n"
-                              "cache = pip:~/.cache/pip; uv:~/.cache/uv\n"
-                              "allow-host = pypi.org:443; files.pythonhosted.org:443\n"
-                              "[preset node]\n"
-                              "toolchain = ~/.nvm/versions; ~/.local/share/fnm/node-versions\n"
-                              "cache = npm:~/.npm\n"
-                              "allow-host = registry.npmjs.org:443; registry.yarnpkg.com:443\n"
-                              "[preset rust]\n"
-                              "toolchain = ~/.rustup; ~/.cargo/bin\n"
-                              "env = RUSTUP_HOME=~/.rustup\n"
-                              "cache = cargo:~/.cargo/registry\n"
-                              "allow-host = index.crates.io:443; static.crates.io:443\n"
-                              "[preset go]\n"
-                              "toolchain = ~/sdk; ~/go/bin\n"
-                              "cache = go-modules:~/go/pkg/mod; go-build:~/.cache/go-build\n"
-                              "allow-host = proxy.golang.org:443; sum.golang.org:443\n";
+static const char shipped[] = {
+#embed "presets.conf" suffix(, 0)
+};
 
-static bool apply_value(BerthOptions *options, const char *key, const char *value, GError **error)
+/* A switch that `berth create` lacks, such as --escalate, changes what kind of call is made. */
+static bool may_be_in_preset(const Option *option)
 {
-    bool wanted = false;
-    if (!g_str_equal(key, "root") && !g_str_equal(key, "allow-escalation"))
-        return berth_options_set(options, key, value, error);
-    return parse_boolean(value, &wanted, error) &&
-           (!wanted || berth_options_set(options, key, nullptr, error));
+    if (option->target == TARGET_FRONT_END)
+        return false;
+    return option->type != VALUE_NONE || option_applies_to(&option->info, "create");
 }
 
-static bool apply_group(BerthOptions *options, GKeyFile *file, const char *group, GError **error)
+static const Option *find_option(const char *key, GError **error)
 {
-    g_auto(GStrv) keys = g_key_file_get_keys(file, group, nullptr, nullptr);
-    for (char **key = keys; *key; key++) {
-        g_autofree char *text = g_key_file_get_value(file, group, *key, nullptr);
-        g_autoptr(GPtrArray) values = split_list(text);
-        FOR_EACH (const char, value, values)
-            if (!apply_value(options, *key, value, error))
-                return false;
-    }
+    const Option *found = option_find(key);
+    if (found && may_be_in_preset(found))
+        return found;
+    g_autoptr(GString) known = g_string_new(nullptr);
+    for (const Option *option = option_table; option->info.name; option++)
+        if (may_be_in_preset(option) &&
+            (option_applies_to(&option->info, "create") || option->target == TARGET_OTHER_OPTIONS))
+            g_string_append_printf(known, " %s", option->info.name);
+    g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID, "unknown key; the known ones are%s", known->str);
+    return nullptr;
+}
+
+static bool apply_item(BerthOptions *options, const Option *option, const ConfigItem *item, GError **error)
+{
+    if (option->type != VALUE_NONE)
+        return option_assign(&(Assignment){options, option, item->text, item}, error);
+    bool wanted;
+    if (!parse_boolean(item->text, &wanted, error))
+        return false;
+    if (!wanted)
+        return true;
+    return option_assign(&(Assignment){options, option, nullptr, item}, error);
+}
+
+static bool apply_entry(BerthOptions *options, const ConfigEntry *entry, GError **error)
+{
+    const Option *option = find_option(entry->key, error);
+    if (!option)
+        return false;
+    g_autoptr(GPtrArray) items = config_items(entry, option_is_repeatable(option), error);
+    if (!items)
+        return false;
+    FOR_EACH (const ConfigItem, item, items)
+        if (!apply_item(options, option, item, error))
+            return false;
     return true;
 }
 
-static void list_presets(GKeyFile *file, GPtrArray *names)
+static void collect_names(const GPtrArray *entries, GPtrArray *names)
 {
-    g_auto(GStrv) groups = g_key_file_get_groups(file, nullptr);
-    for (char **group = groups; *group; group++)
-        if (g_str_has_prefix(*group, PRESET_GROUP_PREFIX) &&
-            !strings_contain(names, *group + strlen(PRESET_GROUP_PREFIX)))
-            strings_add(names, *group + strlen(PRESET_GROUP_PREFIX), nullptr);
+    FOR_EACH (const ConfigEntry, entry, entries) {
+        const char *name = preset_name_of(entry);
+        if (name && !strings_contain(names, name))
+            strings_add(names, name, nullptr);
+    }
 }
 
-static GKeyFile *find_group(const char *name, const char *group, GError **error)
+/* All entries of the file that defines the preset. */
+static GPtrArray *find_file(const char *name, GError **error)
 {
     g_autoptr(GPtrArray) paths = settings_files();
     g_autoptr(GPtrArray) known = strings_new();
-    for (guint i = paths->len + 1; i-- > 0;) {
-        g_autoptr(GKeyFile) file = i > 0 ? key_file_load(paths->pdata[i - 1], error) : g_key_file_new();
-        if (!file ||
-            (i == 0 && !g_key_file_load_from_data(file, shipped, sizeof shipped - 1, G_KEY_FILE_NONE, error)))
+    for (int i = (int)paths->len - 1; i >= -1; i--) {
+        const char *path = i >= 0 ? paths->pdata[i] : "berth's own presets";
+        g_autoptr(GPtrArray) entries = i >= 0 ? config_load(path, error) : config_parse(shipped, path, error);
+        if (!entries)
             return nullptr;
-        if (g_key_file_has_group(file, group))
-            return g_steal_pointer(&file);
-        list_presets(file, known);
+        collect_names(entries, known);
+        if (strings_contain(known, name)) {
+            g_debug("preset %s comes from %s", name, path);
+            return g_steal_pointer(&entries);
+        }
+        /* Or a mistyped [Preset node] would silently leave the shipped preset in force. */
+        g_autoptr(Settings) checked = settings_new();
+        if (!settings_apply(checked, entries, error))
+            return nullptr;
     }
     g_autofree char *list = g_strjoinv(", ", strings_get(known));
     g_set_error(error, BERTH_ERROR, BERTH_ERROR_NOT_FOUND, "there is no preset '%s'; there are %s", name,
@@ -76,17 +97,19 @@ static GKeyFile *find_group(const char *name, const char *group, GError **error)
 bool preset_apply(BerthOptions *options, const char *name, GError **error)
 {
     /* Presets can name each other, also in a circle. */
-    if (strings_contain(options->presets, name))
+    if (strings_contain(options->preset_names, name))
         return true;
-    strings_add(options->presets, name, nullptr);
-    g_autofree char *group = g_strconcat(PRESET_GROUP_PREFIX, name, nullptr);
-    g_autoptr(GKeyFile) file = find_group(name, group, error);
-    if (!file)
+    g_autoptr(GPtrArray) entries = find_file(name, error);
+    if (!entries)
         return false;
-    bool was_in_preset = options->in_preset;
-    options->in_preset = true;
-    bool applied = apply_group(options, file, group, error);
-    options->in_preset = was_in_preset;
-    g_prefix_error(error, "[%s] ", group);
-    return applied;
+    strings_add(options->preset_names, name, nullptr);
+    FOR_EACH (const ConfigEntry, entry, entries) {
+        if (!entry->key || g_strcmp0(preset_name_of(entry), name) != 0)
+            continue;
+        if (!apply_entry(options, entry, error)) {
+            g_prefix_error(error, "%s: ", entry->origin);
+            return false;
+        }
+    }
+    return true;
 }

@@ -1,49 +1,16 @@
+/* What the files of libberth share, and its callers do not see. */
 #pragma once
 
-#include "lib/berth.h"
+#include "lib/options.h"
+#include "lib/watchdog.h"
 #include "state/store.h"
-#include "wire/channel.h"
-
-/* options.c */
-
-struct _BerthOptions {
-    GObject parent;
-    Spec *spec; /* its paths to hide, protect and unprotect are as they were typed */
-    Command *command;
-    Spec *from_presets; /* shares that yield to the caller's own, and paths that need not exist */
-    GPtrArray *caches;  /* shares whose source is only a name */
-    GPtrArray *presets; /* those applied so far */
-    bool in_preset;
-    bool timings, leased, temporary, no_default_share;
-    bool cold; /* for the doctor, who must see a real boot */
-};
-
-/* A new reference to `options`, or for NULL to empty ones. */
-BerthOptions *options_or_empty(BerthOptions *options);
-
-/* share-text.c */
-
-char *resolve_host_path(const char *text);
-Share *share_parse(const char *text, GError **error);
-Share *share_resolve(const char *source, const char *target, ShareMode mode, GError **error);
-/* The path inside that DST stands for. */
-char *target_parse(const char *text, GError **error);
-
-/* presets.c */
-
-[[nodiscard]] bool preset_apply(BerthOptions *options, const char *name, GError **error);
-
-/* definition.c */
-
-/* The definition of a new workspace, with the defaults filled in. */
-Spec *definition_build(BerthWorkspace *workspace, const BerthOptions *options, GError **error);
 
 /* workspace.c */
 
 struct _BerthWorkspace {
     GObject parent;
     char *name;
-    Channel *lease; /* whose closing stops the workspace */
+    Channel *lease; /* the keeper stops the workspace when this connection closes */
     GObject *state_watch;
     bool notifies_at_once; /* only libberth itself listens, in the calling thread */
 };
@@ -61,55 +28,102 @@ void notify(gpointer source, BerthNotice kind, const char *format, ...) G_GNUC_P
 /* From now on this thread's notices are emitted in `context`. */
 void notify_in_context(GMainContext *context);
 
-/* connection.c */
+/* async.c */
 
-/* Starts a keeper or takes over a spare, and sends it `request` unless that is NULL. */
-Channel *keeper_spawn(const OpenRequest *request, GError **error);
-/* Whether `message` was a notice, which is then emitted. */
-[[nodiscard]] bool keeper_relay_notice(BerthWorkspace *workspace, const Message *message);
-#define KEEPER_ENDED_MESSAGE "the workspace's keeper has ended; try again"
-/* Takes a connection to a keeper's socket. */
-Channel *keeper_greet(int fd);
+/* `call` holds the arguments, and gets the results. */
+typedef void (*AsyncFunc)(gpointer self, gpointer call, GCancellable *cancellable, GError **error);
+void async_start(gpointer self, AsyncFunc run, gpointer call, GDestroyNotify free_call,
+                 GCancellable *cancellable, GAsyncReadyCallback callback, gpointer user_data);
+/* The `call`, which `result` still owns, or NULL if it failed. */
+gpointer async_finish(GAsyncResult *result, GError **error);
+
+/* threads.c */
+
+/* Runs a thread that nobody joins, and that leaves every signal to the caller's own threads. */
+[[nodiscard]] bool start_background_thread(const char *name, GThreadFunc function, gpointer data,
+                                           GError **error);
+
+/* debug-relay.c */
+
+/* The socket on which keepers send their debug lines, or -1 if none are wanted. It is never closed. */
+int debug_relay_socket(void);
+/* Logs the lines that have arrived, so that none is lost when the caller exits. */
+void debug_relay_flush(void);
+
+/* launch.c */
+
+OpenRequest *open_request_new(OpenMode mode, const char *name, const Spec *spec);
+/* Starts a keeper or takes over a spare, and queues `request` for it unless that is NULL. */
+Channel *keeper_spawn(const OpenRequest *request, GCancellable *cancellable, GError **error);
 /*
  * Connects to the workspace's keeper. When there is none it starts one in `mode`, as `asked` (which may be
  * NULL) says, and sets `started` unless that is NULL.
  */
 Channel *keeper_connect(BerthWorkspace *workspace, OpenMode mode, const BerthOptions *asked, bool *started,
                         GCancellable *cancellable, GError **error);
-/* The next message that is no notice. MSG_ERROR becomes the error. */
+/* The same for a command, whose timeout also ends the wait for a silent keeper. */
+Channel *keeper_connect_for_command(BerthWorkspace *workspace, Watchdog *watchdog, GCancellable *cancellable,
+                                    GError **error);
+
+/* connection.c */
+
+#define KEEPER_ENDED_MESSAGE "the workspace's keeper has ended; try again"
+#define KEEPER_SILENT_MESSAGE "the workspace's keeper does not answer"
+#define KEEPER_SILENT_REMEDY "; 'berth stop' ends it"
+
+/* Takes a connection to a keeper's socket, and queues what every client says first. */
+Channel *keeper_greet(int fd);
+/* Sends as much of what is queued as the keeper takes now. */
+void keeper_flush(Channel *channel);
+/* Whether `message` was a notice, which is then emitted. */
+[[nodiscard]] bool keeper_relay_notice(BerthWorkspace *workspace, const Message *message);
+/*
+ * Sleeps until the channel takes more of what is queued, or with `reading` has something; until `timer` (or
+ * -1) expires; or until the call is cancelled, which is an error.
+ */
+[[nodiscard]] bool keeper_poll(const Channel *channel, bool reading, int timer, GCancellable *cancellable,
+                               GError **error);
+/* The next message, if a whole one has arrived. False with no error means that none has. */
+[[nodiscard]] bool keeper_next(Channel *channel, Message *message, GError **error);
+/*
+ * Sends what is queued, and waits for a message that is no notice. MSG_ERROR becomes the error, and so does a
+ * keeper that `watchdog` (or NULL) finds silent.
+ */
 [[nodiscard]] bool keeper_receive(BerthWorkspace *workspace, Channel *channel, Message *answer,
-                                  GCancellable *cancellable, GError **error);
+                                  Watchdog *watchdog, GCancellable *cancellable, GError **error);
+/* The same, where only success matters. */
+[[nodiscard]] bool keeper_await(BerthWorkspace *workspace, Channel *channel, Watchdog *watchdog,
+                                GCancellable *cancellable, GError **error);
 /* Sends what is queued and this request, and waits for success. Sinks `body`. */
 [[nodiscard]] bool keeper_call(BerthWorkspace *workspace, Channel *channel, MessageType type, GVariant *body,
                                GCancellable *cancellable, GError **error);
-/* Sends what is queued, and waits for success. */
-[[nodiscard]] bool keeper_await(BerthWorkspace *workspace, Channel *channel, GCancellable *cancellable,
-                                GError **error);
-OpenRequest *open_request_new(OpenMode mode, const char *name, const Spec *spec);
 
 /* process.c */
 
 struct _BerthProcess {
     GObject parent;
     BerthWorkspace *workspace;
-    Channel *channel;
-    GMutex sending, receiving; /* a channel's two directions share nothing */
     int fds[3];
     GObject *streams[3];
-    char *program;
     GSource *watch;
 
-    /* Written under `receiving`, and settled once `over` is set. */
-    gint over;
+    GMutex lock; /* for all that follows. Nothing waits while holding it. */
+    Channel *channel;
+    Watchdog *watchdog;
+    _Atomic bool over; /* the members below no longer change */
+    bool abandoned;
     int status;
     ExitFlags flags;
     GError *failure;
 };
 
-/* Takes the channel. */
-BerthProcess *process_start(BerthWorkspace *workspace, Channel *channel, const Command *command,
-                            GError **error);
-/* Takes in what the keeper has said, without waiting. Returns whether the command is over. */
+/* Takes the channel and the watchdog, and sends the command. */
+BerthProcess *process_start(BerthWorkspace *workspace, Channel *channel, Watchdog *watchdog,
+                            const Command *command, GCancellable *cancellable, GError **error);
+/*
+ * Takes in what the keeper has said, without waiting, and returns whether the command is over. Call it
+ * whenever the channel or the watchdog's timer can be read.
+ */
 [[nodiscard]] bool process_advance(BerthProcess *process);
 /* Has "exited" emitted in the thread-default main context. */
 void process_watch(BerthProcess *process);

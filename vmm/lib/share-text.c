@@ -1,5 +1,5 @@
-/* Shares and their paths as people type them. */
-#include "lib/private.h"
+/* Reads SRC[:DST][:MODE], and the paths in it, as people type them. */
+#include "lib/options.h"
 
 #include "util/values.h"
 
@@ -8,9 +8,12 @@ static_assert((int)BERTH_MODE_RO == SHARE_RO && (int)BERTH_MODE_RW == SHARE_RW &
 
 char *resolve_host_path(const char *text)
 {
-    g_autofree char *expanded = expand_home(text, g_get_home_dir());
+    /* A folder that is really named "~" comes first. */
     char *real = path_resolve(text);
-    return real ? real : path_resolve(expanded);
+    if (real)
+        return real;
+    g_autofree char *expanded = expand_home(text, g_get_home_dir());
+    return path_resolve(expanded);
 }
 
 char *target_parse(const char *text, GError **error)
@@ -53,19 +56,20 @@ static Share *split_source(char *text, ShareMode mode, GError **error)
         return nullptr;
     }
     g_autofree char *target = destination ? target_parse(destination, error) : g_strdup(source);
-    return target ? share_new(source, target, mode) : nullptr;
+    if (!target)
+        return nullptr;
+    return share_new(source, target, mode);
 }
 
-/* Takes `share`, which may be NULL. */
-static Share *check_kind(Share *share, GError **error)
+static bool check_kind(const char *source, GError **error)
 {
     struct stat status;
-    if (!share || (stat(share->source, &status) == 0 && (S_ISDIR(status.st_mode) || S_ISREG(status.st_mode))))
-        return share;
-    g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID,
-                "%s is a socket, pipe or device; only folders and files can be shared", share->source);
-    record_free(share);
-    return nullptr;
+    if (stat(source, &status) < 0)
+        return fail_errno(error, "cannot share %s", source);
+    if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode))
+        return fail(error, BERTH_ERROR_INVALID,
+                    "%s is a socket, pipe or device; only folders and files can be shared", source);
+    return true;
 }
 
 Share *share_parse(const char *text, GError **error)
@@ -75,7 +79,10 @@ Share *share_parse(const char *text, GError **error)
     guint mode = SHARE_RW;
     if (colon && parse_choice(colon + 1, share_mode_names, &mode, nullptr))
         *colon = '\0';
-    return check_kind(split_source(rest, mode, error), error);
+    g_autoptr(Share) share = split_source(rest, mode, error);
+    if (!share || !check_kind(share->source, error))
+        return nullptr;
+    return g_steal_pointer(&share);
 }
 
 Share *share_resolve(const char *source, const char *target, ShareMode mode, GError **error)
@@ -87,7 +94,9 @@ Share *share_resolve(const char *source, const char *target, ShareMode mode, GEr
         return nullptr;
     }
     g_autofree char *inside = target_parse(target, error);
-    return inside ? check_kind(share_new(real, inside, mode), error) : nullptr;
+    if (!inside || !check_kind(real, error))
+        return nullptr;
+    return share_new(real, inside, mode);
 }
 
 gboolean berth_share_parse(const char *share, char **source, char **target, BerthMode *mode, GError **error)

@@ -1,10 +1,14 @@
-/* A workspace's state, read from its files, and watched through them. */
+/*
+ * Whether a workspace is running, stopped or broken. That follows from its lock and its status file, so a
+ * watcher needs no connection to a keeper: it monitors the workspace's folder, and the folder in which that
+ * appears.
+ */
 #include "lib/private.h"
 
 #include "gate/host.h"
 
 /* A dead keeper's lock is released a moment after its file is reported closed. */
-#define SECOND_LOOK_MS 50
+constexpr guint SECOND_LOOK_MS = 50;
 
 typedef struct {
     BerthWorkspace *workspace;
@@ -18,8 +22,10 @@ BerthState state_of(const Store *store, const Status *status, const char **failu
     if (status->pid && !status->failure && store_is_locked(store))
         return BERTH_STATE_RUNNING;
     /* A restart of the host merely stops it. */
-    g_autofree char *boot = status->boot_id ? host_boot_id() : nullptr;
-    if (!boot || !g_str_equal(boot, status->boot_id))
+    if (!status->boot_id)
+        return BERTH_STATE_STOPPED;
+    g_autofree char *boot = host_boot_id();
+    if (g_strcmp0(boot, status->boot_id) != 0)
         return BERTH_STATE_STOPPED;
     /* Or its keeper has stopped in good order since `status` was read. */
     g_autoptr(Status) now = store_read_status(store);
@@ -32,9 +38,13 @@ BerthState state_of(const Store *store, const Status *status, const char **failu
 
 BerthState berth_workspace_get_state(BerthWorkspace *workspace)
 {
-    g_autoptr(Store) store = store_open(workspace->name, nullptr);
-    g_autoptr(Status) status = store ? store_read_status(store) : nullptr;
-    return store ? state_of(store, status, nullptr) : BERTH_STATE_ABSENT;
+    g_autoptr(GError) fault = nullptr;
+    g_autoptr(Store) store = store_open(workspace->name, &fault);
+    if (!store)
+        return g_error_matches(fault, BERTH_ERROR, BERTH_ERROR_FAILED) ? BERTH_STATE_BROKEN
+                                                                       : BERTH_STATE_ABSENT;
+    g_autoptr(Status) status = store_read_status(store);
+    return state_of(store, status, nullptr);
 }
 
 static void cancel_second_look(StateWatch *watch)
@@ -74,8 +84,12 @@ static void on_changed(GFileMonitor *monitor, GFile *file, GFile *other, GFileMo
     if (monitor != watch->own_folder && !g_str_equal(name, watch->workspace->name))
         return;
     if (monitor != watch->own_folder && event == G_FILE_MONITOR_EVENT_CREATED) {
+        g_autoptr(GError) error = nullptr;
         g_clear_object(&watch->own_folder);
-        watch->own_folder = monitor_folder(name, watch, nullptr);
+        watch->own_folder = monitor_folder(name, watch, &error);
+        if (!watch->own_folder)
+            notify(watch->workspace, BERTH_NOTICE_WARNING, "changes of state will be missed: %s",
+                   error->message);
     }
     cancel_second_look(watch);
     watch->second_look = g_timeout_source_new(SECOND_LOOK_MS);
@@ -96,19 +110,25 @@ static GFileMonitor *monitor_folder(const char *name, StateWatch *watch, GError 
 
 gboolean berth_workspace_watch(BerthWorkspace *workspace, GError **error)
 {
+    if (workspace->state_watch)
+        return true;
+    if (!store_check_name(workspace->name, error))
+        return false;
     g_autofree char *all = store_path(nullptr);
-    if (workspace->state_watch || !store_check_name(workspace->name, error))
-        return workspace->state_watch != nullptr;
-    g_mkdir_with_parents(all, 0700);
+    if (g_mkdir_with_parents(all, 0700) < 0)
+        return fail_errno(error, "cannot make %s", all);
     StateWatch *watch = g_new0(StateWatch, 1);
     watch->workspace = workspace;
-    workspace->state_watch = (GObject *)monitor_folder(nullptr, watch, error);
-    if (!workspace->state_watch) {
+    g_autoptr(GFileMonitor) monitor = monitor_folder(nullptr, watch, error);
+    if (!monitor) {
         state_watch_free(watch);
         return false;
     }
-    g_object_set_data_full(workspace->state_watch, "watch", watch, state_watch_free);
-    watch->own_folder = monitor_folder(workspace->name, watch, nullptr);
+    g_object_set_data_full(G_OBJECT(monitor), "watch", watch, state_watch_free);
+    watch->own_folder = monitor_folder(workspace->name, watch, error);
+    if (!watch->own_folder)
+        return false;
     watch->state = berth_workspace_get_state(workspace);
+    workspace->state_watch = (GObject *)g_steal_pointer(&monitor);
     return true;
 }

@@ -1,16 +1,6 @@
-/* The life of a workspace, and its shares and hosts. */
+/* BerthWorkspace: a handle on a workspace, with the calls that create and start it, and change its shares and
+ * hosts. */
 #include "lib/private.h"
-
-#include "changes/review.h"
-
-#include <poll.h>
-#include <signal.h>
-#include <sys/pidfd.h>
-#include <sys/socket.h>
-
-#define STOP_DEADLINE_MS 10000
-#define LOCK_TRIES 3000
-#define LOCK_PAUSE_US 10000
 
 G_DEFINE_FINAL_TYPE(BerthWorkspace, berth_workspace, G_TYPE_OBJECT)
 
@@ -55,55 +45,53 @@ static void keep_lease(BerthWorkspace *workspace, Channel *channel)
     workspace->lease = channel;
 }
 
+/* The options of a command become the defaults of every command in the workspace. */
+static void add_command_defaults(Spec *spec, const Command *defaults)
+{
+    FOR_EACH (const char, variable, defaults->env)
+        strings_add(spec->env, variable, nullptr);
+    spec->timeout_ms = defaults->timeout_ms;
+    if (!defaults->workdir)
+        return;
+    g_autofree char *here = getcwd(nullptr, 0);
+    g_autofree char *usual = spec_default_directory(spec, here);
+    spec->workdir = g_canonicalize_filename(defaults->workdir, usual);
+}
+
 gboolean berth_workspace_create(BerthWorkspace *workspace, BerthOptions *options, GCancellable *cancellable,
                                 GError **error)
 {
     g_autoptr(BerthOptions) held = options_or_empty(options);
-    options = held;
-    if (g_cancellable_set_error_if_cancelled(cancellable, error))
-        return false;
-    if (!workspace->name && options->temporary)
+    const LaunchOptions *launch = &held->launch;
+    if (!workspace->name && launch->temporary)
         workspace->name = g_strdup_printf("temp-%06x", g_random_int() & 0xffffff);
-    g_autoptr(Spec) spec =
-        store_check_name(workspace->name, error) ? definition_build(workspace, options, error) : nullptr;
+    if (!store_check_name(workspace->name, error))
+        return false;
+    g_autoptr(Spec) spec = definition_build(workspace, held, error);
     if (!spec)
         return false;
-    const Command *defaults = options->command;
-    FOR_EACH (const char, variable, defaults->env)
-        strings_add(spec->env, variable, nullptr);
-    spec->timeout_ms = defaults->timeout_ms;
-    if (defaults->workdir) {
-        g_autofree char *here = getcwd(nullptr, 0);
-        g_autofree char *usual = spec_default_directory(spec, here);
-        spec->workdir = g_canonicalize_filename(defaults->workdir, usual);
-    }
+    add_command_defaults(spec, held->command);
     g_autoptr(OpenRequest) request = open_request_new(OPEN_CREATE, workspace->name, spec);
-    request->timings = options->timings;
-    request->temporary = options->temporary;
-    request->leased = options->leased || options->temporary;
-    g_autoptr(Channel) channel = keeper_spawn(request, error);
-    if (!channel || !keeper_await(workspace, channel, cancellable, error))
+    request->timings = launch->timings;
+    request->temporary = launch->temporary;
+    request->leased = launch->leased || launch->temporary;
+    g_autoptr(Channel) channel = keeper_spawn(request, cancellable, error);
+    if (!channel || !keeper_await(workspace, channel, nullptr, cancellable, error))
         return false;
     if (request->leased)
         keep_lease(workspace, g_steal_pointer(&channel));
     return true;
 }
 
-gboolean berth_workspace_start(BerthWorkspace *workspace, BerthOptions *options, GCancellable *cancellable,
-                               GError **error)
+static bool check_runs_as_asked(const BerthWorkspace *workspace, const Spec *asked, GError **error)
 {
-    const Spec *asked = options ? options->spec : nullptr;
-    bool started = false;
-    g_autoptr(Channel) channel = keeper_connect(workspace, OPEN_START, options, &started, cancellable, error);
-    /* Another caller's start may still be under way. */
-    if (!channel || (!started && !keeper_call(workspace, channel, MSG_DONE, nullptr, cancellable, error)))
+    g_autoptr(Store) store = store_open(workspace->name, error);
+    if (!store)
         return false;
-    if (started && options && options->leased)
-        keep_lease(workspace, g_steal_pointer(&channel));
-    g_autoptr(Store) store = started || !asked ? nullptr : store_open(workspace->name, nullptr);
-    g_autoptr(Status) status = store ? store_read_status(store) : nullptr;
-    if (status && ((asked->backend > BACKEND_AUTO && asked->backend != status->backend) ||
-                   (asked->accel && status->accel && asked->accel != status->accel)))
+    g_autoptr(Status) status = store_read_status(store);
+    bool other_backend = asked->backend > BACKEND_AUTO && asked->backend != status->backend;
+    bool other_accel = asked->accel && status->accel && asked->accel != status->accel;
+    if (other_backend || other_accel)
         return fail(
             error, BERTH_ERROR_BUSY,
             "workspace '%s' is running on another backend or accelerator; run 'berth stop' on it first",
@@ -111,104 +99,62 @@ gboolean berth_workspace_start(BerthWorkspace *workspace, BerthOptions *options,
     return true;
 }
 
-/* The keeper is whoever listens on the workspace's socket. Signals reach one that hangs, or is of another
- * version. */
-static void end_keeper(const Store *store)
+gboolean berth_workspace_start(BerthWorkspace *workspace, BerthOptions *options, GCancellable *cancellable,
+                               GError **error)
 {
-    auto_fd connection = store_connect(store);
-    struct ucred peer;
-    socklen_t size = sizeof peer;
-    auto_fd keeper =
-        getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 ? pidfd_open(peer.pid, 0) : -1;
-    /* Still connected now, so the pid was not given to another process before it was pinned. */
-    struct pollfd state = {connection, POLLRDHUP, 0};
-    if (keeper < 0 || poll(&state, 1, 0) != 0)
-        return;
-    state = (struct pollfd){keeper, POLLIN, 0};
-    pidfd_send_signal(keeper, SIGTERM, nullptr, 0);
-    if (TEMP_FAILURE_RETRY(poll(&state, 1, STOP_DEADLINE_MS)) == 0)
-        pidfd_send_signal(keeper, SIGKILL, nullptr, 0);
-}
-
-/* The workspace of a detached run goes when it stops. */
-static bool is_gone(const Store *store)
-{
-    return access(store->path, F_OK) < 0 && errno == ENOENT;
-}
-
-static bool stop_and_lock(Store *store, GCancellable *cancellable, GError **error)
-{
-    if (g_cancellable_set_error_if_cancelled(cancellable, error))
+    g_autoptr(BerthOptions) held = options_or_empty(options);
+    bool started = false;
+    g_autoptr(Channel) channel = keeper_connect(workspace, OPEN_START, held, &started, cancellable, error);
+    if (!channel)
         return false;
-    end_keeper(store);
-    for (int tries = 0; tries < LOCK_TRIES && store_is_locked(store); tries++) {
-        g_usleep(LOCK_PAUSE_US);
-        end_keeper(store);
-    }
-    return is_gone(store) || store_lock(store, error);
-}
-
-gboolean berth_workspace_stop(BerthWorkspace *workspace, GCancellable *cancellable, GError **error)
-{
-    g_autoptr(Store) store = store_open(workspace->name, error);
-    return store && stop_and_lock(store, cancellable, error) && store_write_status(store, nullptr, error);
-}
-
-static bool check_nothing_unapplied(const Store *store, GError **error)
-{
-    g_autofree char *reviews = store_file(store, STORE_REVIEWS);
-    if (access(reviews, F_OK) < 0)
+    if (started) {
+        if (held->launch.leased)
+            keep_lease(workspace, g_steal_pointer(&channel));
         return true;
-    g_autoptr(Spec) spec = store_read_spec(store, error);
-    if (!spec)
+    }
+    /* Another caller's start may still be under way. */
+    if (!keeper_call(workspace, channel, MSG_DONE, nullptr, cancellable, error))
         return false;
-    FOR_EACH (const Share, share, spec->shares)
-        if (share->mode == SHARE_REVIEW && !review_check_settled(store, share, error))
-            return false;
-    return true;
+    return check_runs_as_asked(workspace, held->spec, error);
 }
 
-gboolean berth_workspace_remove(BerthWorkspace *workspace, gboolean force, GCancellable *cancellable,
-                                GError **error)
+/* A stopped workspace gets a keeper for this one request, and stays stopped. Sinks `body`. */
+static bool change_definition(BerthWorkspace *workspace, MessageType type, GVariant *body,
+                              GCancellable *cancellable, GError **error)
 {
-    g_autoptr(Store) store = store_open(workspace->name, error);
-    /* Before stopping, so that a refusal disturbs nothing, and after, when nothing can write any more. */
-    return store && (force || check_nothing_unapplied(store, error)) &&
-           stop_and_lock(store, cancellable, error) &&
-           (is_gone(store) ||
-            ((force || check_nothing_unapplied(store, error)) && store_remove(store, error)));
+    g_autoptr(GVariant) owned = g_variant_ref_sink(body);
+    g_autoptr(Channel) channel =
+        keeper_connect(workspace, OPEN_STOPPED, nullptr, nullptr, cancellable, error);
+    if (!channel)
+        return false;
+    return keeper_call(workspace, channel, type, owned, cancellable, error);
 }
 
 gboolean berth_workspace_change_hosts(BerthWorkspace *workspace, BerthHostChange change,
                                       const char *const *hosts, GCancellable *cancellable, GError **error)
 {
-    g_autoptr(Channel) channel =
-        keeper_connect(workspace, OPEN_STOPPED, nullptr, nullptr, cancellable, error);
-    return channel && keeper_call(workspace, channel, MSG_CHANGE_HOSTS,
-                                  g_variant_new("(u^aay)", change, hosts), cancellable, error);
+    return change_definition(workspace, MSG_CHANGE_HOSTS, g_variant_new("(u^aay)", change, hosts),
+                             cancellable, error);
 }
 
 gboolean berth_workspace_mount(BerthWorkspace *workspace, const char *source, const char *target,
                                BerthMode mode, gboolean force, GCancellable *cancellable, GError **error)
 {
     g_autoptr(Share) share = share_resolve(source, target, (ShareMode)mode, error);
-    g_autoptr(Channel) channel =
-        share ? keeper_connect(workspace, OPEN_STOPPED, nullptr, nullptr, cancellable, error) : nullptr;
-    return channel && keeper_call(workspace, channel, MSG_SHARE,
-                                  g_variant_new("(@a{sv}b)", record_pack(share), force), cancellable, error);
+    if (!share)
+        return false;
+    return change_definition(workspace, MSG_SHARE, g_variant_new("(@a{sv}b)", record_pack(share), force),
+                             cancellable, error);
 }
 
-/* DST, or the SRC that it was mounted from. */
-static char *find_target(BerthWorkspace *workspace, const char *typed)
+/* `typed` is DST, or the SRC that it was mounted from. The keeper refuses one that is neither. */
+static char *find_target(const Spec *spec, const char *typed)
 {
-    g_autoptr(Store) store = store_open(workspace->name, nullptr);
-    g_autoptr(Spec) spec = store ? store_read_spec(store, nullptr) : nullptr;
+    g_autofree char *target = target_parse(typed, nullptr);
+    if (target && spec_find_share(spec, target))
+        return g_steal_pointer(&target);
     g_autofree char *absolute = g_canonicalize_filename(typed, nullptr);
     g_autofree char *source = resolve_what_exists(absolute);
-    char *target = target_parse(typed, nullptr);
-    if (!spec || (target && spec_find_share(spec, target)))
-        return target ? target : g_steal_pointer(&absolute);
-    g_free(target);
     FOR_EACH (const Share, share, spec->shares)
         if (g_str_equal(share->source, source))
             return g_strdup(share->target);
@@ -218,9 +164,13 @@ static char *find_target(BerthWorkspace *workspace, const char *typed)
 gboolean berth_workspace_unmount(BerthWorkspace *workspace, const char *target, gboolean force,
                                  GCancellable *cancellable, GError **error)
 {
-    g_autofree char *found = find_target(workspace, target);
-    g_autoptr(Channel) channel =
-        keeper_connect(workspace, OPEN_STOPPED, nullptr, nullptr, cancellable, error);
-    return channel && keeper_call(workspace, channel, MSG_UNSHARE, g_variant_new("(^ayb)", found, force),
-                                  cancellable, error);
+    g_autoptr(Store) store = store_open(workspace->name, error);
+    if (!store)
+        return false;
+    g_autoptr(Spec) spec = store_read_spec(store, error);
+    if (!spec)
+        return false;
+    g_autofree char *found = find_target(spec, target);
+    return change_definition(workspace, MSG_UNSHARE, g_variant_new("(^ayb)", found, force), cancellable,
+                             error);
 }

@@ -1,11 +1,14 @@
-/* The user's settings, and the admin's policy, which nothing loosens. */
+/*
+ * The user's settings (berth.conf) and the admin's policy (policy.conf), which nothing loosens: their keys,
+ * their defaults, and the checks of a workspace against the policy. state/config-files.h reads the files.
+ */
 #pragma once
 
+#include "model/config.h"
 #include "model/spec.h"
 
 #define POLICY_FILE "/etc/berth/policy.conf"
-#define MAX_SPARES 8
-#define PRESET_GROUP_PREFIX "preset "
+constexpr int MAX_SPARES = 8;
 
 typedef struct {
     BackendKind backend;
@@ -16,9 +19,12 @@ typedef struct {
 } Settings;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Settings, record_free)
 
-/* The settings files that exist or not, weakest first. */
-GPtrArray *settings_files(void);
-Settings *settings_load(GError **error);
+/* With the defaults. */
+Settings *settings_new(void);
+/* Applies the ConfigEntries of one file, over those of weaker files. */
+[[nodiscard]] bool settings_apply(Settings *settings, const GPtrArray *entries, GError **error);
+/* The NAME of an entry in a group [preset NAME], or NULL. */
+const char *preset_name_of(const ConfigEntry *entry);
 
 typedef struct {
     bool present;
@@ -29,14 +35,19 @@ typedef struct {
 } Policy;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Policy, record_free)
 
-/* A missing file allows everything. Any other fault is BERTH_ERROR_POLICY. */
-Policy *policy_load(const char *path, GError **error);
+/* Like realpath(): NULL for a path that does not exist. */
+typedef char *(*PathResolver)(const char *path);
+
+/* One that allows everything. */
+Policy *policy_new(void);
+[[nodiscard]] bool policy_apply(Policy *policy, const GPtrArray *entries, PathResolver resolve,
+                                GError **error);
 [[nodiscard]] bool policy_check_folder(const Policy *policy, const char *source, GError **error);
 [[nodiscard]] bool policy_check_limits(const Policy *policy, const Spec *spec, GError **error);
 /* Always false. */
 [[nodiscard]] bool policy_refuse(GError **error, const char *key, const char *what);
 
-/* An empty key file where there is no file. */
-GKeyFile *key_file_load(const char *path, GError **error);
-/* The items between semicolons, trimmed. */
-GPtrArray *split_list(const char *text);
+/* These are in state/config-files.h, and repeated here until their callers include that. */
+GPtrArray *settings_files(void);
+Settings *settings_load(GError **error);
+Policy *policy_load(const char *path, GError **error);

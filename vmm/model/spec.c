@@ -1,5 +1,7 @@
 #include "model/spec.h"
 
+#include "model/option-table.h"
+
 const char *const backend_names[] = {"", "auto", "vm", "namespace", nullptr};
 const char *const accel_names[] = {"", "kvm", "tcg", nullptr};
 
@@ -11,40 +13,49 @@ const RecordType share_type = {
         FIELD(Share, mode),
         FIELD(Share, own),
         FIELD(Share, changes),
-        {0},
+        {},
     },
 };
 
-const RecordType spec_type = {
-    sizeof(Spec),
-    (const Field[]){
-        FIELD(Spec, format),
-        FIELD(Spec, backend),
-        FIELD(Spec, accel),
-        FIELD(Spec, last_backend),
-        FIELD(Spec, read_only),
-        RECORDS(Spec, shares, &share_type),
-        FIELD(Spec, hidden),
-        FIELD(Spec, protected),
-        FIELD(Spec, unprotected),
-        FIELD(Spec, hosts),
-        FIELD(Spec, published),
-        FIELD(Spec, env),
-        FIELD(Spec, workdir),
-        FIELD(Spec, git_name),
-        FIELD(Spec, git_email),
-        FIELD(Spec, timeout_ms),
-        FIELD(Spec, memory),
-        FIELD(Spec, cpus),
-        FIELD(Spec, pids),
-        FIELD(Spec, allow_escalation),
-        FIELD(Spec, home),
-        FIELD(Spec, root),
-        FIELD(Spec, spare),
-        FIELD(Spec, image),
-        {0},
-    },
+/* What format 1 began with, in the order in which it is stored. */
+static const Field first_fields[] = {
+    FIELD(Spec, format),      FIELD(Spec, backend),
+    FIELD(Spec, accel),       FIELD(Spec, last_backend),
+    FIELD(Spec, read_only),   RECORDS(Spec, shares, &share_type),
+    FIELD(Spec, hidden),      FIELD(Spec, protected),
+    FIELD(Spec, unprotected), FIELD(Spec, hosts),
+    FIELD(Spec, published),   FIELD(Spec, env),
+    FIELD(Spec, workdir),     FIELD(Spec, git_name),
+    FIELD(Spec, git_email),   FIELD(Spec, timeout_ms),
+    FIELD(Spec, memory),      FIELD(Spec, cpus),
+    FIELD(Spec, pids),        FIELD(Spec, allow_escalation),
+    FIELD(Spec, home),        FIELD(Spec, root),
+    FIELD(Spec, spare),       FIELD(Spec, image),
 };
+
+/* Those, and then the stored options that came later. It ends with a field that has no name. */
+constexpr gsize MAX_SPEC_FIELDS = 64;
+static Field spec_fields[MAX_SPEC_FIELDS + 1];
+const RecordType spec_type = {sizeof(Spec), spec_fields};
+
+static void add_spec_field(const Field *field)
+{
+    Field *slot = spec_fields;
+    while (slot->name && slot->offset != field->offset)
+        slot++;
+    g_assert(slot < spec_fields + MAX_SPEC_FIELDS);
+    *slot = *field;
+}
+
+/* Empty fields are not stored, so a new option changes no definition that does not use it. */
+[[gnu::constructor]] static void collect_spec_fields(void)
+{
+    for (gsize i = 0; i < G_N_ELEMENTS(first_fields); i++)
+        add_spec_field(&first_fields[i]);
+    for (const Option *option = option_table; option->info.name; option++)
+        if (option->target == TARGET_SPEC)
+            add_spec_field(&option->field);
+}
 
 const RecordType open_request_type = {
     sizeof(OpenRequest),
@@ -57,9 +68,19 @@ const RecordType open_request_type = {
         FIELD(OpenRequest, cold),
         FIELD(OpenRequest, leased),
         FIELD(OpenRequest, temporary),
-        {0},
+        {},
     },
 };
+
+BackendKind accel_backend(Accel accel)
+{
+    return accel == ACCEL_UNSET ? BACKEND_UNSET : BACKEND_VM;
+}
+
+bool backend_may_take_spare(BackendKind backend)
+{
+    return backend != BACKEND_NAMESPACE;
+}
 
 Share *share_new(const char *source, const char *target, ShareMode mode)
 {
@@ -133,8 +154,10 @@ char *spec_path_on_host(const Spec *spec, const char *inside_path)
 char *spec_default_directory(const Spec *spec, const char *host_directory)
 {
     char *inside = host_directory ? spec_path_inside(spec, host_directory) : nullptr;
+    if (inside)
+        return inside;
     FOR_EACH (const Share, share, spec->shares)
-        if (!inside && !share->own && g_file_test(share->source, G_FILE_TEST_IS_DIR))
-            inside = g_strdup(share->target);
-    return inside ? inside : g_strdup(spec_home(spec));
+        if (!share->own && g_file_test(share->source, G_FILE_TEST_IS_DIR))
+            return g_strdup(share->target);
+    return g_strdup(spec_home(spec));
 }

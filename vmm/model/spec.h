@@ -1,4 +1,8 @@
-/* What a workspace is. Paths are absolute, and those of the host have their links resolved. */
+/*
+ * A workspace's definition: its shares, limits and backend, as it is sent to a keeper and stored. Paths are
+ * absolute, and those of the host have their links resolved. option-table.c says which option sets which
+ * member.
+ */
 #pragma once
 
 #include "util/values.h"
@@ -11,12 +15,14 @@ typedef enum {
     BACKEND_VM,
     BACKEND_NAMESPACE,
 } BackendKind;
+constexpr guint N_BACKEND_KINDS = BACKEND_NAMESPACE + 1;
 
 typedef enum {
     ACCEL_UNSET,
     ACCEL_KVM,
     ACCEL_TCG,
 } Accel;
+constexpr guint N_ACCELS = ACCEL_TCG + 1;
 
 typedef enum {
     SHARE_RO,
@@ -32,6 +38,10 @@ static inline bool is_plainly_writable(ShareMode mode)
 
 /* Indexed by the enums above, and NULL-terminated. An unset value is "". */
 extern const char *const backend_names[], *const accel_names[];
+/* The backend that naming an accelerator implies, or BACKEND_UNSET. */
+BackendKind accel_backend(Accel accel);
+/* Whether a workspace that asks for this backend may be given a spare. */
+[[nodiscard]] bool backend_may_take_spare(BackendKind backend);
 
 typedef struct {
     char *source, *target;
@@ -44,8 +54,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Share, record_free)
 
 Share *share_new(const char *source, const char *target, ShareMode mode);
 
-#define SPEC_FORMAT 1
-#define MAX_SHARES 256
+constexpr guint SPEC_FORMAT = 1;
+constexpr int MAX_SHARES = 256;
 
 typedef struct {
     guint format;

@@ -1,5 +1,6 @@
 uses = ['cli', 'mcp', 'desktop']
 sources = files(
+  'actions.c',
   'reports.c',
   'servers.c',
 )

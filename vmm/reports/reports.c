@@ -1,5 +1,6 @@
-/* Lists, logs and diagnoses, for people or as JSON. */
-#include "cli/cli.h"
+/* ls, inspect, log, grants, image ls and doctor. Each prints a report of libberth, as JSON or as text for
+ * people. */
+#include "reports/actions.h"
 
 #include "json/report.h"
 #include "json/request-text.h"
@@ -20,7 +21,9 @@ static char *summarise_shares(GVariant *workspace)
 int do_ls(Invocation *call, GError **error)
 {
     g_autoptr(GVariant) list = berth_host_list_workspaces(call->host, nullptr, error);
-    if (call->json) {
+    if (!list)
+        return EXIT_FAILURE;
+    if (has_option(call, "json")) {
         print_json_value(list);
         return EXIT_SUCCESS;
     }
@@ -45,9 +48,13 @@ int do_ls(Invocation *call, GError **error)
 int do_grants(Invocation *call, GError **error)
 {
     g_autoptr(GVariant) list = berth_host_list_requests(call->host, nullptr, error);
-    if (call->json)
+    if (!list)
+        return EXIT_FAILURE;
+    if (has_option(call, "json")) {
         print_json_value(list);
-    for (gsize i = 0; !call->json && i < g_variant_n_children(list); i++) {
+        return EXIT_SUCCESS;
+    }
+    for (gsize i = 0; i < g_variant_n_children(list); i++) {
         g_autoptr(GVariant) request = g_variant_get_child_value(list, i);
         g_autofree char *text = request_text(request);
         printf("%s%s", i ? "\n" : "", text);
@@ -58,11 +65,14 @@ int do_grants(Invocation *call, GError **error)
 int do_image_ls(Invocation *call, GError **error)
 {
     g_autoptr(GVariant) list = berth_host_list_images(call->host, nullptr, error);
-    if (call->json)
+    if (!list)
+        return EXIT_FAILURE;
+    if (has_option(call, "json")) {
         print_json_value(list);
-    else
-        printf("%-24s %10s  %s\n", "NAME", "SIZE", "SOURCE");
-    for (gsize i = 0; !call->json && i < g_variant_n_children(list); i++) {
+        return EXIT_SUCCESS;
+    }
+    printf("%-24s %10s  %s\n", "NAME", "SIZE", "SOURCE");
+    for (gsize i = 0; i < g_variant_n_children(list); i++) {
         g_autoptr(GVariant) image = g_variant_get_child_value(list, i);
         gint64 bytes = 0;
         g_variant_lookup(image, "size", "x", &bytes);
@@ -76,10 +86,11 @@ int do_image_ls(Invocation *call, GError **error)
 /* The values in a node, in order and on one line. */
 static void append_values(GString *text, JsonNode *node, const char *separator)
 {
-    g_autoptr(GList) items = JSON_NODE_HOLDS_ARRAY(node) ? json_array_get_elements(json_node_get_array(node))
-                             : JSON_NODE_HOLDS_OBJECT(node)
-                                 ? json_object_get_values(json_node_get_object(node))
-                                 : nullptr;
+    g_autoptr(GList) items = nullptr;
+    if (JSON_NODE_HOLDS_ARRAY(node))
+        items = json_array_get_elements(json_node_get_array(node));
+    else if (JSON_NODE_HOLDS_OBJECT(node))
+        items = json_object_get_values(json_node_get_object(node));
     for (const GList *item = items; item; item = item->next) {
         g_string_append(text, item == items ? "" : separator);
         append_values(text, item->data, ":");
@@ -103,12 +114,15 @@ static void print_field(JsonObject *object, const char *key, JsonNode *node, gpo
 int do_inspect(Invocation *call, GError **error)
 {
     g_autoptr(GVariant) workspace = berth_workspace_inspect(call->workspace, nullptr, error);
-    g_autoptr(JsonNode) root = workspace && !call->json ? json_gvariant_serialize(workspace) : nullptr;
-    if (root)
-        json_object_foreach_member(json_node_get_object(root), print_field, nullptr);
-    else if (workspace)
+    if (!workspace)
+        return EXIT_FAILURE;
+    if (has_option(call, "json")) {
         print_json_value(workspace);
-    return !workspace;
+        return EXIT_SUCCESS;
+    }
+    g_autoptr(JsonNode) root = json_gvariant_serialize(workspace);
+    json_object_foreach_member(json_node_get_object(root), print_field, nullptr);
+    return EXIT_SUCCESS;
 }
 
 static void print_log_member(JsonObject *object, const char *key, JsonNode *node, gpointer unused)
@@ -129,11 +143,22 @@ int do_log(Invocation *call, GError **error)
         g_autoptr(JsonNode) root = json_from_string(line, nullptr);
         if (!root || !JSON_NODE_HOLDS_OBJECT(root))
             continue;
-        if (!call->json)
+        if (!has_option(call, "json"))
             json_object_foreach_member(json_node_get_object(root), print_log_member, nullptr);
-        puts(call->json ? line : "");
+        puts(has_option(call, "json") ? line : "");
     }
     return !log;
+}
+
+static const char *colour_of(const char *status)
+{
+    if (g_str_equal(status, "pass"))
+        return "\033[32m";
+    if (g_str_equal(status, "warn"))
+        return "\033[33m";
+    if (g_str_equal(status, "fail"))
+        return "\033[1;31m";
+    return "\033[2m";
 }
 
 static void print_check(GVariant *check, bool colour)
@@ -143,10 +168,7 @@ static void print_check(GVariant *check, bool colour)
     g_autofree char *remedy = printable_member(check, "remedy");
     const char *detail = "";
     g_variant_lookup(check, "detail", "&s", &detail);
-    const char *code = *status == 'p'   ? "\033[32m"
-                       : *status == 'w' ? "\033[33m"
-                       : *status == 'f' ? "\033[1;31m"
-                                        : "\033[2m";
+    const char *code = colour_of(status);
     printf("%s%s%s  %-18s  ", colour ? code : "", status, colour ? "\033[m" : "", id);
     g_auto(GStrv) lines = g_strsplit(detail, BERTH_ERROR_DETAIL, -1);
     for (char **line = lines; *line; line++) {
@@ -181,10 +203,13 @@ static bool is_healthy(GVariant *report, bool booted)
 
 int do_doctor(Invocation *call, GError **error)
 {
-    g_autoptr(GVariant) report = berth_host_diagnose(call->host, call->options, call->boot, nullptr, error);
-    if (report && call->json)
+    g_autoptr(GVariant) report =
+        berth_host_diagnose(call->host, call->options, has_option(call, "boot"), nullptr, error);
+    if (!report)
+        return EXIT_FAILURE;
+    if (has_option(call, "json"))
         print_json_value(report);
-    else if (report)
+    else
         print_diagnosis(report);
-    return !report || !is_healthy(report, call->boot);
+    return is_healthy(report, has_option(call, "boot")) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,5 +1,5 @@
 /* mcp and serve. */
-#include "cli/cli.h"
+#include "reports/actions.h"
 
 #include "desktop/desktop.h"
 #include "mcp/mcp.h"
@@ -27,5 +27,6 @@ int do_mcp(Invocation *call, GError **error)
 
 int do_serve(Invocation *call, GError **error)
 {
-    return !desktop_serve(call->socket, call->options, call->with_parent, error);
+    return !desktop_serve(option_value(call, "socket"), call->options, has_option(call, "with-parent"),
+                          error);
 }

@@ -1,6 +1,7 @@
 uses = ['model']
 sources = files(
   'audit.c',
+  'config-files.c',
   'images.c',
   'store.c',
 )

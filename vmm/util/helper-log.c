@@ -5,19 +5,12 @@
  * gives it a datagram socket as stderr instead, and prints what arrives (lib/debug-relay.c). Each datagram is
  * the log domain, a space and the message. Any other stderr gets no debug lines, and stdout never does.
  */
+#include "log.h"
+
 #include <errno.h>
-#include <glib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
-
-static const char *find_field(const GLogField *fields, gsize count, const char *key)
-{
-    for (gsize i = 0; i < count; i++)
-        if (g_str_equal(fields[i].key, key) && fields[i].length < 0)
-            return fields[i].value;
-    return "";
-}
 
 static GLogWriterOutput send_to_caller(GLogLevelFlags level, const GLogField *fields, gsize count,
                                        gpointer unused)
@@ -25,12 +18,11 @@ static GLogWriterOutput send_to_caller(GLogLevelFlags level, const GLogField *fi
     if (!(level & (G_LOG_LEVEL_DEBUG | G_LOG_LEVEL_INFO)))
         return g_log_writer_default(level, fields, count, nullptr);
 
-    /* Other libraries make no promise to keep secrets out of their lines. */
-    const char *domain = find_field(fields, count, "GLIB_DOMAIN");
-    if (!g_str_has_prefix(domain, "berth-"))
+    const char *domain = log_field(fields, count, "GLIB_DOMAIN");
+    if (!is_berth_domain(domain))
         return G_LOG_WRITER_HANDLED;
 
-    const char *text = find_field(fields, count, "MESSAGE");
+    const char *text = log_field(fields, count, "MESSAGE");
     struct iovec parts[] = {{(char *)domain, strlen(domain)}, {" ", 1}, {(char *)text, strlen(text)}};
     struct msghdr datagram = {.msg_iov = parts, .msg_iovlen = G_N_ELEMENTS(parts)};
     int saved = errno;

@@ -1,8 +1,8 @@
 #include "util/values.h"
 
-#define MAX_TEXT_FILE MIB
-#define MAX_COUNT 1000000
-#define MAX_QUANTITY 1e15
+constexpr gsize MAX_TEXT_FILE = MIB;
+constexpr int MAX_COUNT = 1'000'000;
+constexpr double MAX_QUANTITY = 1e15;
 
 typedef struct {
     const char *names; /* each between spaces */
@@ -33,20 +33,24 @@ bool parse_size(const char *text, guint64 *bytes, GError **error)
         {" m mb mi mib ", 0x1p20},
         {" g gb gi gib ", 0x1p30},
         {" t tb ti tib ", 0x1p40},
-        {0},
+        {},
     };
-    return parse_quantity(text, units, bytes) ||
-           fail(error, BERTH_ERROR_INVALID,
+    if (parse_quantity(text, units, bytes))
+        return true;
+    return fail(error, BERTH_ERROR_INVALID,
                 "'%s' is not a size; write a number and a unit, such as 512M or 2G", text);
 }
 
 bool parse_duration(const char *text, guint64 *milliseconds, GError **error)
 {
     static const Unit units[] = {{" ms ", 1},     {"  s sec ", 1e3}, {" m min ", 60e3},
-                                 {" h ", 3600e3}, {" d ", 86400e3},  {0}};
-    return (parse_quantity(text, units, milliseconds) && *milliseconds <= G_MAXUINT) ||
-           fail(error, BERTH_ERROR_INVALID,
-                "'%s' is not a duration from 1ms to 49d; write one such as 30s, 5m or 2h", text);
+                                 {" h ", 3600e3}, {" d ", 86400e3},  {}};
+    guint64 value;
+    if (!parse_quantity(text, units, &value) || value > G_MAXUINT)
+        return fail(error, BERTH_ERROR_INVALID,
+                    "'%s' is not a duration from 1ms to 49d; write one such as 30s, 5m or 2h", text);
+    *milliseconds = value;
+    return true;
 }
 
 bool parse_count(const char *text, guint *count, GError **error)
@@ -62,10 +66,14 @@ bool parse_port_pair(const char *text, guint *host_port, guint *port, GError **e
 {
     g_autofree char *first = g_strndup(text, strcspn(text, ":"));
     const char *second = strchr(text, ':') ? strchr(text, ':') + 1 : text;
-    return (parse_count(first, host_port, nullptr) && parse_count(second, port, nullptr) &&
-            MAX(*host_port, *port) <= G_MAXUINT16) ||
-           fail(error, BERTH_ERROR_INVALID,
-                "'%s' is not HOSTPORT:PORT, such as 8080:3000; the host's end is always 127.0.0.1", text);
+    guint outer, inner;
+    if (!parse_count(first, &outer, nullptr) || !parse_count(second, &inner, nullptr) ||
+        MAX(outer, inner) > G_MAXUINT16)
+        return fail(error, BERTH_ERROR_INVALID,
+                    "'%s' is not HOSTPORT:PORT, such as 8080:3000; the host's end is always 127.0.0.1", text);
+    *host_port = outer;
+    *port = inner;
+    return true;
 }
 
 bool parse_boolean(const char *text, bool *value, GError **error)
@@ -114,25 +122,41 @@ static char *plain_lines(const char *text)
     return g_strdelimit(g_strjoinv("\n", lines), "\r", '\n');
 }
 
-char *read_text_file(const char *path, GError **error)
+/* Not g_file_get_contents(), which would read /dev/zero without end. */
+static bool read_up_to_limit(const char *path, GString *text)
 {
     auto_fd fd = open(path, O_RDONLY | O_CLOEXEC);
-    g_autoptr(GString) text = fd < 0 ? nullptr : g_string_new(nullptr);
-    char chunk[4096];
-    ssize_t count = -1;
-    while (text && text->len <= MAX_TEXT_FILE && (count = read(fd, chunk, sizeof chunk)) > 0)
+    if (fd < 0)
+        return false;
+    while (text->len <= MAX_TEXT_FILE) {
+        char chunk[4096];
+        ssize_t count = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof chunk));
+        if (count <= 0)
+            return count == 0;
         g_string_append_len(text, chunk, count);
-    if (!text || count < 0)
-        g_set_error(error, G_FILE_ERROR, g_file_error_from_errno(errno), "cannot read %s: %s", path,
-                    strerrordesc_np(errno));
-    else if (text->len > MAX_TEXT_FILE)
+    }
+    return true;
+}
+
+char *read_text_file(const char *path, GError **error)
+{
+    g_autoptr(GString) text = g_string_new(nullptr);
+    if (!read_up_to_limit(path, text)) {
+        int cause = errno;
+        g_set_error(error, G_FILE_ERROR, g_file_error_from_errno(cause), "cannot read %s: %s", path,
+                    strerrordesc_np(cause));
+        return nullptr;
+    }
+    if (text->len > MAX_TEXT_FILE) {
         g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID, "%s is larger than 1 MiB", path);
-    else if (strlen(text->str) != text->len)
+        return nullptr;
+    }
+    if (strlen(text->str) != text->len) {
         g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID,
                     "%s holds NUL bytes, as UTF-16 does; save it as UTF-8", path);
-    else
-        return plain_lines(text->str);
-    return nullptr;
+        return nullptr;
+    }
+    return plain_lines(text->str);
 }
 
 bool wants_colour(int fd)

@@ -1,9 +1,14 @@
-/* Values as people type them, on the command line and in settings. */
+/*
+ * Sizes, durations and other values as people type them, on the command line and in settings. Each parser's
+ * error repeats the text and shows a right one, and leaves the result untouched.
+ */
 #pragma once
 
 #include "base/base.h"
 
-#define MIB ((guint64)1024 * 1024)
+constexpr guint64 MIB = (guint64)1024 * 1024;
+/* A shell allows fewer, but Java and others read names with dots and dashes. */
+#define VARIABLE_NAME_CHARACTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_.-"
 
 /* Indexed by BerthMode, and NULL-terminated. */
 extern const char *const share_mode_names[];
