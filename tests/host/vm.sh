@@ -166,10 +166,18 @@ test_a_stalled_share_breaks_the_workspace_and_start_mends_it() {
     is text inside 'cat file'
 }
 
-test_stalled_system_folders_are_noticed_after_a_rest() {
+wakeups() { awk '/ctxt_switches/ { sum += $2 } END { print sum }' "/proc/$1"/task/*/status; }
+# Over more than one round of the watchdog.
+is_left_alone() {
+    local before
+    before=$(wakeups "$1")
+    sleep 3
+    [[ $(wakeups "$1") == "$before" ]]
+}
+
+test_the_watchdog_rests_in_an_idle_vm_and_wakes_for_a_command() {
     berth create w
-    # Long enough for the watchdog to go to sleep.
-    sleep 5
+    eventually is_left_alone "$(file_server export)"
     kill -STOP "$(file_server system)"
     exits 125 berth exec w -- ls -R /usr/share
     says 'its system folders have stalled: virtiofsd was stopped'

@@ -45,8 +45,11 @@ static void assert_golden(const char *name, const char *text)
 /* A line for each option. Empties `argv`. */
 static void append_command(GString *text, GPtrArray *argv)
 {
-    FOR_EACH (const char, word, argv)
-        g_string_append_printf(text, "%s%s", *word == '-' ? "\n  " : word == argv->pdata[0] ? "" : " ", word);
+    g_string_append(text, argv->pdata[0]);
+    for (guint i = 1; i < argv->len; i++) {
+        const char *word = argv->pdata[i];
+        g_string_append_printf(text, "%s%s", *word == '-' ? "\n  " : " ", word);
+    }
     g_string_append(text, "\n");
     g_ptr_array_set_size(argv, 0);
 }

@@ -2,8 +2,6 @@
 
 #include <json-glib/json-glib.h>
 
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(FILE, fclose)
-
 /* NULL unless `node` is an object with that member. */
 static JsonNode *member(JsonNode *node, const char *name)
 {
@@ -61,6 +59,14 @@ static bool await_answer(FILE *monitor, const char *command, GError **error)
     }
 }
 
+static bool await_answers(FILE *monitor, const char *const *commands, GError **error)
+{
+    for (const char *const *command = commands; *command; command++)
+        if (!await_answer(monitor, *command, error))
+            return false;
+    return true;
+}
+
 bool qmp_execute(int monitor, const char *const *commands, GError **error)
 {
     g_autoptr(GString) requests = g_string_new(nullptr);
@@ -69,13 +75,15 @@ bool qmp_execute(int monitor, const char *const *commands, GError **error)
     if (!write_all(monitor, requests->str, requests->len))
         return fail(error, BERTH_ERROR_BROKEN, "QEMU has closed its monitor");
 
-    auto_fd copy = fcntl(monitor, F_DUPFD_CLOEXEC, 0);
-    g_autoptr(FILE) answers = copy < 0 ? nullptr : fdopen(copy, "r");
-    if (!answers)
+    int copy = fcntl(monitor, F_DUPFD_CLOEXEC, 0);
+    if (copy < 0)
         return fail_errno(error, "cannot read QEMU's monitor");
-    copy = -1; /* the stream has it */
-    for (const char *const *command = commands; *command; command++)
-        if (!await_answer(answers, *command, error))
-            return false;
-    return true;
+    FILE *answers = fdopen(copy, "r");
+    if (!answers) {
+        close_fd(&copy);
+        return fail_errno(error, "cannot read QEMU's monitor");
+    }
+    bool done = await_answers(answers, commands, error);
+    fclose(answers);
+    return done;
 }
