@@ -217,7 +217,8 @@ time.sleep(28)
 open("released", "w")
 END
     eventually test -e ../leased
-    is text inside 'cat slow && test -e released && test ! -e had-the-lock && touch done'
+    # For writing, because an open() for reading polls the lease, and so wakes all the time.
+    is $'text\nmore' inside 'echo more >>slow && cat slow && test -e released && test ! -e had-the-lock && touch done'
     wait $waiter
     test -e had-the-lock
     in_state running
