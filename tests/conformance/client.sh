@@ -53,7 +53,7 @@ test_signals_and_timeouts_hold_with_a_stopped_keeper() {
 
     kill -CONT "$KEEPER"
     inside 'touch ran-afterwards'
-    eventually inside '! pgrep -x sleep'
+    eventually inside 'pgrep -x sleep; test $? = 1'
     is ran-afterwards echo ran-*
     is '[]' field '.hosts | tojson'
     is '[]' berth grants --json
@@ -98,7 +98,7 @@ test_the_debug_log_has_launches_and_no_secret() {
     check_log "$printed"
     says 'started .*/berth-keeper'
     says 'preset mine comes from'
-    says 'bwrap'
+    says 'launching .*bwrap'
 
     # This keeper outlives its caller, whose output must end all the same.
     exits 0 timeout "$((60 * ${SLOWNESS:-1}))" bash -c 'G_MESSAGES_DEBUG=all berth create w "$@" 2>&1 | cat >&2' bash "${options[@]}"

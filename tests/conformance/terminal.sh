@@ -12,6 +12,7 @@ on_screen() { tm capture-pane -p >"$CASE/screen" && grep -qE -- "$1" "$CASE/scre
 expect() { (eventually on_screen "$1") || fail "$(cat "$CASE/screen")"; }
 enter() { tm send-keys -l -- "$1" && tm send-keys Enter; }
 running_inside() { berth exec w -- pgrep -x "$1" >/dev/null; }
+has_ended() { berth exec w -- sh -c 'pgrep -x "$0" >/dev/null; test $? = 1' "$1"; }
 
 test_a_shell_with_resizing_job_control_and_interrupts() {
     berth create w
@@ -28,10 +29,12 @@ test_a_shell_with_resizing_job_control_and_interrupts() {
     eventually running_inside sleep
     tm send-keys C-z
     expect 'Stopped +sleep'
-    enter 'fg; echo "ended with $?"'
+    enter 'fg'
     eventually inside 'ps -o stat= -C sleep | grep -q S+'
     tm send-keys C-c
-    eventually inside '! pgrep -x sleep'
+    eventually has_ended sleep
+    enter 'echo "ended with $?"'
+    expect '^ended with 130'
     enter 'exit 5'
     expect '^left with 5'
 }
@@ -48,6 +51,7 @@ test_vim_less_and_python() {
     tm send-keys G
     expect '^200$'
     tm send-keys q
+    expect 'less gave 0'
     expect '^>>>'
     enter '6 * 7'
     expect '^42$'
@@ -66,6 +70,7 @@ test_the_terminal_is_restored_on_every_exit() {
     for ending in TERM KILL keeper; do
         enter "berth exec w -- sh -c 'echo $ending; exec sleep 1000'"
         expect "^$ending"
+        matches '[-]icanon' stty -a -F "$(tm display-message -p '#{pane_tty}')"
         not has_modes "$before"
         client=$(pgrep -P "$(tm display-message -p '#{pane_pid}')")
         if [[ $ending == keeper ]]; then kill -KILL "$(field .pid)"; else kill "-$ending" "$client"; fi
@@ -86,7 +91,7 @@ test_a_terminal_can_be_forced_or_forbidden() {
     enter 'fg'
     eventually inside 'ps -o stat= -C sleep | grep -q S'
     tm send-keys C-c
-    eventually inside '! pgrep -x sleep'
+    eventually has_ended sleep
     enter 'echo "gave $?"'
     expect '^gave 130'
 }

@@ -3,7 +3,7 @@ fuzz_targets = {
   'dns': [folders['guest-agent'], glib],
   'frames': [folders['net'], glib],
   'messages': [folders['mcp'], gio, json],
-  'options': [folders['lib'], folders['util'], gio],
+  'options': [folders['lib'], folders['model'], gio],
   'proxy': [folders['proxy'], gio, libsoup],
 }
 

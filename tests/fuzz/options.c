@@ -1,7 +1,27 @@
-/* The values of options, mount specifications first. Shares are resolved, and nothing is mounted. */
+/* The values of options, and the text of settings files. Shares are resolved, and nothing is mounted. */
 #include "fuzz.h"
 
 #include "berth.h"
+#include "model/settings.h"
+
+static void read_as_settings(const char *text)
+{
+    g_autoptr(GPtrArray) entries = config_parse(text, "file", nullptr);
+    if (!entries)
+        return;
+    g_autoptr(GError) error = nullptr;
+    g_autoptr(Policy) policy = policy_new();
+    bool taken = policy_apply(policy, entries, path_resolve, &error);
+    g_assert_cmpint(taken, ==, error == nullptr);
+    FOR_EACH (const ConfigEntry, entry, entries) {
+        g_autoptr(GPtrArray) items = entry->key ? config_items(entry, true, nullptr) : nullptr;
+        for (guint i = 0; items && i < items->len; i++) {
+            /* Either answer is right; only a crash or a warning is not. */
+            (void)config_check_path(items->pdata[i], nullptr, nullptr, nullptr);
+            (void)config_check_variable(items->pdata[i], nullptr);
+        }
+    }
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -13,6 +33,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     g_autofree char *target = nullptr;
     g_autoptr(BerthOptions) options = berth_options_new();
     BerthMode mode;
+    read_as_settings(text);
     if (berth_share_parse(text, &source, &target, &mode, nullptr)) {
         g_autofree char *inside = g_strconcat(target, "/", nullptr);
         g_assert_true(*source == '/' && *target == '/' && !strstr(target, "//") && !strstr(inside, "/../"));

@@ -6,16 +6,34 @@ LIBRARIES=$(dirname "$(find "$PREFIX" -name libberth.so)")
 EXAMPLES=$PREFIX/share/doc/berth/examples
 export PATH=$PREFIX/bin:/usr/bin LD_LIBRARY_PATH=$LIBRARIES GI_TYPELIB_PATH=$LIBRARIES/girepository-1.0
 
-test_the_c_example() {
+# compile COMPILER ARGUMENTS...: against the installed library.
+compile() {
     local flags
     sed "s|^prefix=.*|prefix=$PREFIX|" "$LIBRARIES/pkgconfig/berth.pc" >"$CASE/berth.pc"
     flags=$(PKG_CONFIG_PATH=$CASE pkg-config --cflags --libs berth)
     # shellcheck disable=SC2086
-    cc -Wall -Werror "$EXAMPLES/run.c" $flags -o run
+    "$@" -Wall -Werror $flags
+}
+
+test_the_headers_are_c11_and_cxx() {
+    local header
+    for header in berth-types.h berth.h; do
+        printf '#include <%s>\nint main(void) { return !berth_error_quark(); }\n' "$header" >main.c
+        compile cc -std=c11 -pedantic-errors main.c -o from-c
+        compile c++ -std=c++11 -pedantic-errors -x c++ main.c -o from-cxx
+        ./from-c
+        ./from-cxx
+    done
+}
+
+test_the_c_example() {
+    compile cc "$EXAMPLES/run.c" -o run
     exits 3 ./run sh -c 'hostname; ls; touch x; exit 3'
     is $'berth\nrun' cat "$CASE/out"
     is run ls
-    not grep -v ' berth_' < <(nm -D --defined-only "$LIBRARIES/libberth.so")
+    exits 0 nm -D --defined-only "$LIBRARIES/libberth.so"
+    printed ' berth_workspace_run_async$'
+    not grep -v ' berth_' "$CASE/out"
     (($(wc -l <"$EXAMPLES/run.c") < 40))
 }
 
@@ -44,7 +62,8 @@ test_completions_and_manual_pages() {
     is 'glob grep' complete_in_bash fs g
     is 'vm' complete_in_bash run --backend v
     is '--protect --profile --preset' complete_in_bash run --pr
-    is "" complete_in_bash exec apple -- ''
+    is --timeout complete_in_bash exec apple --tim
+    is "" complete_in_bash exec apple -- --tim
     is apple fish -c "source $PREFIX/share/fish/vendor_completions.d/berth.fish; complete -C 'berth stop a'"
     is apple zsh -fc "compadd() { print \${(P)2} }; words=(berth stop a) CURRENT=3; f() { source $PREFIX/share/zsh/site-functions/_berth }; f"
     exits 0 groff -man -ww -z "$PREFIX"/share/man/man*/*

@@ -59,6 +59,10 @@ def output_of(process, data=None):
     return output.get_data()
 
 
+volume = next(filter(lambda info: info.name == "volume", map(Berth.Options.describe, range(10))))
+assert volume.applies_to("run") and not volume.applies_to("exec") and Berth.Options.describe(10_000) is None
+assert Berth.Options.can_set("volume") and not Berth.Options.can_set("json")
+
 before = process_state()
 host, workspace = Berth.Host.new(), Berth.Workspace.new("w")
 states, notices = [], []
@@ -84,7 +88,7 @@ finish = begin(process, "wait", cancellable=cancellable)
 cancellable.cancel()
 raises(Gio.io_error_quark(), Gio.IOErrorEnum.CANCELLED, finish)
 process.send_signal(signal.SIGTERM)
-assert call(process, "wait") == (True, 143) and process.get_signal() == signal.SIGTERM
+assert call(process, "wait") == (True, 143) and process.get_signal() == signal.SIGTERM and not process.was_abandoned()
 
 output_of(call(workspace, "fs", None, ["write", "a"]), b"text\n")
 output_of(call(workspace, "fs", None, ["write", "b"]), b"text\n")
@@ -109,7 +113,31 @@ assert output_of(waiting.pop(7)()) == b"7\n"
 for finish in waiting:
     raises(Berth.error_quark(), Berth.Error.REJECTED, finish)
 
-os.kill(call(host, "list_workspaces").get_child_value(0).lookup_value("pid").get_maybe().get_int64(), signal.SIGKILL)
+# With a keeper that does not answer, timeouts and signals still end every kind of wait, and calls can be cancelled.
+keeper = call(host, "list_workspaces").get_child_value(0).lookup_value("pid").get_maybe().get_int64()
+os.kill(keeper, signal.SIGSTOP)
+try:
+    watched, gathered = (call(workspace, "exec", options(timeout="1ms"), ["true"]) for _ in range(2))
+    signalled, exits = workspace.exec(None, ["true"], None), []
+    watched.connect("exited", lambda _, status: exits.append(status))
+    signalled.send_signal(signal.SIGKILL)
+    finish = begin(gathered, "communicate", None, 1000)
+    assert call(signalled, "wait") == (True, 137) and signalled.was_abandoned()
+    assert finish()[3] == 124
+    until(lambda: exits)
+    assert exits == [124]
+
+    cancellable = Gio.Cancellable()
+    blocked = [
+        begin(workspace, "exec", None, ["true", *["x" * 100_000] * 10], cancellable=cancellable),
+        begin(workspace, "change_hosts", Berth.HostChange.ALLOW, ["never.test"], cancellable=cancellable),
+        begin(workspace, "start", None, cancellable=cancellable),
+    ]
+    GLib.timeout_add(300, cancellable.cancel)
+    for finish in blocked:
+        raises(Gio.io_error_quark(), Gio.IOErrorEnum.CANCELLED, finish)
+finally:
+    os.kill(keeper, signal.SIGKILL)
 until(lambda: states[-1] == Berth.State.BROKEN)
 call(workspace, "stop")
 until(lambda: states[-1] == Berth.State.STOPPED)

@@ -39,7 +39,9 @@ script = """exec 2>/dev/null
 for file; do cat "$file" >/dev/null && printf r; true >>"$file" && printf w; echo; done
 find "$0" -depth -mindepth 1 -type d -exec python3 -c 'import os, sys, contextlib
 for path in sys.argv[1:]:
-    with contextlib.suppress(OSError): os.rename(path, path + ".moved")' {} +; true"""
+    with contextlib.suppress(OSError): os.rename(path, path + ".moved")
+print("tried to move", len(sys.argv) - 1)' {} +; true"""
 seen = subprocess.run(["berth", "run", *options, "--", "sh", "-c", script, top, *files], check=True, stdout=subprocess.PIPE, text=True, timeout=600).stdout
 assert dict(zip(files, seen.split("\n"))) == {file: expected(file) for file in files}, (options, dict(zip(files, seen.split("\n"))))
+assert "tried to move" in seen, seen
 assert all(os.path.exists(file) for file in files if expected(file) != "rw"), options

@@ -21,6 +21,7 @@ static const RecordType item_type = {
     (const Field[]){
         FIELD(ConfigItem, text),
         FIELD(ConfigItem, quote),
+        FIELD(ConfigItem, only_value_is_quoted),
         FIELD(ConfigItem, key),
         FIELD(ConfigItem, origin),
         {},
@@ -36,6 +37,10 @@ static bool check_characters(const char *line, GError **error)
         return fail(error, BERTH_ERROR_INVALID, "this is not UTF-8; save the file as UTF-8");
     for (const char *next = line; *next; next = g_utf8_next_char(next)) {
         gunichar c = g_utf8_get_char(next);
+        /* Joiners and wide spaces belong inside emoji and the words of other scripts. */
+        bool inside_word = next > line && (guchar)next[-1] >= 0x80 && (guchar)*g_utf8_next_char(next) >= 0x80;
+        if (inside_word && c > 0xa0)
+            continue;
         if (c >= 0x80 && g_unichar_isspace(c))
             return fail(error, BERTH_ERROR_INVALID,
                         "there is a no-break space or another special one (U+%04X); type a plain one", c);
@@ -151,6 +156,7 @@ static bool read_quoted_item(const char **next, const char *opening, ConfigItem 
     if (!closing)
         return fail(error, BERTH_ERROR_INVALID, "a quote is not closed");
     item->quote = (guchar)*opening;
+    item->only_value_is_quoted = opening != *next;
     item->text =
         g_strdup_printf("%.*s%.*s", (int)(opening - *next), *next, (int)(closing - opening - 1), opening + 1);
     *next = closing + 1 + strspn(closing + 1, BLANKS);
@@ -227,7 +233,7 @@ static bool check_path_syntax(const ConfigItem *item, GError **error)
         {"[*?]", true, "patterns are not expanded, so name each path"},
         {"\\$[A-Z{(]|%\\w+%|`|^~[^/]", true,
          "variables are not expanded, except for ~/ and $HOME/ at the start"},
-        {"[,:;|\\s][/~]", true, "write several with ';' between them, and no quotes around the list"},
+        {";|[,:|\\s][/~]", true, "write several with ';' between them, and no quotes around the list"},
         {"[,\\s](ro|rw|nodelete|review)$", false, "a share's mode goes after a colon"},
         {"[\\[\\]{}]|^[(<]", false,
          "write several with ';' between them and no brackets, or put a name with brackets in quotes"},
@@ -251,7 +257,7 @@ static bool check_path_syntax(const ConfigItem *item, GError **error)
 static bool check_no_part_exists(const ConfigItem *item, PathExists exists, gconstpointer data,
                                  GError **error)
 {
-    g_auto(GStrv) parts = g_strsplit_set(item->text, item->quote ? ",;|" : BLANKS, -1);
+    g_auto(GStrv) parts = g_strsplit_set(item->text, item->quote ? ",|" : BLANKS, -1);
     for (char **part = parts; *part; part++) {
         g_strstrip(*part);
         if (**part && !g_str_equal(*part, item->text) && exists(*part, data))
@@ -302,6 +308,9 @@ bool config_check_variable(const ConfigItem *item, GError **error)
             error, BERTH_ERROR_INVALID,
             "write KEY=VALUE or KEY, with no space around '=' and with ';' between several; put a value "
             "that has ';' in quotes");
+    if (!item->only_value_is_quoted && strchr(equals, ';'))
+        return fail(error, BERTH_ERROR_INVALID,
+                    "quotes go around one item, not the list; write KEY=\"VALUE\" for a value that has ';'");
     if (!*equals || item->quote == '\'' || !strpbrk(equals + 1, "$="))
         return true;
 

@@ -19,8 +19,9 @@ typedef struct {
 
 /* One item of a value. */
 typedef struct {
-    char *text;  /* without its quotes, and with "~" for a leading $HOME */
-    guint quote; /* the character that quoted it, or 0 */
+    char *text;                /* without its quotes, and with "~" for a leading $HOME */
+    guint quote;               /* the character that quoted it, or 0 */
+    bool only_value_is_quoted; /* of KEY=VALUE */
     char *key, *origin;
 } ConfigItem;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ConfigItem, record_free)
