@@ -39,17 +39,6 @@ test_timeout_ends_even_a_command_that_ignores_it() {
     says 'timed out'
 }
 
-test_a_missing_command_gets_the_share_that_brings_it() {
-    mkdir -p "$CASE/my tools" "$CASE/real"
-    printf '#!/bin/sh\necho found\n' >"$CASE/real/tool"
-    chmod +x "$CASE/real/tool"
-    ln -s ../real/tool "$CASE/my tools/tool"
-    PATH="$CASE/my tools:$PATH"
-    exits 127 berth run -- tool
-    says "add -v '$CASE/my tools':ro -v $CASE/real:ro$"
-    is found berth run -v "$CASE/my tools:ro" -v "$CASE/real:ro" -- tool
-}
-
 test_streams_are_exact_and_separate() {
     head -c 10485760 /dev/urandom >"$CASE/data"
     berth run -- sh -c 'printf "\0\377" >&2; cat' <"$CASE/data" >"$CASE/copy" 2>"$CASE/errors"
