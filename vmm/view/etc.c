@@ -1,8 +1,6 @@
-/* In an image's layer a command may have put anything under these names, so none is followed or opened as it
- * is. */
-#include "view/helper.h"
+#include "view/etc.h"
 
-#define MAX_KEPT_SIZE ((off_t)4 * 1024 * 1024)
+static constexpr off_t MAX_KEPT_SIZE = (off_t)4 * 1024 * 1024;
 
 static const char hosts[] = "127.0.0.1 localhost " SANDBOX_HOSTNAME "\n::1 localhost\n";
 static const char resolver[] = "nameserver " SANDBOX_DNS_ADDRESS "\n";
@@ -13,21 +11,33 @@ static const char apt_settings[] = "APT::Sandbox::User \"root\";\n";
 
 static bool write_file(int folder, const char *name, const char *text, GError **error)
 {
-    unlinkat(folder, name, 0);
+    if (unlinkat(folder, name, 0) < 0 && errno != ENOENT)
+        return fail_errno(error, "cannot replace %s in /etc", name);
     auto_fd fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-    return (fd >= 0 && write_all(fd, text, strlen(text))) ||
-           fail_errno(error, "cannot write %s in /etc", name);
+    if (fd < 0 || !write_all(fd, text, strlen(text)))
+        return fail_errno(error, "cannot write %s in /etc", name);
+    return true;
 }
 
-static char *read_file(int folder, const char *name)
+/* `*text` is NULL where there is no regular file, and so nothing to keep. */
+static bool read_file(int folder, const char *name, char **text, GError **error)
 {
-    auto_fd fd = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    g_autofree char *path = path_through_fd(fd, "");
+    *text = nullptr;
+    auto_fd fd = openat(folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0 && errno == ENOENT)
+        return true;
     struct stat status;
-    char *text = nullptr;
-    if (fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_size <= MAX_KEPT_SIZE)
-        g_file_get_contents(path, &text, nullptr, nullptr);
-    return text;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return fail_errno(error, "cannot read %s in /etc", name);
+    if (!S_ISREG(status.st_mode))
+        return true;
+    if (status.st_size > MAX_KEPT_SIZE)
+        return fail(error, BERTH_ERROR_TOO_LARGE,
+                    "the image's /etc/%s is larger than 4 MiB; make the workspace anew, from an image with a "
+                    "smaller one",
+                    name);
+    g_autofree char *path = path_through_fd(fd, "");
+    return g_file_get_contents(path, text, nullptr, error);
 }
 
 /* An image keeps its own accounts, and gains `line` unless one of them has the id. `rest` is for a new file.
@@ -35,65 +45,98 @@ static char *read_file(int folder, const char *name)
 static bool add_account(int etc, const char *name, guint id, const char *line, const char *rest,
                         GError **error)
 {
-    g_autofree char *present = read_file(etc, name);
-    g_autofree char *pattern = present ? g_strdup_printf("^[^:]*:[^:]*:%u:", id) : nullptr;
-    if (present && g_regex_match_simple(pattern, present, G_REGEX_MULTILINE | G_REGEX_RAW, 0))
+    g_autofree char *present = nullptr;
+    if (!read_file(etc, name, &present, error))
+        return false;
+    if (!present) {
+        g_autofree char *text = g_strconcat(line, rest, nullptr);
+        return write_file(etc, name, text, error);
+    }
+    g_autofree char *pattern = g_strdup_printf("^[^:]*:[^:]*:%u:", id);
+    if (g_regex_match_simple(pattern, present, G_REGEX_MULTILINE | G_REGEX_RAW, 0))
         return true;
-    g_autofree char *text =
-        present
-            ? g_strconcat(present, *present && !g_str_has_suffix(present, "\n") ? "\n" : "", line, nullptr)
-            : g_strconcat(line, rest, nullptr);
+    bool ends_line = !*present || g_str_has_suffix(present, "\n");
+    g_autofree char *text = g_strconcat(present, ends_line ? "" : "\n", line, nullptr);
     return write_file(etc, name, text, error);
+}
+
+static bool add_accounts(int etc, const Skeleton *view, const Layout *layout, GError **error)
+{
+    g_autofree char *user =
+        g_strdup_printf("%s:x:%u:%u::%s:/bin/sh\n", layout->user, view->uid, view->gid, layout->home);
+    g_autofree char *other_users = g_strconcat("nobody:x:65534:65534::/:/bin/false\n",
+                                               view->uid ? "root:x:0:0::/:/bin/false\n" : "", nullptr);
+    if (!add_account(etc, "passwd", view->uid, user, other_users, error))
+        return false;
+    g_autofree char *group = g_strdup_printf("%s:x:%u:\n", layout->user, view->gid);
+    g_autofree char *other_groups =
+        g_strconcat("nogroup:x:65534:\n", view->gid ? "root:x:0:\n" : "", nullptr);
+    return add_account(etc, "group", view->gid, group, other_groups, error);
 }
 
 static void append_git_value(GString *text, const char *key, const char *value)
 {
+    if (!value)
+        return;
     g_autoptr(GString) quoted = g_string_new(value);
     g_string_replace(quoted, "\\", "\\\\", 0);
     g_string_replace(quoted, "\"", "\\\"", 0);
     g_string_replace(quoted, "\n", "\\n", 0);
-    if (value)
-        g_string_append_printf(text, "\t%s = \"%s\"\n", key, quoted->str);
+    g_string_append_printf(text, "\t%s = \"%s\"\n", key, quoted->str);
 }
 
 static bool add_git_identity(int etc, const Layout *layout, GError **error)
 {
     if (!layout->git_name && !layout->git_email)
         return true;
-    g_autofree char *present = read_file(etc, "gitconfig");
+    g_autofree char *present = nullptr;
+    if (!read_file(etc, "gitconfig", &present, error))
+        return false;
     g_autoptr(GString) text = g_string_new("\n[user]\n");
     append_git_value(text, "name", layout->git_name);
     append_git_value(text, "email", layout->git_email);
-    return (present && strstr(present, text->str)) ||
-           write_file(etc, "gitconfig", g_string_prepend(text, present ? present : "")->str, error);
+    if (present && strstr(present, text->str))
+        return true;
+    g_string_prepend(text, present ? present : "");
+    return write_file(etc, "gitconfig", text->str, error);
 }
 
-static bool adapt_image(int etc, const Layout *layout, GError **error)
+static bool add_apt_settings(int etc, GError **error)
 {
     auto_fd apt = open_no_links(etc, "apt/apt.conf.d", O_PATH | O_DIRECTORY);
-    mkdirat(etc, "ssl", 0755);
+    if (apt >= 0)
+        return write_file(apt, "00berth", apt_settings, error);
+    return means_absent(errno) || fail_errno(error, "cannot open the image's /etc/apt/apt.conf.d");
+}
+
+static bool copy_trust_store(int etc, const char *trust_store, GError **error)
+{
+    if (mkdirat(etc, "ssl", 0755) < 0 && errno != EEXIST)
+        return fail_errno(error, "cannot make the image's /etc/ssl");
     auto_fd ssl = open_no_links(etc, "ssl", O_PATH | O_DIRECTORY);
+    if (ssl < 0)
+        return fail_errno(error, "cannot open the image's /etc/ssl");
     g_autofree char *bundle = nullptr;
-    return (apt < 0 || write_file(apt, "00berth", apt_settings, error)) &&
-           (!layout->trust_store || (g_file_get_contents(layout->trust_store, &bundle, nullptr, error) &&
-                                     write_file(ssl, strrchr(SANDBOX_TRUST_STORE, '/') + 1, bundle, error)));
+    if (!g_file_get_contents(trust_store, &bundle, nullptr, error))
+        return false;
+    return write_file(ssl, strrchr(SANDBOX_TRUST_STORE, '/') + 1, bundle, error);
 }
 
 bool etc_generate(int etc, const Skeleton *view, const Layout *layout, GError **error)
 {
-    g_autofree char *user =
-        g_strdup_printf("%s:x:%u:%u::%s:/bin/sh\n", layout->user, view->uid, view->gid, layout->home);
-    g_autofree char *group = g_strdup_printf("%s:x:%u:\n", layout->user, view->gid);
-    g_autofree char *other_users = g_strconcat("nobody:x:65534:65534::/:/bin/false\n",
-                                               view->uid ? "root:x:0:0::/:/bin/false\n" : "", nullptr);
-    g_autofree char *other_groups =
-        g_strconcat("nogroup:x:65534:\n", view->gid ? "root:x:0:\n" : "", nullptr);
     if (symlinkat("/proc/self/mounts", etc, "mtab") < 0 && errno != EEXIST)
         return fail_errno(error, "cannot make /etc/mtab");
-    return add_account(etc, "passwd", view->uid, user, other_users, error) &&
-           add_account(etc, "group", view->gid, group, other_groups, error) &&
-           write_file(etc, "hosts", hosts, error) && write_file(etc, "resolv.conf", resolver, error) &&
-           add_git_identity(etc, layout, error) &&
-           (layout->image ? adapt_image(etc, layout, error)
-                          : write_file(etc, "nsswitch.conf", nsswitch, error));
+    if (!add_accounts(etc, view, layout, error))
+        return false;
+    if (!write_file(etc, "hosts", hosts, error))
+        return false;
+    if (!write_file(etc, "resolv.conf", resolver, error))
+        return false;
+    if (!add_git_identity(etc, layout, error))
+        return false;
+    if (!layout->image)
+        return write_file(etc, "nsswitch.conf", nsswitch, error);
+    if (!add_apt_settings(etc, error))
+        return false;
+    return !layout->trust_store || copy_trust_store(etc, layout->trust_store, error);
 }

@@ -2,19 +2,20 @@
 
 #include "base/watch.h"
 #include "seccomp/filters.h"
+#include "view/caller-paths.h"
 #include "view/made-names.h"
 
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <sys/uio.h>
 #include <sys/un.h>
 
 /* Linux 6.6: the caller and the keeper hand one CPU back and forth, which halves the cost of a call. */
 #define NOTIFY_SET_FLAGS SECCOMP_IOW(4, __u64)
-#define NOTIFY_SYNC_WAKE_UP 1UL
+static constexpr unsigned long NOTIFY_SYNC_WAKE_UP = 1;
 
 typedef struct {
+    char *target;
     dev_t device;
     ino_t inode;
     bool nodelete;
@@ -23,152 +24,141 @@ typedef struct {
 struct Guard {
     int listener;
     Watch *watch;
-    GArray *roots; /* empty when no share is nodelete */
+    GPtrArray *roots; /* empty when no share is nodelete */
     MadeNames *made;
 };
 
-/* A name as the caller means it. */
-typedef struct {
-    int dir;
-    char *name;
-    bool guarded;
-} Place;
-
-static void place_clear(Place *place)
+static void share_root_free(gpointer data)
 {
-    close_fd(&place->dir);
-    g_free(place->name);
+    ShareRoot *root = data;
+    g_free(root->target);
+    g_free(root);
 }
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Place, place_clear)
 
-/* The nearest share above a folder decides. A folder that is shared twice gets the stricter mode. */
+/* A folder that is shared twice gets the stricter mode. */
+static const ShareRoot *find_root(const GPtrArray *roots, dev_t device, ino_t inode)
+{
+    const ShareRoot *found = nullptr;
+    FOR_EACH (const ShareRoot, root, roots)
+        if (root->device == device && root->inode == inode && (!found || root->nodelete))
+            found = root;
+    return found;
+}
+
+/*
+ * The nearest share above a folder decides. A folder whose way up is blocked counts as guarded, since a command
+ * can block it with chmod.
+ */
 static bool is_guarded(const Guard *guard, int dir)
 {
-    struct stat here, below = {0};
-    auto_fd upper = -1;
-    for (int current = dir; fstat(current, &here) == 0 && !is_same_file(&here, &below); current = upper) {
-        bool found = false, nodelete = false;
-        for (guint i = 0; i < guard->roots->len; i++) {
-            const ShareRoot *root = &g_array_index(guard->roots, ShareRoot, i);
-            bool same = root->device == here.st_dev && root->inode == here.st_ino;
-            found |= same;
-            nodelete |= same && root->nodelete;
-        }
-        if (found)
-            return nodelete;
+    struct stat below = {};
+    auto_fd ancestor = -1;
+    for (int current = dir;; current = ancestor) {
+        struct stat here;
+        if (fstat(current, &here) < 0)
+            return true;
+        const ShareRoot *root = find_root(guard->roots, here.st_dev, here.st_ino);
+        if (root)
+            return root->nodelete;
+        /* The top is its own parent. */
+        if (is_same_file(&here, &below))
+            return false;
         below = here;
         int parent = openat(current, "..", O_PATH | O_CLOEXEC);
-        close_fd(&upper);
-        upper = parent;
+        if (parent < 0)
+            return true;
+        close_fd(&ancestor);
+        ancestor = parent;
     }
-    return false;
 }
 
 static bool read_argument(const struct seccomp_notif *call, int argument, void *buffer, gsize size)
 {
-    struct iovec local = {buffer, size};
-    struct iovec remote = {GSIZE_TO_POINTER(call->data.args[argument]), size};
-    return process_vm_readv((pid_t)call->pid, &local, 1, &remote, 1, 0) >= 0;
+    return caller_read_memory((pid_t)call->pid, call->data.args[argument], buffer, size);
 }
 
-static char *read_path(const struct seccomp_notif *call, int argument, bool socket_address)
+/* Returns NULL with errno set. */
+static char *read_path(const struct seccomp_notif *call, int argument)
 {
-    char buffer[PATH_MAX + 1] = "";
-    gsize skip = socket_address ? offsetof(struct sockaddr_un, sun_path) : 0;
-    gsize size =
-        socket_address ? MIN((guint32)call->data.args[argument + 1], sizeof(struct sockaddr_un)) : PATH_MAX;
-    if (!read_argument(call, argument, buffer, size))
+    char path[PATH_MAX + 1] = "";
+    return read_argument(call, argument, path, PATH_MAX) ? g_strdup(path) : nullptr;
+}
+
+/* NULL also for an address that names no file. */
+static char *read_socket_path(const struct seccomp_notif *call, int argument)
+{
+    struct sockaddr_un address = {};
+    gsize size = MIN((guint32)call->data.args[argument + 1], sizeof address);
+    if (!read_argument(call, argument, &address, size) || address.sun_family != AF_UNIX || !*address.sun_path)
         return nullptr;
-    sa_family_t family;
-    memcpy(&family, buffer, sizeof family);
-    return g_strdup(socket_address && family != AF_UNIX ? "" : buffer + skip);
+    return g_strndup(address.sun_path, sizeof address.sun_path);
 }
 
-static int open_of_caller(const struct seccomp_notif *call, const char *entry)
+static bool find_entry(const struct seccomp_notif *call, PathArguments arguments, bool socket_address,
+                       DirEntry *entry)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%u/%s", call->pid, entry);
-    return open(path, O_PATH | O_CLOEXEC);
+    g_autofree char *path =
+        socket_address ? read_socket_path(call, arguments.path) : read_path(call, arguments.path);
+    int dir_fd = arguments.dir == NO_ARGUMENT ? AT_FDCWD : (int)call->data.args[arguments.dir];
+    return path && caller_find_entry((pid_t)call->pid, dir_fd, path, entry);
 }
 
 /*
- * Resolves a folder as the caller would. The kernel does that only for a path without links that stays below
- * its start; any other is walked here, because links and ".." must be read against the caller's root, not
- * ours.
+ * Returns 0, or the errno that the call fails with. A path that the guard cannot follow is refused with the
+ * guard's own error: the kernel would mostly give the same, and where it would not, the file might be the user's.
  */
-static int resolve_folder(const struct seccomp_notif *call, int start, const char *path, int *links_left)
+static int judge_removal(Guard *guard, const struct seccomp_notif *call, const GuardedCall *kind)
 {
-    g_autofree char *own_entry = nullptr;
-    const char *below_self = path_below(path, "/proc/self");
-    if (below_self || (below_self = path_below(path, "/dev/fd")))
-        own_entry = g_strconcat(path[1] == 'd' ? "fd/" : "", below_self, nullptr);
-    if (own_entry)
-        return open_of_caller(call, own_entry);
+    g_auto(DirEntry) entry = {.dir = -1};
+    errno = 0;
+    if (!find_entry(call, kind->target, false, &entry))
+        return errno ? errno : EPERM;
+    if (!is_guarded(guard, entry.dir))
+        return 0;
+    return made_names_remove(guard->made, entry.dir, entry.name);
+}
 
-    auto_fd dir = *path == '/' ? open_of_caller(call, "root") : fcntl(start, F_DUPFD_CLOEXEC, 0);
-    int direct = open_no_links(dir, path + strspn(path, "/"), O_PATH | O_DIRECTORY);
-    if (direct >= 0 || (errno != ELOOP && errno != EXDEV && errno != EAGAIN))
-        return direct;
-    g_auto(GStrv) names = g_strsplit(path, "/", -1);
-    for (char **name = names; *name && dir >= 0; name++) {
-        char target[PATH_MAX] = "";
-        bool link = **name && readlinkat(dir, *name, target, sizeof target - 1) > 0;
-        int next = link ? (--*links_left > 0 ? resolve_folder(call, dir, target, links_left) : -1)
-                        : openat(dir, **name ? *name : ".", O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-        close_fd(&dir);
-        dir = next;
+static bool opens_to_create(const struct seccomp_notif *call, const GuardedCall *kind)
+{
+    guint64 flags = 0;
+    return read_argument(call, kind->target.path + 1, &flags, sizeof flags) && flags & O_CREAT;
+}
+
+/* A name that cannot be noted only stays the user's, so such a call is never refused. */
+static void note_new_name(Guard *guard, const struct seccomp_notif *call, const GuardedCall *kind)
+{
+    if (kind->effect == CALL_OPENS && !opens_to_create(call, kind))
+        return;
+    g_auto(DirEntry) target = {.dir = -1};
+    if (!find_entry(call, kind->target, kind->socket_address, &target) || !is_guarded(guard, target.dir))
+        return;
+    if (kind->effect != CALL_RENAMES) {
+        made_names_create(guard->made, target.dir, target.name);
+        return;
     }
-    return g_steal_fd(&dir);
+    g_auto(DirEntry) source = {.dir = -1};
+    if (!find_entry(call, kind->source, false, &source))
+        return;
+    bool exchange = kind->rename_flags != NO_ARGUMENT && call->data.args[kind->rename_flags] & RENAME_EXCHANGE;
+    made_names_rename(guard->made, source.dir, source.name, target.dir, target.name, exchange);
 }
 
-/* False when the caller cannot be inspected. A path that leads nowhere is the kernel's to refuse. */
-static bool locate(const Guard *guard, const struct seccomp_notif *call, PathArguments arguments,
-                   bool socket_address, Place *place)
+/* Returns 0, or the errno that the call fails with. */
+static int judge(Guard *guard, const struct seccomp_notif *call)
 {
-    g_autofree char *path = read_path(call, arguments.path, socket_address);
-    if (!path)
-        return errno == EFAULT;
-    for (gsize length = strlen(path); length > 1 && path[length - 1] == '/'; length--)
-        path[length - 1] = '\0';
-    int dir_fd = arguments.dir == NO_ARGUMENT ? AT_FDCWD : (int)call->data.args[arguments.dir];
-    g_autofree char *entry = dir_fd == AT_FDCWD ? g_strdup("cwd") : g_strdup_printf("fd/%d", dir_fd);
-    auto_fd start = *path == '/' ? -1 : open_of_caller(call, entry);
-    if (*path != '/' && start < 0)
-        return errno == ENOENT;
-    g_autofree char *folder = g_path_get_dirname(path);
-    int links_left = 40;
-    place->name = g_path_get_basename(path);
-    place->dir = resolve_folder(call, start, folder, &links_left);
-    place->guarded = place->dir >= 0 && is_guarded(guard, place->dir);
-    return place->dir >= 0 || (errno != EMFILE && errno != ENOMEM);
-}
-
-static bool judge(Guard *guard, const struct seccomp_notif *call)
-{
+    if (guard->roots->len == 0)
+        return 0;
     const GuardedCall *kind = guarded_calls;
     while (kind->arch && (kind->arch != call->data.arch || kind->number != call->data.nr))
         kind++;
-    /* What is left is the socketcall() of 32-bit programs, which removes nothing. */
+    /* The filter reports one call that is not listed: the socketcall() of 32-bit programs, which removes nothing.
+     */
     if (!kind->arch)
-        return true;
-    guint64 flags = 0;
-    if (kind->effect == CALL_OPENS &&
-        !(read_argument(call, kind->target.path + 1, &flags, sizeof flags) && flags & O_CREAT))
-        return true;
-    g_auto(Place) target = {.dir = -1};
-    g_auto(Place) source = {.dir = -1};
-    if (!locate(guard, call, kind->target, kind->socket_address, &target))
-        return kind->effect != CALL_REMOVES;
-    if (!target.guarded)
-        return true;
+        return 0;
     if (kind->effect == CALL_REMOVES)
-        return made_names_remove(guard->made, target.dir, target.name);
-    if (kind->effect != CALL_RENAMES)
-        made_names_create(guard->made, target.dir, target.name);
-    else if (locate(guard, call, kind->source, false, &source) && source.dir >= 0)
-        made_names_rename(guard->made, source.dir, source.name, target.dir, target.name,
-                          kind->rename_flags != NO_ARGUMENT &&
-                              call->data.args[kind->rename_flags] & RENAME_EXCHANGE);
-    return true;
+        return judge_removal(guard, call, kind);
+    note_new_name(guard, call, kind);
+    return 0;
 }
 
 /*
@@ -178,27 +168,36 @@ static bool judge(Guard *guard, const struct seccomp_notif *call)
 static void on_call(gpointer data)
 {
     Guard *guard = data;
-    struct pollfd state = {guard->listener, POLLIN, 0};
-    struct seccomp_notif call = {0};
     /* Receiving blocks when nothing waits, also after the last filtered process has gone. */
-    if (poll(&state, 1, 0) > 0 && state.revents & POLLHUP)
+    struct pollfd state = {guard->listener, POLLIN, 0};
+    if (poll(&state, 1, 0) <= 0)
+        return;
+    if (state.revents & POLLHUP)
         watch_set(guard->watch, 0);
+    struct seccomp_notif call = {};
     if (!(state.revents & POLLIN) || ioctl(guard->listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
         return;
-    struct seccomp_notif_resp verdict = {.id = call.id};
-    if (guard->roots->len == 0 || judge(guard, &call))
-        verdict.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
-    else
-        verdict.error = -EPERM;
-    ioctl(guard->listener, SECCOMP_IOCTL_NOTIF_SEND, &verdict);
+    int refusal = judge(guard, &call);
+    struct seccomp_notif_resp verdict = {
+        .id = call.id,
+        .error = -refusal,
+        .flags = refusal ? 0 : SECCOMP_USER_NOTIF_FLAG_CONTINUE,
+    };
+    /* It fails only when the caller has been killed meanwhile, and then the call is not made. */
+    (void)ioctl(guard->listener, SECCOMP_IOCTL_NOTIF_SEND, &verdict);
 }
 
 Guard *guard_new(int listener)
 {
     Guard *guard = g_new(Guard, 1);
-    *guard = (Guard){listener, watch_new(listener, G_IO_IN, on_call, guard),
-                     g_array_new(false, false, sizeof(ShareRoot)), made_names_new(nullptr)};
-    ioctl(listener, NOTIFY_SET_FLAGS, NOTIFY_SYNC_WAKE_UP);
+    *guard = (Guard){
+        .listener = listener,
+        .watch = watch_new(listener, G_IO_IN, on_call, guard),
+        .roots = g_ptr_array_new_with_free_func(share_root_free),
+        .made = made_names_new(nullptr),
+    };
+    /* An older kernel is only slower. */
+    (void)ioctl(listener, NOTIFY_SET_FLAGS, NOTIFY_SYNC_WAKE_UP);
     return guard;
 }
 
@@ -212,24 +211,45 @@ void guard_free(Guard *guard)
 {
     watch_clear(&guard->watch);
     close_fd(&guard->listener);
-    g_array_unref(guard->roots);
+    g_ptr_array_unref(guard->roots);
     made_names_free(guard->made);
     g_free(guard);
 }
 
+static void add_root(GPtrArray *roots, const Share *share, dev_t device, ino_t inode)
+{
+    ShareRoot *root = g_new(ShareRoot, 1);
+    *root = (ShareRoot){g_strdup(share->target), device, inode, share->mode == SHARE_NODELETE};
+    g_ptr_array_add(roots, root);
+}
+
+/* When the host puts another folder in a share's place, running commands still have the old one. */
+static void keep_replaced_roots(const Guard *guard, const Spec *spec, GPtrArray *roots)
+{
+    FOR_EACH (const ShareRoot, old, guard->roots) {
+        const Share *share = spec_find_share(spec, old->target);
+        bool still_nodelete = old->nodelete && share && share->mode == SHARE_NODELETE;
+        if (still_nodelete && !find_root(roots, old->device, old->inode))
+            add_root(roots, share, old->device, old->inode);
+    }
+}
+
 bool guard_set_shares(Guard *guard, const Spec *spec, GError **error)
 {
-    g_autoptr(GArray) roots = g_array_new(false, false, sizeof(ShareRoot));
+    if (!spec_has_mode(spec, SHARE_NODELETE)) {
+        g_ptr_array_set_size(guard->roots, 0);
+        return true;
+    }
+    g_autoptr(GPtrArray) roots = g_ptr_array_new_with_free_func(share_root_free);
     FOR_EACH (const Share, share, spec->shares) {
         struct stat status;
         if (stat(share->source, &status) == 0)
-            g_array_append_vals(roots,
-                                &(ShareRoot){status.st_dev, status.st_ino, share->mode == SHARE_NODELETE}, 1);
+            add_root(roots, share, status.st_dev, status.st_ino);
         else if (share->mode == SHARE_NODELETE)
             return fail_errno(error, "cannot guard %s ('berth umount' drops the share)", share->source);
     }
-    g_array_set_size(guard->roots, 0);
-    if (spec_has_mode(spec, SHARE_NODELETE))
-        g_array_append_vals(guard->roots, roots->data, roots->len);
+    keep_replaced_roots(guard, spec, roots);
+    g_ptr_array_unref(guard->roots);
+    guard->roots = g_steal_pointer(&roots);
     return true;
 }

@@ -1,12 +1,14 @@
 #include "view/helper.h"
 
 #include "seccomp/filters.h"
+#include "view/layers.h"
+#include "view/system.h"
 #include "wire/channel.h"
 
 #include <signal.h>
 
 /* Linux 5.19. Without it, a signal can interrupt a call that the keeper is already judging. */
-#define FLAG_WAIT_KILLABLE (1U << 5)
+static constexpr unsigned FLAG_WAIT_KILLABLE = 1U << 5;
 
 typedef struct {
     Channel *channel;
@@ -31,29 +33,45 @@ static bool make_view(Skeleton *view, GError **error)
         if (mkdir(folders[i], 0755) < 0)
             return fail_errno(error, "cannot make the view");
     view->writable = open(HELPER_VIEW, O_PATH | O_CLOEXEC);
+    if (view->writable < 0)
+        return fail_errno(error, "cannot make the view");
     view->root = tree_clone(view->writable, "", MOUNT_READ_ONLY, MS_SHARED);
     if (view->root < 0 || !tree_attach(view->root, view->writable, ""))
         return fail_errno(error, "cannot mount the view (berth needs Linux 5.12 or later)");
     return true;
 }
 
-static bool claim_mounts(GError **error)
+static bool set_up_namespaces(const Skeleton *view, GError **error)
 {
+    if (!map_single_user(view->uid, view->gid, view->uid, view->gid, error))
+        return false;
     if (mount(nullptr, "/", nullptr, MS_SLAVE | MS_REC, nullptr) < 0)
         return fail_errno(error, "cannot mount");
     /* bubblewrap looks its child up by pid. */
-    return mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr) == 0 ||
-           fail_errno(error, "cannot mount /proc");
+    if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr) < 0)
+        return fail_errno(error, "cannot mount /proc");
+    return true;
 }
 
 static bool set_up(Helper *helper, GError **error)
 {
-    if (!map_single_user(helper->view.uid, helper->view.gid, helper->view.uid, helper->view.gid, error) ||
-        !claim_mounts(error)) {
+    /* The keeper's end, however it comes, ends this process, and the kernel then ends all that it started. */
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
+        return fail_errno(error, "cannot tie the view helper to the keeper");
+    if (!set_up_namespaces(&helper->view, error)) {
         (*error)->code = BERTH_ERROR_NO_NAMESPACES;
         return false;
     }
     return make_view(&helper->view, error);
+}
+
+/* If this fails the keeper has gone, which the next receive finds. */
+static void answer(Helper *helper, const GError *error, const int *fds, guint n_fds)
+{
+    if (error)
+        (void)channel_send(helper->channel, MSG_ERROR, error_to_body(error), nullptr, 0, nullptr);
+    else
+        (void)channel_send(helper->channel, MSG_DONE, nullptr, fds, n_fds, nullptr);
 }
 
 static bool hand_over_guard(Helper *helper, GError **error)
@@ -68,11 +86,32 @@ static bool hand_over_guard(Helper *helper, GError **error)
 
 static bool prepare_child(Helper *helper, const Launch *launch, GError **error)
 {
-    g_autofree char *members = launch->cgroup ? path_join(launch->cgroup, "cgroup.procs") : nullptr;
-    return (!members || write_control_file(members, "0", error)) &&
-           (!launch->file_server || filter_install(&file_server_filter, 0) == 0 ||
-            fail_errno(error, "cannot install a seccomp filter")) &&
-           (!launch->guarded || hand_over_guard(helper, error));
+    if (launch->cgroup) {
+        g_autofree char *members = path_join(launch->cgroup, "cgroup.procs");
+        if (!write_control_file(members, "0", error))
+            return false;
+    }
+    if (launch->file_server && filter_install(&file_server_filter, 0) < 0)
+        return fail_errno(error, "cannot install a seccomp filter");
+    return !launch->guarded || hand_over_guard(helper, error);
+}
+
+/* Returns only when it fails. */
+static void execute(const Launch *launch, const Message *message, GError **error)
+{
+    const char *program = launch->argv->pdata[0];
+    if (dup2(message->fds[0], STDOUT_FILENO) < 0 || dup2(message->fds[0], STDERR_FILENO) < 0) {
+        set_errno_error(error, "cannot give %s its output", program);
+        return;
+    }
+    /* dup2() leaves the flags of a descriptor that already has the number. */
+    if (message->n_fds > 1 && (dup2(message->fds[1], INHERITED_FD) < 0 || fcntl(INHERITED_FD, F_SETFD, 0) < 0)) {
+        set_errno_error(error, "cannot give %s its channel", program);
+        return;
+    }
+    reset_signals();
+    execve(program, strings_get(launch->argv), (char *[]){nullptr});
+    set_errno_error(error, "cannot run %s", program);
 }
 
 /* Only a guarded launch is answered. Any other says what went wrong on its output, as the program would. */
@@ -83,26 +122,37 @@ static void launch_program(Helper *helper, const Message *message)
     pid_t pid = fork();
     if (pid > 0)
         return;
-    if (pid == 0 ? prepare_child(helper, launch, &error) : fail_errno(&error, "cannot start a process")) {
-        dup2(message->fds[0], STDOUT_FILENO);
-        dup2(message->fds[0], STDERR_FILENO);
-        if (message->n_fds > 1 && dup2(message->fds[1], INHERITED_FD) >= 0)
-            fcntl(INHERITED_FD, F_SETFD, 0);
-        reset_signals();
-        execve(launch->argv->pdata[0], strings_get(launch->argv), (char *[]){nullptr});
-        set_errno_error(&error, "cannot run %s", (char *)launch->argv->pdata[0]);
-    } else if (launch->guarded) {
-        channel_send(helper->channel, MSG_ERROR, error_to_body(error), nullptr, 0, nullptr);
-    }
+    if (pid < 0)
+        set_errno_error(&error, "cannot start a process");
+    if (pid == 0 && prepare_child(helper, launch, &error))
+        execute(launch, message, &error);
+    else if (launch->guarded)
+        answer(helper, error, nullptr, 0);
     dprintf(message->fds[0], "%s\n", error->message);
     if (pid == 0)
         _exit(EXIT_FAILURE);
 }
 
-static bool populate(Helper *helper, const Layout *layout, GError **error)
+static void send_folders(Helper *helper)
 {
-    if (!system_populate(&helper->view, layout, error) ||
-        !(helper->layers = layers_new(&helper->view, error)))
+    g_autoptr(GError) error = nullptr;
+    auto_fd vm = open(HELPER_VM, O_PATH | O_CLOEXEC);
+    auto_fd export = openat(helper->view.writable, VIEW_EXPORT, O_PATH | O_CLOEXEC);
+    if (vm < 0 || export < 0) {
+        set_errno_error(&error, "cannot open the view");
+        answer(helper, error, nullptr, 0);
+        return;
+    }
+    answer(helper, nullptr, (int[]){g_steal_fd(&vm), g_steal_fd(&export)}, 2);
+}
+
+static bool populate(Helper *helper, GVariant *body, GError **error)
+{
+    g_autoptr(Layout) layout = record_unpack(&layout_type, body);
+    if (!system_populate(&helper->view, layout, error))
+        return false;
+    helper->layers = layers_new(&helper->view, error);
+    if (!helper->layers)
         return false;
     FOR_EACH (const Layer, layer, layout->layers)
         if (!layers_attach(helper->layers, layer, error))
@@ -110,53 +160,68 @@ static bool populate(Helper *helper, const Layout *layout, GError **error)
     return true;
 }
 
+static bool attach(Helper *helper, GVariant *body, GError **error)
+{
+    g_autoptr(Layer) layer = record_unpack(&layer_type, body);
+    if (layer->is_software)
+        return system_add_software(&helper->view, layer, error);
+    return layers_attach(helper->layers, layer, error);
+}
+
+static bool refresh(Helper *helper, GVariant *body, GError **error)
+{
+    g_autoptr(Layout) layout = record_unpack(&layout_type, body);
+    return layers_refresh(helper->layers, layout, error);
+}
+
+static bool change_view(Helper *helper, const Message *message, GError **error)
+{
+    if (message->type == MSG_VIEW_POPULATE)
+        return populate(helper, message->body, error);
+    if (!helper->layers)
+        return fail(error, BERTH_ERROR_PROTOCOL, "the view has not been populated");
+    switch (message->type) {
+    case MSG_VIEW_ATTACH:
+        return attach(helper, message->body, error);
+    case MSG_VIEW_DETACH:
+        return layers_detach(helper->layers, g_variant_get_bytestring(message->body), error);
+    case MSG_VIEW_REFRESH:
+        return refresh(helper, message->body, error);
+    default:
+        return fail(error, BERTH_ERROR_PROTOCOL, "the view helper has no such request");
+    }
+}
+
 static void serve(Helper *helper, const Message *message)
 {
     g_autoptr(GError) error = nullptr;
-    int fds[2];
-    guint n_fds = 0;
-    if (message->type == MSG_VIEW_LAUNCH) {
+    if (message->type == MSG_VIEW_LAUNCH)
         launch_program(helper, message);
-        return;
-    }
-    if (message->type == MSG_VIEW_OPEN) {
-        fds[n_fds++] = open(HELPER_VM, O_PATH | O_CLOEXEC);
-        fds[n_fds++] = openat(helper->view.writable, VIEW_EXPORT, O_PATH | O_CLOEXEC);
-    } else if (message->type == MSG_VIEW_ATTACH) {
-        g_autoptr(Layer) layer = record_unpack(&layer_type, message->body);
-        if (layer->is_software)
-            system_add_software(&helper->view, layer, &error);
-        else
-            layers_attach(helper->layers, layer, &error);
-    } else if (message->type == MSG_VIEW_DETACH) {
-        layers_detach(helper->layers, g_variant_get_bytestring(message->body));
-    } else {
-        g_autoptr(Layout) layout = record_unpack(&layout_type, message->body);
-        if (message->type == MSG_VIEW_POPULATE)
-            populate(helper, layout, &error);
-        else
-            layers_refresh(helper->layers, layout, &error);
-    }
-    channel_send(helper->channel, error ? MSG_ERROR : MSG_DONE, error ? error_to_body(error) : nullptr, fds,
-                 n_fds, nullptr);
+    else if (message->type == MSG_VIEW_OPEN)
+        send_folders(helper);
+    else if (change_view(helper, message, &error))
+        answer(helper, nullptr, nullptr, 0);
+    else
+        answer(helper, error, nullptr, 0);
 }
 
-/* The keeper's end, however it comes, ends this process, and the kernel then ends all that it started. */
 void helper_main(int fd, uid_t uid, gid_t gid)
 {
     g_autoptr(GError) error = nullptr;
     close_other_fds(fd);
-    prctl(PR_SET_NAME, "berth-view");
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    /* The name is only for people who read ps. */
+    (void)prctl(PR_SET_NAME, "berth-view");
     signal(SIGCHLD, SIG_IGN);
     umask(0);
     Helper helper = {channel_new(fd, true), .view = {.uid = uid, .gid = gid}};
-    if (!set_up(&helper, &error))
-        channel_send(helper.channel, MSG_ERROR, error_to_body(error), nullptr, 0, nullptr);
-    while (!error) {
-        g_auto(Message) message = {0};
-        if (channel_receive(helper.channel, &message, -1, &error))
-            serve(&helper, &message);
+    if (!set_up(&helper, &error)) {
+        answer(&helper, error, nullptr, 0);
+        _exit(EXIT_FAILURE);
     }
-    _exit(EXIT_SUCCESS);
+    for (;;) {
+        g_auto(Message) message = {};
+        if (!channel_receive(helper.channel, &message, -1, nullptr))
+            _exit(EXIT_SUCCESS);
+        serve(&helper, &message);
+    }
 }

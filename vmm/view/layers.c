@@ -1,8 +1,6 @@
-/*
- * Each share is assembled out of sight, with its masks, and only then copied into the export. The copy, and
- * the sandbox's copies of that, receive whatever is later mounted on the assembled one.
- */
-#include "view/helper.h"
+#include "view/layers.h"
+
+#include "view/overlay.h"
 
 #include <sys/statvfs.h>
 
@@ -10,11 +8,11 @@
 
 typedef struct {
     Layer *layer;
-    char *stage;
-    int root;
-    bool folder;
+    char *stage;  /* where it is assembled */
+    int root;     /* of the assembled mount */
+    int exported; /* its copy in the export */
+    bool is_folder;
     bool covered; /* by a later layer at the same path */
-    int exported;
 } Mounted;
 
 struct Layers {
@@ -24,24 +22,37 @@ struct Layers {
     guint count;
 };
 
+/* EINVAL and ENOENT say that nothing is mounted there: assembling failed, or the host has deleted the source. */
+static bool unmount(const char *path)
+{
+    return umount2(path, MNT_DETACH) == 0 || errno == EINVAL || errno == ENOENT;
+}
+
+/* No sandbox can reach a stage, and no name is used twice, so one that stays behind does no harm. */
 static void mounted_free(gpointer data)
 {
     Mounted *mounted = data;
     close_fd(&mounted->exported);
     close_fd(&mounted->root);
-    umount2(mounted->stage, MNT_DETACH);
-    remove(mounted->stage);
+    if (!unmount(mounted->stage) || remove(mounted->stage) < 0)
+        g_debug("cannot remove %s: %s", mounted->stage, strerrordesc_np(errno));
     record_free(mounted->layer);
     g_free(mounted->stage);
     g_free(mounted);
 }
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Mounted, mounted_free)
 
+/* Nobody can read it, as its mode is 000. */
+static bool make_blank(const char *path, bool folder, struct stat *status)
+{
+    int made = folder ? mkdir(path, 0) : mknod(path, S_IFREG, 0);
+    return made == 0 && stat(path, status) == 0;
+}
+
 Layers *layers_new(const Skeleton *view, GError **error)
 {
     struct stat folder, file;
-    if (mkdir(HELPER_BLANK_FOLDER, 0) < 0 || mknod(BLANK_FILE, S_IFREG, 0) < 0 || stat(HELPER_BLANK_FOLDER, &folder) < 0 ||
-        stat(BLANK_FILE, &file) < 0) {
+    if (!make_blank(HELPER_BLANK_FOLDER, true, &folder) || !make_blank(BLANK_FILE, false, &file)) {
         set_errno_error(error, "cannot prepare the view");
         return nullptr;
     }
@@ -50,6 +61,7 @@ Layers *layers_new(const Skeleton *view, GError **error)
     return layers;
 }
 
+/* In doubt it is not, which costs only one more mount. */
 static bool is_masked(const Layers *layers, int fd, const struct stat *status, MaskKind kind)
 {
     struct statvfs mount;
@@ -58,87 +70,101 @@ static bool is_masked(const Layers *layers, int fd, const struct stat *status, M
     if (kind == MASK_HIDE || fstatvfs(fd, &mount) < 0)
         return false;
     /* Nothing can be renamed on a read-only mount. */
-    return mount.f_flag & ST_RDONLY || (kind == MASK_PIN && is_mount_root(fd));
+    return mount.f_flag & ST_RDONLY || (kind == MASK_NO_RENAME && is_mount_root(fd));
+}
+
+static int clone_cover(int fd, const struct stat *status, MaskKind kind)
+{
+    if (kind != MASK_HIDE)
+        return tree_clone(fd, "", kind == MASK_PROTECT ? MOUNT_READ_ONLY : 0, MS_PRIVATE);
+    const char *blank = S_ISDIR(status->st_mode) ? HELPER_BLANK_FOLDER : BLANK_FILE;
+    return tree_clone(AT_FDCWD, blank, MOUNT_READ_ONLY, MS_PRIVATE);
 }
 
 /* A path that is not there needs no mask until it appears. */
-static bool mask_one(const Layers *layers, int root, const char *path, MaskKind kind)
+static bool mask_path(const Layers *layers, int root, const char *path, MaskKind kind)
 {
     auto_fd fd = open_no_links(root, path, O_PATH | O_NOFOLLOW);
-    struct stat status;
     if (fd < 0)
-        return errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
+        return means_absent(errno);
+    struct stat status;
     if (fstat(fd, &status) < 0)
         return false;
     if (is_masked(layers, fd, &status, kind))
         return true;
-    auto_fd cover = kind == MASK_HIDE
-                        ? tree_clone(AT_FDCWD, S_ISDIR(status.st_mode) ? HELPER_BLANK_FOLDER : BLANK_FILE,
-                                     MOUNT_READ_ONLY, MS_PRIVATE)
-                        : tree_clone(fd, "", kind == MASK_PROTECT ? MOUNT_READ_ONLY : 0, MS_PRIVATE);
+    auto_fd cover = clone_cover(fd, &status, kind);
+    if (cover >= 0 && tree_attach(cover, fd, ""))
+        return true;
     /* The host may have replaced it again just now, which brings another refresh. */
-    return (cover >= 0 && tree_attach(cover, fd, "")) || errno == ENOENT;
+    return errno == ENOENT;
+}
+
+/* The folders above it become mount points too, or a command could rename one and make the path anew. */
+static bool apply_mask(const Layers *layers, int root, const Mask *mask)
+{
+    for (const char *slash = mask->path; (slash = strchr(slash + 1, '/'));) {
+        g_autofree char *parent = g_strndup(mask->path, (gsize)(slash - mask->path));
+        if (!mask_path(layers, root, parent, MASK_NO_RENAME))
+            return false;
+    }
+    return mask_path(layers, root, mask->path, mask->kind);
 }
 
 static bool apply_masks(const Layers *layers, const Mounted *mounted, GError **error)
 {
-    FOR_EACH (const Mask, mask, mounted->layer->masks) {
-        bool applied = true;
-        for (const char *slash = mask->path; applied && (slash = strchr(slash + 1, '/'));) {
-            g_autofree char *parent = g_strndup(mask->path, (gsize)(slash - mask->path));
-            applied = mask_one(layers, mounted->root, parent, MASK_PIN);
-        }
-        if (!applied || !mask_one(layers, mounted->root, mask->path, mask->kind))
+    FOR_EACH (const Mask, mask, mounted->layer->masks)
+        if (!apply_mask(layers, mounted->root, mask))
             return fail_errno(error, "cannot %s %s/%s", mask->kind == MASK_HIDE ? "hide" : "protect",
                               mounted->layer->source, mask->path);
-    }
     return true;
 }
 
 static bool mount_review(const Layer *layer, int source, const char *point, GError **error)
 {
-    g_autofree char *subvolume = layer->needs_unique_inodes ? overlay_find_subvolume(source) : nullptr;
+    g_autofree char *subvolume = nullptr;
+    if (layer->needs_unique_inodes && !overlay_find_subvolume(source, &subvolume))
+        return fail_errno(error, "cannot look for btrfs subvolumes in %s", layer->source);
     if (subvolume)
         return fail(error, BERTH_ERROR_INVALID,
                     "a VM cannot review %s, because %s in it is a btrfs subvolume; review a folder without "
                     "one, or use --backend namespace",
                     layer->source, subvolume);
-    return overlay_mount(source, layer->review_folder, point) ||
-           fail_errno(
-               error,
-               "cannot review %s, which needs a folder with no mounts and none of berth's state in it, "
-               "and a state folder on a local file system",
-               layer->source);
+    if (!overlay_mount(source, layer->review_folder, point))
+        return fail_errno(
+            error,
+            "cannot review %s, which needs a folder with no mounts and none of berth's state in it, "
+            "and a state folder on a local file system",
+            layer->source);
+    return true;
+}
+
+/* Private, or what the host mounts inside later would arrive without these flags. */
+static bool mount_plain(const Layer *layer, int source, const char *point, GError **error)
+{
+    auto_fd tree = tree_clone(source, "", layer->read_only ? MOUNT_READ_ONLY : MOUNT_PLAIN, MS_PRIVATE);
+    if (tree < 0 || !tree_attach(tree, AT_FDCWD, point))
+        return fail_errno(error, "cannot share %s", layer->source);
+    return true;
 }
 
 static bool assemble(const Layers *layers, Mounted *mounted, GError **error)
 {
     const Layer *layer = mounted->layer;
-    /* The path was resolved when it was granted. A link in it now was put there since, perhaps by a command.
-     */
-    auto_fd source = open_no_links(AT_FDCWD, layer->source, O_PATH);
     struct stat status;
-    if (source < 0 || fstat(source, &status) < 0)
-        return fail(error, BERTH_ERROR_NOT_FOUND,
-                    "cannot share %s: %s; restore it, or drop the share with 'berth umount'", layer->source,
-                    errno == ELOOP ? "it has become a link" : strerrordesc_np(errno));
-    if ((layer->device || layer->inode) && (status.st_dev != layer->device || status.st_ino != layer->inode))
-        return fail(error, BERTH_ERROR_CONFLICT, "%s was replaced while it was being granted; try again",
-                    layer->source);
-    mounted->folder = S_ISDIR(status.st_mode);
-    if (mounted->folder ? mkdir(mounted->stage, 0700) : mknod(mounted->stage, S_IFREG, 0))
+    auto_fd source = layer_open_source(layer, &status, error);
+    if (source < 0)
+        return false;
+    mounted->is_folder = S_ISDIR(status.st_mode);
+    if (!make_empty(AT_FDCWD, mounted->stage, mounted->is_folder))
         return fail_errno(error, "cannot share %s", layer->source);
-    if (layer->review_folder) {
-        if (!mount_review(layer, source, mounted->stage, error))
-            return false;
-    } else {
-        /* Private, or what the host mounts inside later would arrive without these flags. */
-        auto_fd tree = tree_clone(source, "", layer->read_only ? MOUNT_READ_ONLY : MOUNT_PLAIN, MS_PRIVATE);
-        if (tree < 0 || !tree_attach(tree, AT_FDCWD, mounted->stage))
-            return fail_errno(error, "cannot share %s", layer->source);
-    }
-    if (mount(nullptr, mounted->stage, nullptr, MS_SHARED | MS_REC, nullptr) < 0 ||
-        (mounted->root = open(mounted->stage, O_PATH | O_CLOEXEC)) < 0)
+    if (layer->review_folder && !mount_review(layer, source, mounted->stage, error))
+        return false;
+    if (!layer->review_folder && !mount_plain(layer, source, mounted->stage, error))
+        return false;
+    if (mount(nullptr, mounted->stage, nullptr, MS_SHARED | MS_REC, nullptr) < 0)
+        return fail_errno(error, "cannot share %s", layer->source);
+    mounted->root = open(mounted->stage, O_PATH | O_CLOEXEC);
+    if (mounted->root < 0)
         return fail_errno(error, "cannot share %s", layer->source);
     return apply_masks(layers, mounted, error);
 }
@@ -151,17 +177,18 @@ static char *path_in_view(const Layer *layer)
 static bool export_layer(const Layers *layers, Mounted *mounted, GError **error)
 {
     g_autofree char *path = path_in_view(mounted->layer);
-    auto_fd point = skeleton_mount_point(layers->view, path, mounted->folder);
+    auto_fd point = skeleton_mount_point(layers->view, path, mounted->is_folder);
     if (point < 0)
         return fail(error, BERTH_ERROR_INVALID,
                     "cannot put %s inside another share, which has no such %s (%s); make one there, or "
                     "choose another path with SRC:DST",
-                    mounted->layer->source, mounted->folder ? "folder" : "file", strerrordesc_np(errno));
+                    mounted->layer->source, mounted->is_folder ? "folder" : "file", strerrordesc_np(errno));
 
     close_fd(&mounted->exported);
     mounted->exported = tree_clone(mounted->root, "", 0, MS_SLAVE);
-    return (mounted->exported >= 0 && tree_attach(mounted->exported, point, "")) ||
-           fail_errno(error, "cannot share %s", mounted->layer->source);
+    if (mounted->exported < 0 || !tree_attach(mounted->exported, point, ""))
+        return fail_errno(error, "cannot share %s", mounted->layer->source);
+    return true;
 }
 
 bool layers_attach(Layers *layers, const Layer *layer, GError **error)
@@ -177,39 +204,72 @@ bool layers_attach(Layers *layers, const Layer *layer, GError **error)
     return true;
 }
 
-void layers_detach(Layers *layers, const char *path)
+/* Whether the layer's path in the export leads to its copy. Sets errno when it leads nowhere. */
+static bool look_at_place(const Layers *layers, const Mounted *mounted, bool *in_place)
+{
+    g_autofree char *path = path_in_view(mounted->layer);
+    auto_fd seen = open_no_links(layers->view->root, path + 1, O_PATH);
+    if (seen < 0)
+        return false;
+    guint64 there = mount_id(seen, "");
+    guint64 own = mount_id(mounted->exported, "");
+    *in_place = there == own;
+    return there && own;
+}
+
+static bool unexport(const Layers *layers, const Mounted *mounted, GError **error)
+{
+    g_autofree char *exported = path_through_fd(mounted->exported, "");
+    if (mounted->exported >= 0 && !unmount(exported))
+        return fail_errno(error, "cannot take %s out of the sandbox", mounted->layer->source);
+    bool in_place = false;
+    if (look_at_place(layers, mounted, &in_place) && in_place)
+        return fail(error, BERTH_ERROR_BUSY, "cannot take %s out of the sandbox; stop the workspace",
+                    mounted->layer->source);
+    g_autofree char *point = path_in_view(mounted->layer);
+    skeleton_remove_mount_point(layers->view, point);
+    return true;
+}
+
+bool layers_detach(Layers *layers, const char *path, GError **error)
 {
     for (guint i = layers->mounted->len; i-- > 0;) {
         const Mounted *mounted = layers->mounted->pdata[i];
         if (!path_below(mounted->layer->path, path))
             continue;
-        g_autofree char *exported = path_through_fd(mounted->exported, "");
-        g_autofree char *point = path_in_view(mounted->layer);
-        umount2(exported, MNT_DETACH);
-        skeleton_remove_mount_point(layers->view, point);
+        if (!unexport(layers, mounted, error))
+            return false;
         g_ptr_array_remove_index(layers->mounted, i);
     }
+    return true;
 }
 
 /* A share inside another loses its place when the host replaces its mount point, or a new mask covers it. */
 static bool restore_place(const Layers *layers, Mounted *mounted, GError **error)
 {
-    g_autofree char *path = path_in_view(mounted->layer);
-    auto_fd seen = open_no_links(layers->view->root, path + 1, O_PATH);
-    return mounted->covered || seen < 0 || mount_id(seen, "") == mount_id(mounted->exported, "") ||
-           export_layer(layers, mounted, error);
+    if (mounted->covered)
+        return true;
+    bool in_place;
+    if (look_at_place(layers, mounted, &in_place))
+        return in_place || export_layer(layers, mounted, error);
+    return means_absent(errno) || fail_errno(error, "cannot find %s in the sandbox", mounted->layer->source);
+}
+
+static void update_layer(Mounted *mounted, const Layout *layout)
+{
+    FOR_EACH (const Layer, layer, layout->layers) {
+        if (g_str_equal(layer->path, mounted->layer->path) &&
+            g_str_equal(layer->source, mounted->layer->source)) {
+            record_free(mounted->layer);
+            mounted->layer = record_copy(layer);
+        }
+    }
 }
 
 bool layers_refresh(Layers *layers, const Layout *layout, GError **error)
 {
     FOR_EACH (Mounted, mounted, layers->mounted) {
-        FOR_EACH (const Layer, layer, layout->layers) {
-            if (g_str_equal(layer->path, mounted->layer->path) &&
-                g_str_equal(layer->source, mounted->layer->source)) {
-                record_free(mounted->layer);
-                mounted->layer = record_copy(layer);
-            }
-        }
+        update_layer(mounted, layout);
         if (!apply_masks(layers, mounted, error) || !restore_place(layers, mounted, error))
             return false;
     }

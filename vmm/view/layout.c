@@ -2,7 +2,7 @@
 
 const RecordType mask_type = {
     sizeof(Mask),
-    (const Field[]){FIELD(Mask, path), FIELD(Mask, kind), {0}},
+    (const Field[]){FIELD(Mask, path), FIELD(Mask, kind), {}},
 };
 
 const RecordType layer_type = {
@@ -17,7 +17,7 @@ const RecordType layer_type = {
         FIELD(Layer, review_folder),
         FIELD(Layer, needs_unique_inodes),
         RECORDS(Layer, masks, &mask_type),
-        {0},
+        {},
     },
 };
 
@@ -32,7 +32,7 @@ const RecordType layout_type = {
         FIELD(Layout, image_layer),
         FIELD(Layout, git_name),
         FIELD(Layout, git_email),
-        {0},
+        {},
     },
 };
 
@@ -43,6 +43,25 @@ const RecordType launch_type = {
         FIELD(Launch, file_server),
         FIELD(Launch, guarded),
         FIELD(Launch, cgroup),
-        {0},
+        {},
     },
 };
+
+/* The path was resolved when it was granted. A link in it now was put there since, perhaps by a command. */
+int layer_open_source(const Layer *layer, struct stat *status, GError **error)
+{
+    auto_fd source = open_no_links(AT_FDCWD, layer->source, O_PATH);
+    if (source < 0 || fstat(source, status) < 0) {
+        g_set_error(error, BERTH_ERROR, BERTH_ERROR_NOT_FOUND,
+                    "cannot share %s: %s; restore it, or drop the share with 'berth umount'", layer->source,
+                    errno == ELOOP ? "it has become a link" : strerrordesc_np(errno));
+        return -1;
+    }
+    bool must_match = layer->device || layer->inode;
+    if (must_match && (status->st_dev != layer->device || status->st_ino != layer->inode)) {
+        g_set_error(error, BERTH_ERROR, BERTH_ERROR_CONFLICT,
+                    "%s was replaced while it was being granted; try again", layer->source);
+        return -1;
+    }
+    return g_steal_fd(&source);
+}

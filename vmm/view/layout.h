@@ -1,4 +1,7 @@
-/* What the keeper asks of the view helper. */
+/*
+ * The description of a view, as the keeper sends it to the view helper: which folders go where, and which paths in
+ * them are covered by further mounts.
+ */
 #pragma once
 
 #include "wire/protocol.h"
@@ -17,10 +20,16 @@
 
 #define SANDBOX_TRUST_STORE "/etc/ssl/host-bundle.pem"
 
-typedef enum {
-    MASK_PIN, /* cannot be renamed or removed; every folder above a mask is pinned too */
-    MASK_PROTECT,
-    MASK_HIDE,
+/* Any other errno leaves open whether a path is there, and a command can cause one with chmod. */
+static inline bool means_absent(int number)
+{
+    return number == ENOENT || number == ENOTDIR || number == ELOOP;
+}
+
+typedef enum : guint {
+    MASK_NO_RENAME, /* a mount point cannot be renamed or removed; every folder above a mask is one */
+    MASK_PROTECT, /* read-only */
+    MASK_HIDE, /* covered by something empty */
 } MaskKind;
 
 typedef struct {
@@ -42,6 +51,9 @@ typedef struct {
 } Layer;
 extern const RecordType layer_type;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Layer, record_free)
+
+/* Opens the source if it is still what was granted, or returns -1. */
+int layer_open_source(const Layer *layer, struct stat *status, GError **error);
 
 typedef struct {
     GPtrArray *layers; /* outer ones first */

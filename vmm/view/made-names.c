@@ -3,43 +3,49 @@
 #include "wire/record.h"
 
 /* Past this the older half is forgotten, and can no longer be removed. */
-#define MAX_NAMES 1000000
+static constexpr guint MAX_NAMES = 1'000'000;
 /* A removal can fail and be tried again, so its entry is kept for this many further ones. */
-#define MAX_LEAVING 4096
+static constexpr guint MAX_REMOVED = 4096;
 /* A file born later than this after the call that was to make it is someone else's. */
-#define CREATION_WINDOW_S 5
+static constexpr gint64 CREATION_WINDOW_US = (gint64)5 * G_USEC_PER_SEC;
 #define STORED_TYPE "a(aytx)"
 
 /* Which file a name may hold and still be the workspace's. */
 typedef struct {
     guint64 inode; /* 0 until it is known */
     gint64 born;   /* in nanoseconds; until the inode is known, the latest that it can be */
-    bool leaving;
+    bool removed;
 } Entry;
 
 struct MadeNames {
     char *path;
     GHashTable *recent, *older;
-    GQueue leaving;
+    GQueue removed;
 };
 
-/* By the folder's identity, so that entries survive the renaming of folders above them. */
+/* By the folder's identity, so that entries survive the renaming of folders above them. NULL with errno set. */
 static char *key_of(int dir, const char *name)
 {
-    struct stat status = {0};
-    fstat(dir, &status);
+    struct stat status;
+    if (fstat(dir, &status) < 0)
+        return nullptr;
     return g_strdup_printf("%lx:%lx/%s", status.st_dev, status.st_ino, name);
 }
 
-/* The inode is 0 when there is no such name. Where a file system keeps no birth time, that is 0. */
-static Entry identify(int dir, const char *name)
+/*
+ * The inode is 0 when there is no such name, and the birth time where the file system keeps none. Fails, with
+ * errno set, when it cannot tell.
+ */
+static bool identify(int dir, const char *name, Entry *file)
 {
     struct statx status;
+    *file = (Entry){};
     if (statx(dir, name, AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_BTIME, &status) < 0)
-        return (Entry){0};
-    gint64 born =
-        status.stx_mask & STATX_BTIME ? status.stx_btime.tv_sec * 1000000000 + status.stx_btime.tv_nsec : 0;
-    return (Entry){.inode = status.stx_ino, .born = born};
+        return errno == ENOENT;
+    file->inode = status.stx_ino;
+    if (status.stx_mask & STATX_BTIME)
+        file->born = status.stx_btime.tv_sec * 1'000'000'000 + status.stx_btime.tv_nsec;
+    return true;
 }
 
 static GHashTable *table_new(void)
@@ -72,28 +78,33 @@ static void remember(MadeNames *names, const char *key, Entry entry)
 static bool is_own(const MadeNames *names, const char *key, Entry file)
 {
     const Entry *entry = find(names, key);
-    return entry &&
-           (entry->inode ? entry->inode == file.inode && entry->born == file.born : file.born <= entry->born);
+    if (!entry)
+        return false;
+    if (!entry->inode)
+        return file.born <= entry->born;
+    return entry->inode == file.inode && entry->born == file.born;
 }
 
-static void mark_leaving(MadeNames *names, const char *key, Entry file)
+static void mark_removed(MadeNames *names, const char *key, Entry file)
 {
-    file.leaving = true;
+    file.removed = true;
     remember(names, key, file);
-    g_queue_push_tail(&names->leaving, g_strdup(key));
-    g_autofree char *oldest =
-        names->leaving.length > MAX_LEAVING ? g_queue_pop_head(&names->leaving) : nullptr;
-    const Entry *entry = oldest ? find(names, oldest) : nullptr;
-    if (entry && entry->leaving && !g_str_equal(oldest, key))
+    g_queue_push_tail(&names->removed, g_strdup(key));
+    if (names->removed.length <= MAX_REMOVED)
+        return;
+    g_autofree char *oldest = g_queue_pop_head(&names->removed);
+    const Entry *entry = find(names, oldest);
+    if (entry && entry->removed && !g_str_equal(oldest, key))
         forget(names, oldest);
 }
 
 void made_names_create(MadeNames *names, int dir, const char *name)
 {
     g_autofree char *key = key_of(dir, name);
-    if (!identify(dir, name).inode && errno == ENOENT)
-        remember(names, key,
-                 (Entry){.born = (g_get_real_time() + (gint64)CREATION_WINDOW_S * G_USEC_PER_SEC) * 1000});
+    Entry file;
+    if (!key || !identify(dir, name, &file) || file.inode)
+        return;
+    remember(names, key, (Entry){.born = (g_get_real_time() + CREATION_WINDOW_US) * 1000});
 }
 
 /* A name stays the user's when the workspace moves a file onto it, and so does a user's file that it moves.
@@ -103,15 +114,19 @@ void made_names_rename(MadeNames *names, int from_dir, const char *from, int to_
 {
     g_autofree char *from_key = key_of(from_dir, from);
     g_autofree char *to_key = key_of(to_dir, to);
-    Entry moved = identify(from_dir, from), replaced = identify(to_dir, to);
-    if (!moved.inode)
+    Entry moved, replaced;
+    if (!from_key || !to_key || !identify(from_dir, from, &moved) || !moved.inode)
         return;
+    if (!identify(to_dir, to, &replaced)) {
+        forget(names, to_key);
+        return;
+    }
     bool own_source = is_own(names, from_key, moved);
     bool own_target = !replaced.inode || is_own(names, to_key, replaced);
     if (own_source && own_target && exchange)
         remember(names, from_key, replaced);
     else if (own_source)
-        mark_leaving(names, from_key, moved);
+        mark_removed(names, from_key, moved);
     /* Tying the entry to the file that is there now makes it void once another has taken the name. */
     if (own_source && own_target)
         remember(names, to_key, moved);
@@ -121,17 +136,19 @@ void made_names_rename(MadeNames *names, int from_dir, const char *from, int to_
         forget(names, to_key);
 }
 
-bool made_names_remove(MadeNames *names, int dir, const char *name)
+int made_names_remove(MadeNames *names, int dir, const char *name)
 {
     g_autofree char *key = key_of(dir, name);
-    Entry file = identify(dir, name);
-    /* Left to the kernel, so that `rm -f` of a missing file stays quiet. */
+    Entry file;
+    if (!key || !identify(dir, name, &file))
+        return errno;
+    /* The kernel's own answer, so that `rm -f` of a missing file stays quiet. */
     if (!file.inode)
-        return true;
+        return ENOENT;
     if (!is_own(names, key, file))
-        return false;
-    mark_leaving(names, key, file);
-    return true;
+        return EPERM;
+    mark_removed(names, key, file);
+    return 0;
 }
 
 MadeNames *made_names_new(const char *path)
@@ -144,7 +161,7 @@ MadeNames *made_names_new(const char *path)
     GVariantIter iter;
     const char *key;
     g_variant_iter_init(&iter, stored);
-    for (Entry entry = {0}; g_variant_iter_next(&iter, "(^&aytx)", &key, &entry.inode, &entry.born);)
+    for (Entry entry = {}; g_variant_iter_next(&iter, "(^&aytx)", &key, &entry.inode, &entry.born);)
         remember(names, key, entry);
     return names;
 }
@@ -152,20 +169,27 @@ MadeNames *made_names_new(const char *path)
 static void store_entry(gpointer key, gpointer value, gpointer builder)
 {
     const Entry *entry = value;
-    if (!entry->leaving)
+    if (!entry->removed)
         g_variant_builder_add(builder, "(^aytx)", key, entry->inode, entry->born);
+}
+
+/* If this fails, the workspace's own files count as the user's at its next start, and nothing is lost. */
+static void save(const MadeNames *names)
+{
+    g_autoptr(GError) error = nullptr;
+    GVariantBuilder builder;
+    g_variant_builder_init(&builder, G_VARIANT_TYPE(STORED_TYPE));
+    g_hash_table_foreach(names->older, store_entry, &builder);
+    g_hash_table_foreach(names->recent, store_entry, &builder);
+    if (!variant_save(names->path, g_variant_builder_end(&builder), &error))
+        g_debug("cannot remember which files the workspace made: %s", error->message);
 }
 
 void made_names_free(MadeNames *names)
 {
-    if (names->path && g_hash_table_size(names->recent) > 0) {
-        GVariantBuilder builder;
-        g_variant_builder_init(&builder, G_VARIANT_TYPE(STORED_TYPE));
-        g_hash_table_foreach(names->older, store_entry, &builder);
-        g_hash_table_foreach(names->recent, store_entry, &builder);
-        variant_save(names->path, g_variant_builder_end(&builder), nullptr);
-    }
-    g_queue_clear_full(&names->leaving, g_free);
+    if (names->path && g_hash_table_size(names->recent) > 0)
+        save(names);
+    g_queue_clear_full(&names->removed, g_free);
     g_hash_table_unref(names->recent);
     g_hash_table_unref(names->older);
     g_free(names->path);

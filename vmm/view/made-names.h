@@ -15,5 +15,5 @@ void made_names_free(MadeNames *names);
 void made_names_create(MadeNames *names, int dir, const char *name);
 void made_names_rename(MadeNames *names, int from_dir, const char *from, int to_dir, const char *to,
                        bool exchange);
-/* Whether the name may be removed. */
-[[nodiscard]] bool made_names_remove(MadeNames *names, int dir, const char *name);
+/* Returns 0 if the name may be removed, or else the errno to refuse with. */
+[[nodiscard]] int made_names_remove(MadeNames *names, int dir, const char *name);

@@ -1,5 +1,6 @@
 uses = ['state']
 sources = files(
+  'caller-paths.c',
   'etc.c',
   'guard.c',
   'helper.c',

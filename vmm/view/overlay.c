@@ -1,9 +1,8 @@
-/*
- * overlayfs takes inode numbers for unique within a file system, and on btrfs they are so only within a
- * subvolume. virtiofsd would then serve one file for another.
- */
+#include "view/overlay.h"
+
+#include "base/mounts.h"
 #include "state/store.h"
-#include "view/helper.h"
+#include "view/layout.h"
 
 #include <linux/btrfs.h>
 #include <linux/magic.h>
@@ -12,37 +11,61 @@
 #include <sys/statvfs.h>
 
 #define EMPTY_LAYER HELPER_BASE "/empty-layer"
-#define APART_STAGE HELPER_BASE "/stage-apart"
+#define LOWER_STAGE HELPER_BASE "/stage-lower"
 
-static bool is_on_btrfs(int fd)
+static bool check_btrfs(int fd, bool *on_btrfs)
 {
     struct statfs status;
-    return fstatfs(fd, &status) == 0 && status.f_type == BTRFS_SUPER_MAGIC;
+    if (fstatfs(fd, &status) < 0)
+        return false;
+    *on_btrfs = status.f_type == BTRFS_SUPER_MAGIC;
+    return true;
 }
 
-char *overlay_find_subvolume(int source)
+/* The kernel answers EACCES for a subvolume that is not below the folder, or that the user cannot reach. */
+static bool look_up_subvolume(int folder, guint64 parent, guint64 tree, char **subvolume)
 {
-    auto_fd folder = is_on_btrfs(source) ? openat(source, ".", O_RDONLY | O_CLOEXEC) : -1;
-    struct btrfs_ioctl_get_subvol_rootref_args children = {0};
-    for (bool more = folder >= 0; more;) {
+    struct btrfs_ioctl_ino_lookup_user_args child = {parent, tree};
+    if (ioctl(folder, BTRFS_IOC_INO_LOOKUP_USER, &child) < 0)
+        return errno == EACCES || errno == ENOENT;
+    *subvolume = g_strconcat(child.path, child.name, nullptr);
+    return true;
+}
+
+bool overlay_find_subvolume(int source, char **subvolume)
+{
+    bool on_btrfs;
+    *subvolume = nullptr;
+    if (!check_btrfs(source, &on_btrfs))
+        return false;
+    if (!on_btrfs)
+        return true;
+    auto_fd folder = openat(source, ".", O_RDONLY | O_CLOEXEC);
+    if (folder < 0)
+        return false;
+    struct btrfs_ioctl_get_subvol_rootref_args children = {};
+    for (bool more = true; more && !*subvolume;) {
         children.num_items = 0;
-        more = ioctl(folder, BTRFS_IOC_GET_SUBVOL_ROOTREF, &children) < 0 && errno == EOVERFLOW;
-        for (guint i = 0; i < children.num_items; i++) {
-            struct btrfs_ioctl_ino_lookup_user_args child = {children.rootref[i].dirid,
-                                                             children.rootref[i].treeid};
-            /* It fails for one that is not below the folder. */
-            if (ioctl(folder, BTRFS_IOC_INO_LOOKUP_USER, &child) == 0)
-                return g_strconcat(child.path, child.name, nullptr);
-        }
+        more = ioctl(folder, BTRFS_IOC_GET_SUBVOL_ROOTREF, &children) < 0;
+        if (more && errno != EOVERFLOW)
+            return false;
+        for (guint i = 0; i < children.num_items && !*subvolume; i++)
+            if (!look_up_subvolume(folder, children.rootref[i].dirid, children.rootref[i].treeid, subvolume))
+                return false;
     }
-    return nullptr;
+    return true;
 }
 
-static bool are_in_different_subvolumes(int one, int other)
+static bool compare_subvolumes(int one, int other, bool *different)
 {
+    bool first_on_btrfs, second_on_btrfs;
+    if (!check_btrfs(one, &first_on_btrfs) || !check_btrfs(other, &second_on_btrfs))
+        return false;
     struct stat first, second;
-    return is_on_btrfs(one) && is_on_btrfs(other) && fstat(one, &first) == 0 && fstat(other, &second) == 0 &&
-           first.st_dev != second.st_dev;
+    if (fstat(one, &first) < 0 || fstat(other, &second) < 0)
+        return false;
+    *different = first_on_btrfs && second_on_btrfs && first.st_dev != second.st_dev;
+    return true;
 }
 
 /* Folders go by descriptor, so that no character in a name can be taken for part of the options. */
@@ -55,32 +78,39 @@ static bool mount_writable(int lower, int changes, const char *point)
     struct statvfs status;
     if (mount("berth", point, "overlay", MS_NOSUID | MS_NODEV, options) < 0 || statvfs(point, &status) < 0)
         return false;
-    /* It falls back to that when it cannot make its work folder. */
+    /* overlayfs falls back to read-only when it cannot make its work folder. */
     errno = ENOSPC;
     return !(status.f_flag & ST_RDONLY);
 }
 
-/* The same files, as a file system of their own. */
-static int open_apart(int source)
+/* The same files as a read-only overlay, which is a file system of its own with its own inode numbers. */
+static bool mount_lower_stage(int source)
 {
+    if (g_mkdir_with_parents(EMPTY_LAYER, 0755) < 0 || g_mkdir_with_parents(LOWER_STAGE, 0755) < 0)
+        return false;
     g_autofree char *options = g_strdup_printf("userxattr,lowerdir=/proc/self/fd/%d:" EMPTY_LAYER, source);
-    mkdir(EMPTY_LAYER, 0755);
-    mkdir(APART_STAGE, 0755);
-    return mount("berth", APART_STAGE, "overlay", MS_RDONLY, options) == 0
-               ? open(APART_STAGE, O_PATH | O_CLOEXEC)
-               : -1;
+    return mount("berth", LOWER_STAGE, "overlay", MS_RDONLY, options) == 0;
+}
+
+static bool mount_through_stage(int source, int changes, const char *point)
+{
+    if (!mount_lower_stage(source))
+        return false;
+    auto_fd lower = open(LOWER_STAGE, O_PATH | O_CLOEXEC);
+    bool mounted = lower >= 0 && mount_writable(lower, changes, point);
+    int cause = errno;
+    /* The outer overlay has a mount of its own by now. */
+    if (umount2(LOWER_STAGE, MNT_DETACH) < 0)
+        return false;
+    errno = cause;
+    return mounted;
 }
 
 bool overlay_mount(int source, const char *changes, const char *point)
 {
     auto_fd folder = open(changes, O_PATH | O_CLOEXEC);
-    if (!are_in_different_subvolumes(source, folder))
-        return mount_writable(source, folder, point);
-    auto_fd apart = open_apart(source);
-    bool mounted = apart >= 0 && mount_writable(apart, folder, point);
-    int cause = errno;
-    /* The outer one has a mount of its own by now. */
-    umount2(APART_STAGE, MNT_DETACH);
-    errno = cause;
-    return mounted;
+    bool different;
+    if (folder < 0 || !compare_subvolumes(source, folder, &different))
+        return false;
+    return different ? mount_through_stage(source, folder, point) : mount_writable(source, folder, point);
 }

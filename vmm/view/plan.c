@@ -2,11 +2,13 @@
 
 #include "util/places.h"
 
+#include <dirent.h>
+
 static const char *const executed_by_host[] = {".git", ".agents", ".codex", ".claude", ".mcp.json"};
 
 /* What git executes, or follows to other settings, in a git folder that commands may otherwise write to. */
 static const char *const executed_by_git[] = {"hooks", "config", "config.worktree", "commondir"};
-#define MAX_SUBMODULE_DEPTH 8
+static constexpr guint MAX_SUBMODULE_DEPTH = 8;
 
 static void rule_free(gpointer data)
 {
@@ -14,12 +16,6 @@ static void rule_free(gpointer data)
     g_free(rule->path);
     g_free(rule->target);
     g_free(rule);
-}
-
-static bool exists(const char *path)
-{
-    struct stat status;
-    return lstat(path, &status) == 0;
 }
 
 GPtrArray *own_folders(void)
@@ -35,14 +31,28 @@ GPtrArray *own_folders(void)
     return g_ptr_array_ref(folders);
 }
 
-static void look_at(Rule *rule)
+/* Where a link leads, also if a folder on the way cannot be entered. NULL if it leads nowhere. */
+static char *link_target(const char *link)
+{
+    char *real = path_resolve(link);
+    if (real || means_absent(errno))
+        return real;
+    g_autofree char *text = g_file_read_link(link, nullptr);
+    if (!text)
+        return nullptr;
+    g_autofree char *folder = g_path_get_dirname(link);
+    g_autofree char *target = g_canonicalize_filename(text, folder);
+    return resolve_what_exists(target);
+}
+
+static void update_rule(Rule *rule)
 {
     struct stat status;
     rule->present = lstat(rule->path, &status) == 0;
-    rule->armed |= rule->present;
+    rule->armed |= rule->present || !means_absent(errno);
     if (rule->present && S_ISLNK(status.st_mode)) {
         g_free(rule->target);
-        rule->target = path_resolve(rule->path);
+        rule->target = link_target(rule->path);
         rule->present = rule->target != nullptr;
     }
 }
@@ -51,7 +61,7 @@ static void add_rule(GPtrArray *rules, const char *path, MaskKind kind, bool by_
 {
     Rule *rule = g_new(Rule, 1);
     *rule = (Rule){.path = g_strdup(path), .kind = kind, .by_default = by_default, .armed = !by_default};
-    look_at(rule);
+    update_rule(rule);
     g_ptr_array_add(rules, rule);
 }
 
@@ -62,28 +72,51 @@ static void add_default(GPtrArray *rules, const Spec *spec, const char *folder, 
         add_rule(rules, path, MASK_PROTECT, true);
 }
 
+static void add_git_rules(GPtrArray *rules, const Spec *spec, const char *git_folder, guint depth);
+static void search_git_folders(GPtrArray *rules, const Spec *spec, const char *container, guint depth);
+
+static void add_inner_git_rules(GPtrArray *rules, const Spec *spec, const char *folder, guint depth)
+{
+    g_autofree char *head = path_join(folder, "HEAD");
+    struct stat status;
+    if (lstat(head, &status) == 0 || !means_absent(errno)) {
+        add_git_rules(rules, spec, folder, depth);
+        return;
+    }
+    /* A submodule's name may have slashes. */
+    search_git_folders(rules, spec, folder, depth);
+}
+
+/* A folder that cannot be searched may hold hooks anywhere, so all of it is protected. */
+static void search_git_folders(GPtrArray *rules, const Spec *spec, const char *container, guint depth)
+{
+    auto_fd fd = open(container, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0 && means_absent(errno))
+        return;
+    DIR *entries = fd >= 0 && depth < MAX_SUBMODULE_DEPTH ? fdopendir(fd) : nullptr;
+    if (!entries) {
+        add_rule(rules, container, MASK_PROTECT, true);
+        return;
+    }
+    g_steal_fd(&fd);
+    for (const struct dirent *entry; (entry = readdir(entries));) {
+        if (g_str_equal(entry->d_name, ".") || g_str_equal(entry->d_name, ".."))
+            continue;
+        g_autofree char *inner = path_join(container, entry->d_name);
+        add_inner_git_rules(rules, spec, inner, depth + 1);
+    }
+    closedir(entries);
+}
+
 /* Submodules and linked worktrees have git folders of their own inside the main one. */
 static void add_git_rules(GPtrArray *rules, const Spec *spec, const char *git_folder, guint depth)
 {
-    g_autofree char *head = path_join(git_folder, "HEAD");
-    g_autoptr(GPtrArray) containers = strings_new();
-    if (depth == 0 || exists(head)) {
-        for (gsize i = 0; i < G_N_ELEMENTS(executed_by_git); i++)
-            add_default(rules, spec, git_folder, executed_by_git[i]);
-        g_ptr_array_add(containers, path_join(git_folder, "modules"));
-        g_ptr_array_add(containers, path_join(git_folder, "worktrees"));
-    } else {
-        strings_add(containers, git_folder, nullptr);
-    }
-    FOR_EACH (const char, container, containers) {
-        g_autoptr(GDir) entries =
-            depth < MAX_SUBMODULE_DEPTH && !g_file_test(container, G_FILE_TEST_IS_SYMLINK)
-                ? g_dir_open(container, 0, nullptr)
-                : nullptr;
-        for (const char *name; entries && (name = g_dir_read_name(entries));) {
-            g_autofree char *inner = path_join(container, name);
-            add_git_rules(rules, spec, inner, depth + 1);
-        }
+    static const char *const containers[] = {"modules", "worktrees"};
+    for (gsize i = 0; i < G_N_ELEMENTS(executed_by_git); i++)
+        add_default(rules, spec, git_folder, executed_by_git[i]);
+    for (gsize i = 0; i < G_N_ELEMENTS(containers); i++) {
+        g_autofree char *container = path_join(git_folder, containers[i]);
+        search_git_folders(rules, spec, container, depth);
     }
 }
 
@@ -97,7 +130,7 @@ static void add_defaults(GPtrArray *rules, const Spec *spec, const Share *share)
     } else if (strings_contain(spec->unprotected, git)) {
         g_autofree char *real = resolve_what_exists(git);
         /* A worktree's pointer, a link, or the folder itself could be swapped for one with other hooks. */
-        add_rule(rules, git, g_file_test(git, G_FILE_TEST_IS_REGULAR) ? MASK_PROTECT : MASK_PIN, false);
+        add_rule(rules, git, g_file_test(git, G_FILE_TEST_IS_REGULAR) ? MASK_PROTECT : MASK_NO_RENAME, false);
         add_git_rules(rules, spec, real, 0);
     }
 }
@@ -130,7 +163,7 @@ GPtrArray *rules_find_new_files(GPtrArray *rules)
     FOR_EACH (Rule, rule, rules) {
         bool was_present = rule->present;
         if (rule->by_default)
-            look_at(rule);
+            update_rule(rule);
         if (rule->present && !was_present)
             strings_add(found, rule->path, nullptr);
     }
@@ -140,7 +173,7 @@ GPtrArray *rules_find_new_files(GPtrArray *rules)
 bool rules_cover(const GPtrArray *rules, const char *path)
 {
     FOR_EACH (const Rule, rule, rules)
-        if (rule->kind != MASK_PIN &&
+        if (rule->kind != MASK_NO_RENAME &&
             (path_below(path, rule->path) || (rule->target && path_below(path, rule->target))))
             return true;
     return false;
@@ -202,9 +235,10 @@ Layer *plan_layer(const Spec *spec, const GPtrArray *rules, const Share *share, 
     /* Or a command could move an inner share aside, and put a folder of its own in that place. */
     FOR_EACH (const Share, inner, spec->shares) {
         const char *below = path_below(inner->target, share->target);
-        g_autofree char *parent = below && strchr(below, '/') ? g_path_get_dirname(below) : nullptr;
-        if (!share->own)
-            add_mask(layer, parent, MASK_PIN);
+        if (share->own || !below || !strchr(below, '/'))
+            continue;
+        g_autofree char *parent = g_path_get_dirname(below);
+        add_mask(layer, parent, MASK_NO_RENAME);
     }
     return layer;
 }

@@ -45,14 +45,14 @@ void view_kill(View *view)
 void view_free(View *view)
 {
     view_kill(view);
-    waitpid(view->pid, nullptr, 0);
+    TEMP_FAILURE_RETRY(waitpid(view->pid, nullptr, 0));
     channel_free(view->channel);
     g_free(view);
 }
 
 static bool receive_answer(View *view, int *first_fd, int *second_fd, GError **error)
 {
-    g_auto(Message) answer = {0};
+    g_auto(Message) answer = {};
     if (!channel_receive(view->channel, &answer, -1, nullptr))
         return fail(error, BERTH_ERROR_BROKEN, "the view helper has ended");
     if (answer.type == MSG_ERROR) {
@@ -66,10 +66,10 @@ static bool receive_answer(View *view, int *first_fd, int *second_fd, GError **e
     return true;
 }
 
-/* A helper that could not start has said why before it went, so a failed send is not the news. */
+/* A helper that could not start has said why before it went, so the answer tells more than a failed send. */
 static void send_request(View *view, MessageType type, GVariant *body, const int *fds, guint n_fds)
 {
-    channel_send(view->channel, type, body, fds, n_fds, nullptr);
+    (void)channel_send(view->channel, type, body, fds, n_fds, nullptr);
 }
 
 static bool call(View *view, MessageType type, GVariant *body, GError **error)
@@ -80,6 +80,8 @@ static bool call(View *view, MessageType type, GVariant *body, GError **error)
 
 bool view_populate(View *view, const Layout *layout, GError **error)
 {
+    FOR_EACH (const Layer, layer, layout->layers)
+        g_debug("attaching %s at %s, with %u masks", layer->source, layer->path, layer->masks->len);
     return call(view, MSG_VIEW_POPULATE, record_pack(layout), error);
 }
 
@@ -90,11 +92,13 @@ bool view_refresh(View *view, const Layout *layout, GError **error)
 
 bool view_attach(View *view, const Layer *layer, GError **error)
 {
+    g_debug("attaching %s at %s, with %u masks", layer->source, layer->path, layer->masks->len);
     return call(view, MSG_VIEW_ATTACH, record_pack(layer), error);
 }
 
 bool view_detach(View *view, const char *path, GError **error)
 {
+    g_debug("detaching %s", path);
     return call(view, MSG_VIEW_DETACH, g_variant_new_bytestring(path), error);
 }
 
@@ -114,6 +118,7 @@ int view_launch(View *view, const Launch *launch, int inherited_fd, int *guard_l
     auto_fd output = ends[0];
     send_request(view, MSG_VIEW_LAUNCH, record_pack(launch), (int[]){ends[1], inherited_fd},
                  inherited_fd < 0 ? 1 : 2);
-    return !launch->guarded || receive_answer(view, guard_listener, nullptr, error) ? g_steal_fd(&output)
-                                                                                    : -1;
+    if (launch->guarded && !receive_answer(view, guard_listener, nullptr, error))
+        return -1;
+    return g_steal_fd(&output);
 }

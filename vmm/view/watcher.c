@@ -1,11 +1,14 @@
 #include "view/watcher.h"
 
+#include "view/layout.h"
+
 #include <sys/inotify.h>
 
 struct Watcher {
     int fd; /* -1 until something is watched: a user has few inotify instances */
     Watch *watch;
-    GHashTable *names;
+    GHashTable *names;   /* that matter, in any of the folders */
+    GHashTable *watched; /* those folders, as "DEVICE:INODE" */
     WatchFunc replaced;
     gpointer data;
 };
@@ -13,8 +16,13 @@ struct Watcher {
 Watcher *watcher_new(WatchFunc replaced, gpointer data)
 {
     Watcher *watcher = g_new(Watcher, 1);
-    *watcher = (Watcher){-1, nullptr, g_hash_table_new_full(g_str_hash, g_str_equal, g_free, nullptr),
-                         replaced, data};
+    *watcher = (Watcher){
+        .fd = -1,
+        .names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, nullptr),
+        .watched = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, nullptr),
+        .replaced = replaced,
+        .data = data,
+    };
     return watcher;
 }
 
@@ -23,6 +31,7 @@ void watcher_free(Watcher *watcher)
     watch_clear(&watcher->watch);
     close_fd(&watcher->fd);
     g_hash_table_unref(watcher->names);
+    g_hash_table_unref(watcher->watched);
     g_free(watcher);
 }
 
@@ -42,22 +51,53 @@ static void on_events(gpointer data)
     }
 }
 
+static bool start(Watcher *watcher, GError **error)
+{
+    watcher->fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+    if (watcher->fd < 0)
+        return fail_errno(error, "cannot watch protected files (raise the sysctl fs.inotify.max_user_instances)");
+    watcher->watch = watch_new(watcher->fd, G_IO_IN, on_events, watcher);
+    return true;
+}
+
+/*
+ * A folder that cannot be read cannot be watched. That is safe if it is watched already, or if the user can
+ * neither change it nor give themselves leave to.
+ */
+static bool watch_folder(Watcher *watcher, const char *path, GError **error)
+{
+    struct stat status;
+    /* Where the way is barred, the folder above has been judged. */
+    if (stat(path, &status) < 0)
+        return means_absent(errno) || errno == EACCES ||
+               fail_errno(error, "cannot watch %s", path);
+    g_autofree char *identity = g_strdup_printf("%lx:%lx", status.st_dev, status.st_ino);
+    if (inotify_add_watch(watcher->fd, path, IN_CREATE | IN_MOVED_TO | IN_ONLYDIR) >= 0) {
+        g_hash_table_add(watcher->watched, g_steal_pointer(&identity));
+        return true;
+    }
+    if (means_absent(errno) || !S_ISDIR(status.st_mode))
+        return true;
+    if (errno != EACCES)
+        return fail_errno(error, "cannot watch %s (raise the sysctl fs.inotify.max_user_watches)", path);
+    if (g_hash_table_contains(watcher->watched, identity))
+        return true;
+    if (status.st_uid != geteuid() && access(path, W_OK | X_OK) < 0)
+        return true;
+    return fail(error, BERTH_ERROR_DENIED,
+                "cannot watch %s, which holds a shared, hidden or protected path; make it readable with chmod u+rx",
+                path);
+}
+
 bool watcher_add(Watcher *watcher, const char *folder, const char *relative, GError **error)
 {
-    if (watcher->fd < 0) {
-        watcher->fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
-        if (watcher->fd < 0)
-            return fail_errno(
-                error, "cannot watch protected files (raise the sysctl fs.inotify.max_user_instances)");
-        watcher->watch = watch_new(watcher->fd, G_IO_IN, on_events, watcher);
-    }
+    if (watcher->fd < 0 && !start(watcher, error))
+        return false;
     g_auto(GStrv) names = g_strsplit(relative, "/", -1);
     g_autoptr(GString) path = g_string_new(folder);
     for (char **name = names; *name; name++) {
-        if (inotify_add_watch(watcher->fd, path->str, IN_CREATE | IN_MOVED_TO | IN_ONLYDIR) < 0 &&
-            (errno == ENOSPC || errno == ENOMEM))
-            return fail_errno(error, "cannot watch %s (raise the sysctl fs.inotify.max_user_watches)",
-                              path->str);
+        if (!watch_folder(watcher, path->str, error))
+            return false;
         g_hash_table_add(watcher->names, g_strdup(*name));
         g_string_append_printf(path, "/%s", *name);
     }

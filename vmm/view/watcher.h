@@ -1,4 +1,7 @@
-/* Tells when the host replaces a file that a mount lies on or comes from, which undoes that mount. */
+/*
+ * Editors save by renaming a new file over the old one, which undoes any mount on it. The watcher tells, through
+ * inotify, when the host has replaced a file that a mount lies on or comes from, so that it can be made again.
+ */
 #pragma once
 
 #include "base/watch.h"

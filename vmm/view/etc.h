@@ -1,0 +1,11 @@
+/*
+ * The files of /etc that berth writes itself, because the host's would tell of its users and its network. In an
+ * image's layer a command may have put anything under these names, so no link is followed and no file written to.
+ */
+#pragma once
+
+#include "base/mounts.h"
+#include "view/layout.h"
+
+/* `etc` is a descriptor of the folder. */
+[[nodiscard]] bool etc_generate(int etc, const Skeleton *view, const Layout *layout, GError **error);

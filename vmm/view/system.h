@@ -1,0 +1,12 @@
+/*
+ * The part of the view that is no share: the host's tools with a few files of /etc, or else an image, and the
+ * harmless devices.
+ */
+#pragma once
+
+#include "base/mounts.h"
+#include "view/layout.h"
+
+[[nodiscard]] bool system_populate(const Skeleton *view, const Layout *layout, GError **error);
+/* Adds a layer that `is_software`. */
+[[nodiscard]] bool system_add_software(const Skeleton *view, const Layer *layer, GError **error);
