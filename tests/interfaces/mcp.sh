@@ -1,7 +1,15 @@
 # shellcheck shell=bash
-# berth mcp, against the official SDK's client, which `./dev test` installs.
+# berth mcp, against the official clients, which `./dev test` installs. What differs between the revisions runs under
+# the newest, which is stateless, and under the last one that has a handshake.
 
-test_tools() { node "$SUPPORT/mcp-client.js" tools; }
-test_a_client_asks_its_user() { node "$SUPPORT/mcp-client.js" elicitation; }
-test_a_user_approves_from_a_terminal() { node "$SUPPORT/mcp-client.js" approve; }
-test_bad_messages_cost_only_themselves() { node "$SUPPORT/mcp-client.js" wire; }
+scene() { node "$SUPPORT/mcp-client.js" "$@"; }
+
+test_tools() { scene tools stateless; }
+test_tools_after_a_handshake() { scene tools handshake; }
+test_a_client_asks_its_user() { scene elicitation stateless; }
+test_a_client_asks_its_user_after_a_handshake() { scene elicitation handshake; }
+test_a_user_approves_from_a_terminal() { scene approve stateless; }
+test_a_user_approves_from_a_terminal_after_a_handshake() { scene approve handshake; }
+test_an_answer_serves_only_what_was_shown_and_once() { scene binding; }
+test_each_revision_is_spoken() { scene revisions; }
+test_bad_messages_cost_only_themselves() { scene wire; }

@@ -29,7 +29,8 @@ async function connect(onMessage = () => {}) {
   return connection.on('error', () => {});
 }
 async function until(condition) {
-  while (!(await condition())) await sleep(10);
+  for (const deadline = Date.now() + 120000 * (process.env.SLOWNESS ?? 1); !(await condition()); await sleep(10))
+    assert.ok(Date.now() < deadline, `waited in vain for ${condition}`);
 }
 const waiting = new Map();
 const send = (method, params) => new Promise((resolve) => {
@@ -156,6 +157,7 @@ const scenes = {
     await refused('readFile', read('large'), /does not fit/);
 
     await quit('SIGKILL');
+    assert.equal(workspaces().length, 1);
     await until(() => workspaces().every((workspace) => workspace.state === 'stopped'));
     fs.rmSync(`${base}/later`, { recursive: true });
     await launch('/resources/cowork-vm-service.js');
@@ -169,8 +171,12 @@ const scenes = {
     const real = fs.statfsSync(base);
     assert.ok(disk.totalBytes === real.blocks * real.bsize && disk.freeBytes > 0 && disk.sessions[0].name === 'quiet-fox' && disk.sessions[0].sizeBytes >= 1e6);
     const prune = (age) => call('pruneSessionCaches', { onlyIfFreeBytesBelow: 0, includeSessionTmp: true, sessionTmpOlderThanSeconds: age });
-    assert.ok((await prune(3600)).freedBytes === 0 && (await prune(0)).freedBytes >= 1e6);
-    assert.equal(spawnSync('grep', ['-rq', TOKEN, process.env.HOME]).status, 1);
+    await refused('pruneSessionCaches', { includeSessionTmp: true, sessionTmpOlderThanSeconds: '3600' }, /must be a number/);
+    assert.equal((await prune(1e20)).freedBytes, 0);
+    assert.equal((await prune(3600)).freedBytes, 0);
+    assert.ok((await prune(0)).freedBytes >= 1e6);
+    const isStored = (text) => spawnSync('grep', ['-rq', text, process.env.HOME]).status;
+    assert.deepEqual([isStored('/usr/local/bin/claude'), isStored(TOKEN)], [0, 1]);
     assert.ok(logged.includes('call: spawn') && !logged.includes(TOKEN));
     const removal = await call('deleteSessionDirs', { names: ['quiet-fox', '..'] });
     assert.deepEqual([removal.deleted, Object.keys(removal.errors), workspaces()], [['quiet-fox'], ['..'], []]);
@@ -212,6 +218,8 @@ const scenes = {
     }
     for (const method of ['createVM', 'sendGuestResponse', 'kill']) assert.deepEqual(await call(method, { id: 7 }), {});
     assert.deepEqual(await call('isProcessRunning', { id: 'unknown' }), { running: false });
+    for (const [key, value] of [['cwd', 'a\0b'], ['env', ['A=1']], ['oauthToken', 7], ['additionalMounts', []]])
+      await refused('spawn', { id: 'p', name: 'quiet-fox', command: 'true', [key]: value }, new RegExp(`'${key}' must be`));
     for (const name of ['../x', '', 7]) await refused('spawn', { id: 'p', name, command: 'true' }, /name/);
 
     // Nobody listens at first, and then somebody who does not read.
@@ -225,8 +233,52 @@ const scenes = {
     await exit('flood');
     assert.equal(output('early'), 'early\n');
     assert.ok(output('flood') === execFileSync('seq', ['3000000'], { encoding: 'utf8', maxBuffer: 1e8 }));
-    const intruder = `import socket; s = socket.socket(socket.AF_UNIX); s.connect('mnt/run/claude-cowork-vm.sock'); s.send(b'\\0\\0\\0\\2{}'); print(s.recv(99))`;
-    assert.doesNotMatch(await run('python3 -c "$CODE" || true', { env: { CODE: intruder }, additionalMounts: { run: folder('run', 'rw') } }), /success/);
+
+    // The same request from the host, from a session that was shared the socket's folder, and from any other sandbox.
+    const request = `
+import ctypes, socket, struct, sys
+if sys.argv[2:] == ['filtered']:
+    allow_all = ctypes.create_string_buffer(struct.pack('HBBI', 6, 0, 0, 0x7fff0000))
+    prctl = ctypes.CDLL(None).prctl
+    assert prctl(38, 1, 0, 0, 0) == 0 and prctl(22, 2, struct.pack('HP', 1, ctypes.addressof(allow_all)), 0, 0) == 0
+client = socket.socket(socket.AF_UNIX)
+try:
+    client.connect(sys.argv[1])
+except (ConnectionRefusedError, PermissionError):
+    sys.exit(print('unreachable'))
+try:
+    client.send(b'\\0\\0\\0\\x16{"method":"isRunning"}')
+    print('served' if b'running' in client.recv(99) else 'closed')
+except ConnectionError:
+    print('closed')`;
+    const ask = (wrapper, ...more) => execFileSync(wrapper[0], [...wrapper.slice(1), 'python3', '-c', request, socket, ...more], { encoding: 'utf8' });
+    assert.deepEqual([ask(['env']), ask(['env'], 'filtered'), ask(['unshare', '-U'])], Array(3).fill('served\n'));
+    assert.equal(ask(['unshare', '-U'], 'filtered'), 'closed\n');
+    await until(() => /refused a connection: process \d+ is in a sandbox/.test(logged));
+    assert.equal(await run('python3 -c "$CODE" mnt/run/claude-cowork-vm.sock', { env: { CODE: request }, additionalMounts: { run: folder('run', 'rw') } }), 'unreachable\n');
+    await quit();
+  },
+
+  // With one descriptor left, the server can accept a peer but not look at it. With none, it cannot even accept.
+  async descriptors() {
+    await launch();
+    const limit = (count) => execFileSync('prlimit', ['--pid', helper.pid, `--nofile=${count}:`]);
+    const used = fs.readdirSync(`/proc/${helper.pid}/fd`).map(Number);
+    const [firstFree, secondFree] = [...Array(used.length + 2).keys()].filter((fd) => !used.includes(fd));
+    limit(secondFree);
+    const unchecked = await connect(() => assert.fail('it was answered'));
+    unchecked.write(frame({ method: 'isRunning' }));
+    await new Promise((resolve) => unchecked.on('close', resolve));
+    await until(() => /refused a connection: .*Too many open files/.test(logged));
+
+    limit(firstFree);
+    const queued = single({ method: 'isRunning' });
+    // A server that spins never blocks, so it makes no voluntary context switches.
+    const sleeps = () => Number(/^voluntary_ctxt_switches:\s*(\d+)/m.exec(fs.readFileSync(`/proc/${helper.pid}/status`, 'utf8'))[1]);
+    const before = sleeps();
+    await until(() => sleeps() >= before + 5);
+    limit(1024);
+    assert.deepEqual(await queued, { success: true, result: { running: false } });
     await quit();
   },
 

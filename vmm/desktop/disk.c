@@ -1,143 +1,225 @@
-/* What sessions take on the disk, and giving it back. Mounts exist only inside a sandbox, so no walk here
- * enters one. */
-#include "desktop/desktop.h"
+/*
+ * What sessions take on the disk, and giving it back. This works on the host, where a session's HOME holds
+ * only empty mount points, so it never enters a user's folder. It follows no link that a session has made.
+ */
+#include "desktop/methods.h"
 
+#include "desktop/session.h"
 #include "util/files.h"
 #include "util/places.h"
 
 #include <sys/statvfs.h>
 
-static gint64 free_bytes(gint64 *total)
-{
-    struct statvfs disk = {0};
-    g_mkdir_with_parents(state_folder(), 0700);
-    statvfs(state_folder(), &disk);
-    *total = (gint64)(disk.f_blocks * disk.f_frsize);
-    return (gint64)(disk.f_bavail * disk.f_frsize);
-}
+typedef struct {
+    gint64 total, available;
+} DiskSpace;
 
-/* Not through the session, which may be busy with a boot. */
-static char *home_of(const Session *session)
-{
-    g_autoptr(GVariant) report = berth_workspace_inspect(session->workspace, nullptr, nullptr);
-    char *home = nullptr;
-    return report && g_variant_lookup(report, "home_on_host", "s", &home) ? home : nullptr;
-}
+typedef struct {
+    bool include_tmp;
+    time_t tmp_until; /* entries of tmp that have changed later stay */
+    gint64 freed;
+} Prune;
 
-bool disk_report(Request *request, GError **error)
+static constexpr time_t ANY_TIME = G_MAXLONG;
+
+[[nodiscard]] static bool measure_disk(DiskSpace *space, GError **error)
 {
-    g_autoptr(GPtrArray) sessions = sessions_stored(request->server);
-    gint64 total;
-    gint64 available = free_bytes(&total);
-    json_append(request->result, "'totalBytes':%d,'freeBytes':%d,'sessions':[", total, available);
-    FOR_EACH (const Session, session, sessions) {
-        g_autofree char *home = home_of(session);
-        json_append(request->result, "%j{'name':%s,'sizeBytes':%d}", session == sessions->pdata[0] ? "" : ",",
-                    session->name, home ? (gint64)tree_size(home) : 0);
-    }
-    json_append(request->result, "]");
+    struct statvfs disk;
+    if (g_mkdir_with_parents(state_folder(), 0700) < 0)
+        return fail_errno(error, "cannot make %s", state_folder());
+    if (statvfs(state_folder(), &disk) < 0)
+        return fail_errno(error, "cannot measure the disk of %s", state_folder());
+    *space = (DiskSpace){(gint64)(disk.f_blocks * disk.f_frsize), (gint64)(disk.f_bavail * disk.f_frsize)};
     return true;
 }
 
-static bool is_live(Session *session)
+/* From the workspace and not from the session, which may be busy with a boot. */
+static char *find_home(const Session *session, GError **error)
+{
+    g_autoptr(GVariant) report = berth_workspace_inspect(session->workspace, nullptr, error);
+    if (!report)
+        return nullptr;
+    char *home;
+    if (g_variant_lookup(report, "home_on_host", "s", &home))
+        return home;
+    g_set_error(error, BERTH_ERROR, BERTH_ERROR_BROKEN,
+                "workspace '%s' is damaged; remove it with 'berth rm'",
+                berth_workspace_get_name(session->workspace));
+    return nullptr;
+}
+
+bool method_get_disk_info(Request *request, GError **error)
+{
+    DiskSpace space;
+    if (!measure_disk(&space, error))
+        return false;
+    g_autoptr(GPtrArray) sessions = sessions_stored(request->server, error);
+    if (!sessions)
+        return false;
+    json_object_set_int_member(request->result, "totalBytes", space.total);
+    json_object_set_int_member(request->result, "freeBytes", space.available);
+    JsonArray *list = object_add_array(request->result, "sessions");
+    FOR_EACH (const Session, session, sessions) {
+        g_autofree char *home = find_home(session, error);
+        /* It has been deleted since it was listed. */
+        if (g_error_matches(*error, BERTH_ERROR, BERTH_ERROR_NOT_FOUND)) {
+            g_clear_error(error);
+            continue;
+        }
+        if (!home)
+            return false;
+        JsonObject *item = array_add_object(list);
+        object_set_text(item, "name", session->name);
+        json_object_set_int_member(item, "sizeBytes", (gint64)tree_size(home));
+    }
+    return true;
+}
+
+static bool has_processes(Session *session)
 {
     g_autoptr(GPtrArray) processes = session_processes(session, nullptr);
     return processes->len > 0;
 }
 
-static bool delete_session(Session *session, GError **error)
+[[nodiscard]] static bool delete_session(Server *server, const char *name, GError **error)
 {
+    Session *session = session_get(server, name, error);
+    if (!session)
+        return false;
     [[maybe_unused]] g_autoptr(GMutexLocker) busy = g_mutex_locker_new(&session->busy);
-    if (is_live(session))
+    if (has_processes(session))
         return fail(error, BERTH_ERROR_BUSY, "the session has a running process");
-    return berth_workspace_get_state(session->workspace) == BERTH_STATE_ABSENT ||
-           (session_open(session, false, nullptr, error) &&
-            berth_workspace_remove(session->workspace, false, nullptr, error));
+    if (berth_workspace_get_state(session->workspace) == BERTH_STATE_ABSENT)
+        return true;
+    /* This refuses a workspace of the same name that the user has made. */
+    if (!session_open(session, false, nullptr, error))
+        return false;
+    return berth_workspace_remove(session->workspace, false, nullptr, error);
 }
 
-static void add_name(GString *list, const char *name)
-{
-    json_append(list, "%j%s", list->len ? "," : "", name);
-}
-
-static void add_error(GString *errors, const char *name, const GError *error)
-{
-    json_append(errors, "%j%s:%s", errors->len ? "," : "", name, error->message);
-}
-
-bool disk_delete(Request *request, GError **error)
+bool method_delete_sessions(Request *request, GError **error)
 {
     g_autoptr(GPtrArray) names = member_texts(request->params, "names", error);
-    g_autoptr(GString) deleted = g_string_new(nullptr);
-    g_autoptr(GString) errors = g_string_new(nullptr);
     if (!names)
         return false;
+    JsonArray *deleted = object_add_array(request->result, "deleted");
+    JsonObject *errors = object_add_object(request->result, "errors");
     FOR_EACH (const char, name, names) {
         g_autoptr(GError) failure = nullptr;
-        Session *session = session_get(request->server, name, &failure);
-        if (session && delete_session(session, &failure))
-            add_name(deleted, name);
+        if (delete_session(request->server, name, &failure))
+            array_add_text(deleted, name);
         else
-            add_error(errors, name, failure);
+            object_set_text(errors, name, failure->message);
     }
-    json_append(request->result, "'deleted':[%j],'errors':{%j}", deleted->str, errors->str);
     return true;
 }
 
-/* Removes the entries of a folder in HOME that have not changed since `before`. */
-static bool prune_folder(const char *home, const char *name, time_t before, gint64 *freed, GError **error)
+[[nodiscard]] static bool prune_entry(int folder, const char *name, time_t until, Prune *prune,
+                                      GError **error)
 {
-    g_autofree char *path = path_join(home, name);
-    auto_fd folder = open_no_links(AT_FDCWD, path, O_PATH | O_DIRECTORY);
-    g_autofree char *pinned = path_through_fd(folder, ".");
-    g_autoptr(GDir) entries = folder >= 0 ? g_dir_open(pinned, 0, nullptr) : nullptr;
-    for (const char *entry; entries && (entry = g_dir_read_name(entries));) {
-        g_autofree char *entry_path = path_through_fd(folder, entry);
-        struct stat status;
-        if (lstat(entry_path, &status) < 0 || status.st_mtime > before)
-            continue;
-        guint64 size = tree_size(entry_path);
-        if (!remove_tree(folder, entry, error))
+    struct stat status;
+    if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
+        if (errno == ENOENT)
+            return true;
+        return fail_errno(error, "cannot look at %s", name);
+    }
+    if (status.st_mtime > until)
+        return true;
+    g_autofree char *path = path_through_fd(folder, name);
+    guint64 size = tree_size(path);
+    if (!remove_tree(folder, name, error))
+        return false;
+    prune->freed += (gint64)size;
+    return true;
+}
+
+/* Removes the entries of a folder in HOME that have not changed after `until`. */
+[[nodiscard]] static bool prune_folder(int home, const char *name, time_t until, Prune *prune, GError **error)
+{
+    auto_fd folder = open_no_links(home, name, O_PATH | O_DIRECTORY);
+    /* A link or a file in its place is no cache of berth's. */
+    if (folder < 0 && (errno == ENOENT || errno == ELOOP || errno == ENOTDIR))
+        return true;
+    if (folder < 0)
+        return fail_errno(error, "cannot open %s", name);
+    g_autofree char *path = path_through_fd(folder, ".");
+    g_autoptr(GDir) entries = g_dir_open(path, 0, error);
+    if (!entries) {
+        g_prefix_error(error, "%s: ", name);
+        return false;
+    }
+    for (const char *entry; (entry = g_dir_read_name(entries));)
+        if (!prune_entry(folder, entry, until, prune, error))
             return false;
-        *freed += (gint64)size;
-    }
     return true;
 }
 
-static bool prune_session(const Session *session, JsonObject *params, gint64 *freed, GError **error)
+[[nodiscard]] static bool prune_session(const Session *session, Prune *prune, GError **error)
 {
-    g_autofree char *home = home_of(session);
-    double age = member_number(params, "sessionTmpOlderThanSeconds", 0);
-    return !home ||
-           (prune_folder(home, ".cache", G_MAXLONG, freed, error) &&
-            (!member_flag(params, "includeSessionTmp") ||
-             prune_folder(home, "tmp", age > 0 ? time(nullptr) - (time_t)MIN(age, G_MAXINT) : G_MAXLONG,
-                          freed, error)));
+    g_autofree char *path = find_home(session, error);
+    if (!path)
+        return false;
+    auto_fd home = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (home < 0)
+        return fail_errno(error, "cannot open %s", path);
+    if (!prune_folder(home, ".cache", ANY_TIME, prune, error))
+        return false;
+    if (!prune->include_tmp)
+        return true;
+    return prune_folder(home, "tmp", prune->tmp_until, prune, error);
 }
 
-bool disk_prune(Request *request, GError **error)
+/* Fails with BERTH_ERROR_BUSY for a session that is in use. */
+[[nodiscard]] static bool prune_if_idle(Session *session, Prune *prune, GError **error)
 {
-    g_autoptr(GString) pruned = g_string_new(nullptr);
-    g_autoptr(GString) skipped = g_string_new(nullptr);
-    g_autoptr(GString) errors = g_string_new(nullptr);
-    double threshold = member_number(request->params, "onlyIfFreeBytesBelow", 0);
-    gint64 total, freed = 0;
-    g_autoptr(GPtrArray) sessions = threshold == 0 || (double)free_bytes(&total) < threshold
-                                        ? sessions_stored(request->server)
-                                        : g_ptr_array_new();
+    if (!g_mutex_trylock(&session->busy))
+        return fail(error, BERTH_ERROR_BUSY, "the session is in use");
+    bool is_idle = !has_processes(session);
+    bool pruned = is_idle && prune_session(session, prune, error);
+    g_mutex_unlock(&session->busy);
+    if (!is_idle)
+        return fail(error, BERTH_ERROR_BUSY, "the session is in use");
+    return pruned;
+}
+
+/* None while more than `threshold` bytes are free. 0 stands for no threshold. */
+static GPtrArray *sessions_to_prune(Server *server, double threshold, GError **error)
+{
+    DiskSpace space;
+    if (!measure_disk(&space, error))
+        return nullptr;
+    if (threshold > 0 && (double)space.available >= threshold)
+        return g_ptr_array_new();
+    return sessions_stored(server, error);
+}
+
+bool method_prune_caches(Request *request, GError **error)
+{
+    /* 0 removes the most, so a value that cannot be read must not count as 0. */
+    double threshold, age;
+    if (!member_amount(request->params, "onlyIfFreeBytesBelow", &threshold, error))
+        return false;
+    if (!member_amount(request->params, "sessionTmpOlderThanSeconds", &age, error))
+        return false;
+    g_autoptr(GPtrArray) sessions = sessions_to_prune(request->server, threshold, error);
+    if (!sessions)
+        return false;
+    Prune prune = {
+        .include_tmp = member_flag(request->params, "includeSessionTmp"),
+        .tmp_until = age > 0 ? time(nullptr) - (time_t)MIN(age, G_MAXINT) : ANY_TIME,
+    };
+    JsonArray *pruned = object_add_array(request->result, "prunedSessions");
+    JsonArray *skipped = object_add_array(request->result, "skippedSessions");
+    JsonObject *errors = object_add_object(request->result, "errors");
     FOR_EACH (Session, session, sessions) {
         g_autoptr(GError) failure = nullptr;
-        bool locked = g_mutex_trylock(&session->busy);
-        if (!locked || is_live(session))
-            add_name(skipped, session->name);
-        else if (prune_session(session, request->params, &freed, &failure))
-            add_name(pruned, session->name);
+        if (prune_if_idle(session, &prune, &failure))
+            array_add_text(pruned, session->name);
+        else if (g_error_matches(failure, BERTH_ERROR, BERTH_ERROR_BUSY))
+            array_add_text(skipped, session->name);
         else
-            add_error(errors, session->name, failure);
-        if (locked)
-            g_mutex_unlock(&session->busy);
+            object_set_text(errors, session->name, failure->message);
     }
-    json_append(request->result, "'prunedSessions':[%j],'skippedSessions':[%j],'freedBytes':%d,'errors':{%j}",
-                pruned->str, skipped->str, freed, errors->str);
+    json_object_set_int_member(request->result, "freedBytes", prune.freed);
     return true;
 }

@@ -1,21 +1,32 @@
-/* berth-cowork-helper: `berth serve`, for the ways in which the app starts its helper. */
+/*
+ * berth-cowork-helper is `berth serve` under the command lines with which the app starts its helper. The
+ * official package runs `HELPER -socket PATH`. The claude-desktop-debian build takes the helper for Node: it
+ * probes it with `-e SCRIPT`, and then runs `HELPER SCRIPT -socket PATH`.
+ */
 #include "util/places.h"
+
+static bool is_socket_option(const char *word)
+{
+    return g_str_equal(word, "-socket") || g_str_equal(word, "--socket");
+}
 
 int main(int argc, char **argv)
 {
-    /* In the place of Node, it is first probed with a script, and then given one before its options. */
-    if (argc > 1 && g_str_equal(argv[1], "-e"))
+    int next = 1;
+    if (next < argc && g_str_equal(argv[next], "-e"))
         return EXIT_SUCCESS;
-    if (argc > 1 && *argv[1] != '-')
-        argv[1] = argv[0], argv++, argc--;
-    bool has_socket = argc == 3 && (g_str_equal(argv[1], "-socket") || g_str_equal(argv[1], "--socket"));
-    if (argc > 1 && !has_socket) {
-        fputs("usage: berth-cowork-helper [SCRIPT] [-socket PATH]\n", stderr);
+    if (next < argc && *argv[next] != '-')
+        next++;
+    char *serve[] = {argv[0], "serve", "--with-parent", nullptr, nullptr, nullptr};
+    if (next + 2 == argc && is_socket_option(argv[next])) {
+        serve[3] = "--socket";
+        serve[4] = argv[next + 1];
+    } else if (next < argc) {
+        g_printerr("usage: berth-cowork-helper [SCRIPT] [-socket PATH]\n");
         return EXIT_BERTH_FAILED;
     }
     g_autofree char *program = helper_path("berth-json");
-    execl(program, argv[0], "serve", "--with-parent", has_socket ? "--socket" : nullptr,
-          has_socket ? argv[2] : nullptr, nullptr);
-    fprintf(stderr, "berth: cannot run %s: %s; reinstall berth\n", program, g_strerror(errno));
+    execv(program, serve);
+    g_printerr("berth: cannot run %s: %s; reinstall berth\n", program, g_strerror(errno));
     return EXIT_BERTH_FAILED;
 }

@@ -2,10 +2,16 @@ uses = ['console', 'json']
 sources = files(
   'connection.c',
   'disk.c',
-  'listener.c',
   'methods.c',
-  'mounts.c',
+  'mount.c',
+  'params.c',
+  'peer.c',
   'process.c',
+  'read-file.c',
+  'server.c',
+  'session-mounts.c',
   'session.c',
+  'socket-file.c',
   'spawn.c',
+  'vm.c',
 )

@@ -1,181 +1,192 @@
-/* spawn and mountPath: what a process is given. */
-#include "desktop/desktop.h"
+/* spawn and mountPath: gives a process its variables, mounts and hosts, and starts it in its session. */
+#include "desktop/methods.h"
 
-#define API_HOST "api.anthropic.com"
-#define TOKEN_VARIABLE "CLAUDE_CODE_OAUTH_TOKEN"
+#include "desktop/params.h"
+#include "desktop/process.h"
+#include "desktop/session-mounts.h"
 
-static const char *const credentials[] = {
-    TOKEN_VARIABLE,
-    "ANTHROPIC_API_KEY",
-    "ANTHROPIC_AUTH_TOKEN",
-    "CLAUDE_CODE_USE_BEDROCK",
-    "CLAUDE_CODE_USE_VERTEX",
-    "CLAUDE_CODE_USE_FOUNDRY",
-    nullptr,
-};
-
-static bool set_variable(BerthOptions *options, const char *name, const char *value, GError **error)
+static char *copy_text(Server *server, char *const *member)
 {
-    g_autofree char *assignment = g_strconcat(name, "=", value, nullptr);
-    return berth_options_set(options, "env", assignment, error);
+    [[maybe_unused]] g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&server->lock);
+    return g_strdup(*member);
 }
 
-static bool set_environment(JsonObject *params, const Session *session, BerthOptions *options, GError **error)
-{
-    JsonObject *env = member_object(params, "env");
-    g_autoptr(GList) names = env ? json_object_get_members(env) : nullptr;
-    g_autofree char *temporary = path_join(session->home, "tmp");
-    g_autofree char *token = member_text(params, "oauthToken", nullptr);
-    bool has_credential = false;
-    set_variable(options, "TMPDIR", temporary, nullptr);
-    for (const GList *name = names; name; name = name->next) {
-        g_autofree char *value = member_node(env, name->data) ? member_text(env, name->data, error) : nullptr;
-        bool is_credential = g_strv_contains(credentials, name->data);
-        if (*error ||
-            (value && (*value || !is_credential) && !set_variable(options, name->data, value, error)))
-            return false;
-        has_credential |= is_credential && value && *value;
-    }
-    return !token || !*token || has_credential || set_variable(options, TOKEN_VARIABLE, token, error);
-}
-
-char *endpoint_rule(JsonObject *object, const char *key)
-{
-    g_autofree char *text = member_text(object, key, nullptr);
-    g_autoptr(GUri) url = text ? g_uri_parse(text, G_URI_FLAGS_SCHEME_NORMALIZE, nullptr) : nullptr;
-    const char *host = url ? g_uri_get_host(url) : nullptr;
-    if (!host || g_uri_get_port(url) < 0 || strchr(host, '*'))
-        return nullptr;
-    /* A company's own gateway usually has a private address. */
-    return g_strdup_printf(strchr(host, ':') ? "[%s]:%d" : "private:%s:%d", host, g_uri_get_port(url));
-}
-
-/* An entry that cannot be read allows nothing. */
-static BerthOptions *gather_hosts(Request *request, GError **error)
+/* The sorted rules of the process's allowlist. A rule that cannot be read is logged, and allows nothing. */
+static GStrv gather_hosts(Request *request, GError **error)
 {
     Server *server = request->server;
-    g_autoptr(GPtrArray) hosts = member_texts(request->params, "allowedDomains", error);
-    g_autofree char *endpoint = endpoint_rule(member_object(request->params, "env"), "ANTHROPIC_BASE_URL");
-    if (!hosts)
+    g_autoptr(GPtrArray) rules = params_hosts(request->params, error);
+    if (!rules)
         return nullptr;
-    strings_add(hosts, API_HOST, endpoint, nullptr);
-    g_mutex_lock(&server->lock);
-    strings_add(hosts, server->probe_host, nullptr);
-    g_mutex_unlock(&server->lock);
+    char *probe_host = copy_text(server, &server->probe_host);
+    if (probe_host)
+        g_ptr_array_add(rules, probe_host);
     for (const char *const *host = berth_options_get_hosts(server->options); *host; host++)
-        strings_add(hosts, *host, nullptr);
-    strings_sort(hosts);
-    BerthOptions *gathered = berth_options_new();
-    FOR_EACH (const char, host, hosts) {
+        strings_add(rules, *host, nullptr);
+    strings_sort(rules);
+    g_autoptr(BerthOptions) checked = berth_options_new();
+    FOR_EACH (const char, rule, rules) {
         g_autoptr(GError) fault = nullptr;
-        if (!berth_options_set(gathered, "allow-host", host, &fault))
+        if (!berth_options_set(checked, "allow-host", rule, &fault))
             server_log("allowedDomains", fault->message);
     }
-    return gathered;
+    return g_strdupv((char **)berth_options_get_hosts(checked));
 }
 
-/* While other processes rely on the session's list, one with another list gets a scope of its own. */
-static bool set_hosts(Request *request, BerthOptions *options, GError **error)
+[[nodiscard]] static bool set_own_hosts(BerthOptions *options, char **hosts, GError **error)
 {
-    Session *session = request->process->session;
-    g_autoptr(BerthOptions) gathered = gather_hosts(request, error);
-    const char *const *hosts = gathered ? berth_options_get_hosts(gathered) : nullptr;
-    g_autofree char *joined = hosts ? g_strjoinv(" ", (char **)hosts) : nullptr;
+    g_debug("a process gets an allowlist of its own, because others rely on the session's");
+    for (char **host = hosts; *host; host++)
+        if (!berth_options_set(options, "allow-host", *host, error))
+            return false;
+    return berth_options_set(options, "own-hosts", nullptr, error);
+}
+
+[[nodiscard]] static bool set_hosts(Request *request, char **hosts, BerthOptions *options, GError **error)
+{
+    Session *session = process_session(request->process);
+    g_autofree char *joined = g_strjoinv(" ", hosts);
+    if (g_strcmp0(joined, session->hosts) == 0)
+        return true;
     g_autoptr(GPtrArray) others = session_processes(session, request->process);
-    if (!hosts || g_strcmp0(joined, session->hosts) == 0)
-        return hosts != nullptr;
-    if (others->len > 0) {
-        for (; *hosts; hosts++)
-            berth_options_set(options, "allow-host", *hosts, nullptr);
-        return berth_options_set(options, "own-hosts", nullptr, error);
-    }
-    if (!berth_workspace_change_hosts(session->workspace, BERTH_HOSTS_REPLACE, hosts, request->cancellable,
-                                      error))
+    if (others->len > 0)
+        return set_own_hosts(options, hosts, error);
+    /* A change that fails may have been made all the same. */
+    g_clear_pointer(&session->hosts, g_free);
+    if (!berth_workspace_change_hosts(session->workspace, BERTH_HOSTS_REPLACE, (const char *const *)hosts,
+                                      request->cancellable, error))
         return false;
-    g_free(session->hosts);
     session->hosts = g_steal_pointer(&joined);
     return true;
 }
 
-static Mount *read_mount(JsonObject *description, const char *path_key, GError **error)
+/* `key` is a member's name in additionalMounts. */
+static char *target_of(const Process *process, const char *key, GError **error)
 {
-    g_autofree char *subpath = member_text(description, path_key, error);
-    g_autofree char *mode = !member_node(description, "mode") ? g_strdup("rw")
-                            : subpath                         ? member_text(description, "mode", error)
-                                                              : nullptr;
-    /* Its shape is not known, and a folder that shows what should be hidden is worse than none. */
-    JsonNode *hidden = member_node(description, "hide");
-    if (subpath && mode && hidden &&
-        !(JSON_NODE_HOLDS_ARRAY(hidden) && json_array_get_length(json_node_get_array(hidden)) == 0)) {
-        g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID,
-                    "the mount has a 'hide' list, which berth cannot read");
-        return nullptr;
-    }
-    return subpath && mode ? mount_parse(subpath, mode, error) : nullptr;
+    g_autofree char *name = member_name_text(key);
+    if (name)
+        return mount_target(process_session(process)->home, name, error);
+    g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID, "a mount's name cannot hold NUL");
+    return nullptr;
 }
 
-static void read_mounts(Request *request, JsonObject *mounts, const GList *names)
+[[nodiscard]] static bool give_mount(Request *request, const char *key, GError **error)
 {
-    Process *process = request->process;
-    for (const GList *name = names; name; name = name->next) {
-        g_autoptr(GError) error = nullptr;
-        g_autofree char *target = mount_target(process->session, name->data, &error);
-        Mount *mount = target ? read_mount(member_object(mounts, name->data), "path", &error) : nullptr;
-        if (mount)
-            g_hash_table_insert(process->wanted, g_steal_pointer(&target), mount);
-        else
-            server_log(name->data, error->message);
-    }
-    [[maybe_unused]] g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&request->server->lock);
-    Mount *cli = request->server->cli ? mount_parse(request->server->cli, "ro", nullptr) : nullptr;
-    if (cli)
-        g_hash_table_insert(process->wanted, g_strdup(CLI_INSIDE), cli);
-}
-
-static void report_failed_mounts(Request *request, const GList *names)
-{
-    const char *separator = "";
-    json_append(request->result, "'id':%s,'failedMounts':[", request->process->id);
-    for (const GList *name = names; name; name = name->next) {
-        g_autofree char *target = mount_target(request->process->session, name->data, nullptr);
-        if (target && g_hash_table_contains(request->process->wanted, target))
-            continue;
-        json_append(request->result, "%j%s", separator, name->data);
-        separator = ",";
-    }
-    json_append(request->result, "]");
-}
-
-static bool spawn_work(Request *request, GError **error)
-{
-    Process *process = request->process;
-    Session *session = process->session;
-    JsonObject *mounts = member_object(request->params, "additionalMounts");
-    g_autoptr(GList) names = mounts ? json_object_get_members(mounts) : nullptr;
-    g_autoptr(BerthOptions) options = berth_options_new();
-    g_autofree char *cwd = member_text(request->params, "cwd", nullptr);
-    g_autofree char *workdir = g_canonicalize_filename(cwd ? cwd : "", session->home);
-    g_autofree char *command = member_text(request->params, "command", error);
-    g_autoptr(GPtrArray) argv = command ? member_texts(request->params, "args", error) : nullptr;
-    /* Arguments carry prompts, and the tokens of MCP servers. */
-    if (!argv || !set_environment(request->params, session, options, error) ||
-        !berth_options_set(options, "workdir", workdir, error) ||
-        !berth_options_set(options, "secret-arguments", nullptr, error))
+    g_autofree char *target = target_of(request->process, key, error);
+    if (!target)
         return false;
-    g_ptr_array_insert(argv, 0, g_steal_pointer(&command));
+    JsonObject *description = member_object(member_object(request->params, "additionalMounts"), key);
+    Mount *mount = mount_read(description, "path", error);
+    if (!mount)
+        return false;
+    g_hash_table_insert(process_mounts(request->process), g_steal_pointer(&target), mount);
+    return true;
+}
+
+[[nodiscard]] static bool give_cli(Request *request, GError **error)
+{
+    g_autofree char *cli = copy_text(request->server, &request->server->cli);
+    if (!cli)
+        return true;
+    Mount *mount = mount_parse(cli, "ro", error);
+    if (!mount)
+        return false;
+    g_hash_table_insert(process_mounts(request->process), g_strdup(CLI_TARGET), mount);
+    return true;
+}
+
+/* The protocol lets a spawn go ahead without a mount that fails. The reply lists those. */
+static void give_mounts(Request *request, const GPtrArray *keys)
+{
+    g_autoptr(GError) error = nullptr;
+    FOR_EACH (const char, key, keys) {
+        if (!give_mount(request, key, &error))
+            server_log(key, error->message);
+        g_clear_error(&error);
+    }
+    if (!give_cli(request, &error))
+        server_log(CLI_TARGET, error->message);
+}
+
+static void report_failed_mounts(Request *request, const GPtrArray *keys)
+{
+    JsonArray *failed = object_add_array(request->result, "failedMounts");
+    FOR_EACH (const char, key, keys) {
+        /* give_mounts() has logged why a name is refused. */
+        g_autofree char *target = target_of(request->process, key, nullptr);
+        /* The key is still in the form that strings have in a tree. */
+        if (!target || !g_hash_table_contains(process_mounts(request->process), target))
+            json_array_add_string_element(failed, key);
+    }
+}
+
+static GPtrArray *read_argv(JsonObject *params, GError **error)
+{
+    g_autofree char *command = member_text(params, "command", error);
+    if (!command)
+        return nullptr;
+    GPtrArray *argv = member_texts(params, "args", error);
+    if (argv)
+        g_ptr_array_insert(argv, 0, g_steal_pointer(&command));
+    return argv;
+}
+
+static BerthOptions *read_options(JsonObject *params, const char *home, GError **error)
+{
+    g_autoptr(GPtrArray) variables = params_environment(params, home, error);
+    if (!variables)
+        return nullptr;
+    g_autofree char *cwd = member_text_or(params, "cwd", "", error);
+    if (!cwd)
+        return nullptr;
+    g_autoptr(BerthOptions) options = berth_options_new();
+    FOR_EACH (const char, variable, variables)
+        if (!berth_options_set(options, "env", variable, error))
+            return nullptr;
+    g_autofree char *workdir = g_canonicalize_filename(cwd, home);
+    if (!berth_options_set(options, "workdir", workdir, error))
+        return nullptr;
+    /* Arguments carry prompts, and the tokens of MCP servers. */
+    if (!berth_options_set(options, "secret-arguments", nullptr, error))
+        return nullptr;
+    return g_steal_pointer(&options);
+}
+
+static bool spawn_in_thread(Request *request, GError **error)
+{
+    Process *process = request->process;
+    Session *session = process_session(process);
+    g_autoptr(GPtrArray) argv = read_argv(request->params, error);
+    if (!argv)
+        return false;
+    g_autoptr(BerthOptions) options = read_options(request->params, session->home, error);
+    if (!options)
+        return false;
+    g_auto(GStrv) hosts = gather_hosts(request, error);
+    if (!hosts)
+        return false;
+    g_autoptr(GPtrArray) mount_keys = member_names(request->params, "additionalMounts", error);
+    if (!mount_keys)
+        return false;
 
     [[maybe_unused]] g_autoptr(GMutexLocker) busy = g_mutex_locker_new(&session->busy);
-    read_mounts(request, mounts, names);
-    if (!session_open(session, true, request->cancellable, error) ||
-        !session_arrange(session, process, options, request->cancellable, error) ||
-        !set_hosts(request, options, error) || !session_start(session, request->cancellable, error))
+    give_mounts(request, mount_keys);
+    if (!session_open(session, true, request->cancellable, error))
         return false;
-    report_failed_mounts(request, names);
-    process->handle = berth_workspace_exec(
+    if (!session_mount_for(session, process, options, request->cancellable, error))
+        return false;
+    if (!set_hosts(request, hosts, options, error))
+        return false;
+    if (!session_start(session, request->cancellable, error))
+        return false;
+    BerthProcess *handle = berth_workspace_exec(
         session->workspace, options, (const char *const *)strings_get(argv), request->cancellable, error);
-    [[maybe_unused]] g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&request->server->lock);
-    g_ptr_array_add(session->live, g_atomic_rc_box_acquire(process));
-    return process->handle != nullptr;
+    if (!handle)
+        return false;
+    process_set_handle(process, handle);
+    object_set_text(request->result, "id", process_id(process));
+    report_failed_mounts(request, mount_keys);
+    return true;
 }
 
 static void attach(Request *request)
@@ -183,46 +194,56 @@ static void attach(Request *request)
     process_attach(request->process);
 }
 
-bool spawn_begin(Request *request, GError **error)
+/* The process is known from here on, so input and signals that overtake the reply are not lost. */
+bool method_spawn(Request *request, GError **error)
 {
     g_autofree char *id = member_text(request->params, "id", error);
-    g_autofree char *name = id ? member_text(request->params, "name", error) : nullptr;
-    Session *session = name ? session_get(request->server, name, error) : nullptr;
-    const Process *older = session ? g_hash_table_lookup(request->server->processes, id) : nullptr;
+    if (!id)
+        return false;
+    g_autofree char *name = member_text(request->params, "name", error);
+    if (!name)
+        return false;
+    Session *session = session_get(request->server, name, error);
     if (!session)
         return false;
-    if ((older && !older->over) || strlen(id) > 256)
-        return fail(error, BERTH_ERROR_EXISTS,
-                    "a process with this id is running, or the id has more than 256 bytes");
-    request->process = process_new(request->server, id, session);
-    request->work = spawn_work;
-    request->then = attach;
-    return true;
-}
-
-static bool mount_path_work(Request *request, GError **error)
-{
-    Process *process = request->process;
-    Session *session = process->session;
-    [[maybe_unused]] g_autoptr(GMutexLocker) busy = g_mutex_locker_new(&session->busy);
-    g_autofree char *name = member_text(request->params, "mountName", error);
-    g_autofree char *target = name ? mount_target(session, name, error) : nullptr;
-    g_autoptr(Mount) mount = target && session_open(session, false, request->cancellable, error)
-                                 ? read_mount(request->params, "subpath", error)
-                                 : nullptr;
-    if (!mount || !session_mount(session, target, mount, false, request->cancellable, error))
+    request->process = processes_add(request->server->processes, id, session, error);
+    if (!request->process)
         return false;
-    g_hash_table_insert(process->wanted, g_steal_pointer(&target), g_steal_pointer(&mount));
+    request->work = spawn_in_thread;
+    request->after_reply = attach;
     return true;
 }
 
-bool mount_path_begin(Request *request, GError **error)
+static bool mount_in_thread(Request *request, GError **error)
+{
+    Session *session = process_session(request->process);
+    g_autofree char *name = member_text(request->params, "mountName", error);
+    if (!name)
+        return false;
+    g_autofree char *target = mount_target(session->home, name, error);
+    if (!target)
+        return false;
+    [[maybe_unused]] g_autoptr(GMutexLocker) busy = g_mutex_locker_new(&session->busy);
+    if (!session_open(session, false, request->cancellable, error))
+        return false;
+    g_autoptr(Mount) mount = mount_read(request->params, "subpath", error);
+    if (!mount)
+        return false;
+    if (!session_mount(session, target, mount, false, request->cancellable, error))
+        return false;
+    g_hash_table_insert(process_mounts(request->process), g_steal_pointer(&target), g_steal_pointer(&mount));
+    return true;
+}
+
+bool method_mount_path(Request *request, GError **error)
 {
     g_autofree char *id = member_text(request->params, "processId", error);
-    Process *process = id ? g_hash_table_lookup(request->server->processes, id) : nullptr;
+    if (!id)
+        return false;
+    Process *process = processes_find(request->server->processes, id);
     if (!process)
-        return id && fail(error, BERTH_ERROR_NOT_FOUND, "there is no such process");
-    request->process = g_atomic_rc_box_acquire(process);
-    request->work = mount_path_work;
+        return fail(error, BERTH_ERROR_NOT_FOUND, "there is no such process");
+    request->process = process_ref(process);
+    request->work = mount_in_thread;
     return true;
 }

@@ -1,19 +1,13 @@
+/* Reports hold names that a sandbox chose, so every control character in them is escaped. */
 #include "json/report.h"
+
+#include "json/writer.h"
 
 char *json_text(GVariant *value, bool pretty)
 {
     g_autoptr(JsonNode) root = json_gvariant_serialize(value);
     g_autofree char *text = json_to_string(root, pretty);
-    /* json-glib leaves 0x1f and the C1 controls as they are. They occur only inside strings. */
-    GString *safe = g_string_new(nullptr);
-    for (const char *next = text; *next; next = g_utf8_next_char(next)) {
-        gunichar c = g_utf8_get_char(next);
-        if (c != '\n' && g_unichar_iscntrl(c))
-            g_string_append_printf(safe, "\\u%04x", c);
-        else
-            g_string_append_unichar(safe, c);
-    }
-    return g_string_free(safe, false);
+    return g_string_free(escape_json_controls(text), false);
 }
 
 void print_json_value(GVariant *value)
@@ -24,7 +18,8 @@ void print_json_value(GVariant *value)
 
 char *printable_member(GVariant *object, const char *key)
 {
-    const char *text = "";
-    g_variant_lookup(object, key, "&s", &text);
+    const char *text;
+    if (!g_variant_lookup(object, key, "&s", &text))
+        return g_strdup("");
     return printable(text);
 }

@@ -1,3 +1,7 @@
+/*
+ * Shows a request for access to the person who decides it. The agent chose most of its values, so each is
+ * escaped and gets one labelled line.
+ */
 #include "json/request-text.h"
 
 #include "util/values.h"
@@ -23,7 +27,8 @@ static void append_member(GString *text, GVariant *request, const char *key, con
 static void append_command(GString *text, GVariant *request)
 {
     g_auto(GStrv) argv = nullptr;
-    g_variant_lookup(request, "argv", "^as", &argv);
+    if (!g_variant_lookup(request, "argv", "^as", &argv))
+        argv = g_new0(char *, 1);
     for (char **word = argv; *word; word++) {
         g_autofree char *plain = *word;
         *word = shell_word(plain);
@@ -36,22 +41,26 @@ static void append_command(GString *text, GVariant *request)
     append_member(text, request, "env", "variable");
 }
 
+static const char *describe_kind(const char *kind)
+{
+    if (g_str_equal(kind, "folder"))
+        return "for a folder, to keep";
+    if (g_str_equal(kind, "escalation"))
+        return "to run a command OUTSIDE the sandbox, with all of your rights";
+    return "for more access, for one operation";
+}
+
 char *request_text(GVariant *request)
 {
     g_autofree char *id = printable_member(request, "id");
     g_autofree char *workspace = printable_member(request, "workspace");
     g_autofree char *kind = printable_member(request, "kind");
-    bool is_folder = g_str_equal(kind, "folder");
     GString *text = g_string_new(nullptr);
-    g_string_printf(text, "%s: workspace %s asks %s\n", id, workspace,
-                    is_folder ? "for a folder, to keep"
-                    : g_str_equal(kind, "escalation")
-                        ? "to run a command OUTSIDE the sandbox, with all of your rights"
-                        : "for more access, for one operation");
+    g_string_printf(text, "%s: workspace %s asks %s\n", id, workspace, describe_kind(kind));
     append_member(text, request, "read", "to read");
     append_member(text, request, "write", "to write");
     append_member(text, request, "hosts", "to reach");
-    if (!is_folder)
+    if (!g_str_equal(kind, "folder"))
         append_command(text, request);
     append_member(text, request, "justification", "it says");
     return g_string_free(text, false);

@@ -1,3 +1,4 @@
+/* The text of a request for access, as `berth grants` and an MCP client show it. */
 #pragma once
 
 #include "base/base.h"

@@ -1,5 +1,9 @@
-/* The tools and their parameters: one table for the schemas and for checking a call. */
-#include "mcp/mcp.h"
+/* One table of the tools and their parameters gives both the schemas for the client and the check of a call.
+ */
+#include "mcp/catalogue.h"
+
+#include "mcp/result.h"
+#include "json/writer.h"
 
 typedef enum {
     TEXT,
@@ -16,10 +20,28 @@ typedef struct {
     const char *description;
 } Parameter;
 
+static const struct {
+    const char *schema_type, *words;
+} kinds[] = {
+    [TEXT] = {"string", "a string"},
+    [COUNT] = {"integer", "a whole number"},
+    [NUMBER] = {"number", "a number"},
+    [FLAG] = {"boolean", "true or false"},
+    [TEXTS] = {"array", "an array of strings"},
+};
+
+/* The protocol's annotations, from which a client decides whether to ask before a call. */
+typedef enum : unsigned {
+    READ_ONLY = 1 << 0,
+    DESTRUCTIVE = 1 << 1,
+    IDEMPOTENT = 1 << 2,
+    OPEN_WORLD = 1 << 3,
+} Hint;
+
 typedef struct {
     const char *name, *title, *description;
-    bool read_only, idempotent;
-    Parameter parameters[9];
+    unsigned hints;
+    Parameter parameters[9]; /* ends with one that has no name */
 } Tool;
 
 /* clang-format off */
@@ -34,7 +56,7 @@ static const Tool tools[] = {
     {"bash", "Run a command",
      "Runs a bash command in the sandbox, without input, and returns stdout and stderr together. Files and background "
      "processes last between calls; the directory and variables do not. Long output loses its middle.",
-     false, false,
+     DESTRUCTIVE | OPEN_WORLD,
      {{"command", TEXT, true, "The command line."},
       {"timeout", NUMBER, false, "Seconds until it is ended; by default 120."},
       {"workdir", TEXT, false, "The directory to run it in."},
@@ -42,66 +64,81 @@ static const Tool tools[] = {
       {"allow_hosts", TEXTS, false, "HOST[:PORT] to reach in this one call, if the user agrees."},
       {"escalate", FLAG, false, "Run outside the sandbox, if that is enabled and the user agrees. A last resort."},
       JUSTIFICATION(false)}},
-    {"read", "Read a file", "Returns a text file's lines as they are, or a PNG, JPEG, GIF or WebP image.", true, true,
+    {"read", "Read a file", "Returns a text file's lines as they are, or a PNG, JPEG, GIF or WebP image.", READ_ONLY | IDEMPOTENT,
      {PATH,
       {"offset", COUNT, false, "The first line to return, counted from 1."},
       {"limit", COUNT, false, "The most lines to return; by default 2000."},
       ALLOW_READ, JUSTIFICATION(false)}},
-    {"write", "Write a file", "Creates or replaces a file, and makes missing folders.", false, true,
+    {"write", "Write a file", "Creates or replaces a file, and makes missing folders.", DESTRUCTIVE | IDEMPOTENT,
      {PATH, {"content", TEXT, true, "The whole content."}, ALLOW_WRITE, JUSTIFICATION(false)}},
-    {"edit", "Edit a file", "Replaces exact text, which must occur once, and leaves every other byte alone.", false, false,
+    {"edit", "Edit a file", "Replaces exact text, which must occur once, and leaves every other byte alone.", DESTRUCTIVE,
      {PATH,
       {"old", TEXT, true, "The text to replace."},
       {"new", TEXT, true, "What takes its place."},
       {"all", FLAG, false, "Replace every match."},
       ALLOW_WRITE, JUSTIFICATION(false)}},
-    {"glob", "Find files", "Lists the files whose paths match, in order. Folders that git ignores are left out.", true, true,
+    {"glob", "Find files", "Lists the files whose paths match, in order. Folders that git ignores are left out.", READ_ONLY | IDEMPOTENT,
      {{"pattern", TEXT, true, "Such as *.c or src/**/*.ts. Without a slash it matches at any depth."},
       FOLDER, RESULTS, ALLOW_READ, JUSTIFICATION(false)}},
-    {"grep", "Search files", "Returns PATH:LINE:TEXT for each line that matches. What git ignores is left out.", true, true,
+    {"grep", "Search files", "Returns PATH:LINE:TEXT for each line that matches. What git ignores is left out.", READ_ONLY | IDEMPOTENT,
      {{"pattern", TEXT, true, "A regular expression, in the syntax of ripgrep."},
       FOLDER,
       {"include", TEXT, false, "Search only the files that match this glob."},
       {"ignore_case", FLAG, false, "Ignore letter case."},
       RESULTS, ALLOW_READ, JUSTIFICATION(false)}},
-    {"request_folder", "Ask for a folder", "Asks the user to share a further folder of the host for the rest of the session.", false, true,
+    {"request_folder", "Ask for a folder", "Asks the user to share a further folder of the host for the rest of the session.", IDEMPOTENT,
      {{"path", TEXT, true, "The folder, on the host."},
       {"writable", FLAG, false, "Ask to write to it too."},
       JUSTIFICATION(true)}},
 };
 /* clang-format on */
 
-static void append_tool(GString *json, const Tool *tool)
+static void describe_parameter(JsonObject *schema, const Parameter *parameter)
 {
-    static const char *const types[] = {"\"string\"", "\"integer\",\"minimum\":0", "\"number\"",
-                                        "\"boolean\"", "\"array\",\"items\":{\"type\":\"string\"}"};
-    g_autoptr(GString) required = g_string_new(nullptr);
-    json_append(json, "{'name':%s,'title':%s,'description':%s,'inputSchema':{'type':'object','properties':{",
-                tool->name, tool->title, tool->description);
-    for (const Parameter *parameter = tool->parameters; parameter->name; parameter++) {
-        json_append(json, "%j%s:{'type':%j,'description':%s}", parameter == tool->parameters ? "" : ",",
-                    parameter->name, types[parameter->kind], parameter->description);
-        if (parameter->required)
-            json_append(required, "%j%s", required->len ? "," : "", parameter->name);
-    }
-    bool is_bash = g_str_equal(tool->name, "bash");
-    json_append(json,
-                "},'required':[%j],'additionalProperties':false},'annotations':{'readOnlyHint':%j,'"
-                "destructiveHint':%j,'idempotentHint':%j,'openWorldHint':%j},",
-                required->str, truth(tool->read_only),
-                truth(!tool->read_only && !g_str_equal(tool->name, "request_folder")),
-                truth(tool->idempotent), truth(is_bash));
-    /* Or Claude Code moves a long result to a file of the host, where these tools cannot read it. */
-    json_append(json, "'_meta':{'anthropic/maxResultSizeChars':%d}}", (gint64)(2 * MAX_TEXT_SIZE));
+    object_set_text(schema, "type", kinds[parameter->kind].schema_type);
+    if (parameter->kind == COUNT)
+        json_object_set_int_member(schema, "minimum", 0);
+    if (parameter->kind == TEXTS)
+        object_set_text(object_add_object(schema, "items"), "type", "string");
+    object_set_text(schema, "description", parameter->description);
 }
 
-void catalogue_append(GString *json)
+static void describe_input(JsonObject *schema, const Tool *tool)
 {
-    for (gsize i = 0; i < G_N_ELEMENTS(tools); i++) {
-        json_append(json, i ? "," : "{'tools':[");
-        append_tool(json, &tools[i]);
+    object_set_text(schema, "type", "object");
+    JsonObject *properties = object_add_object(schema, "properties");
+    JsonArray *required = object_add_array(schema, "required");
+    for (const Parameter *parameter = tool->parameters; parameter->name; parameter++) {
+        describe_parameter(object_add_object(properties, parameter->name), parameter);
+        if (parameter->required)
+            array_add_text(required, parameter->name);
     }
-    json_append(json, "]}");
+    json_object_set_boolean_member(schema, "additionalProperties", false);
+}
+
+static void describe_tool(JsonObject *object, const Tool *tool)
+{
+    object_set_text(object, "name", tool->name);
+    object_set_text(object, "title", tool->title);
+    object_set_text(object, "description", tool->description);
+    describe_input(object_add_object(object, "inputSchema"), tool);
+    JsonObject *annotations = object_add_object(object, "annotations");
+    json_object_set_boolean_member(annotations, "readOnlyHint", (tool->hints & READ_ONLY) != 0);
+    json_object_set_boolean_member(annotations, "destructiveHint", (tool->hints & DESTRUCTIVE) != 0);
+    json_object_set_boolean_member(annotations, "idempotentHint", (tool->hints & IDEMPOTENT) != 0);
+    json_object_set_boolean_member(annotations, "openWorldHint", (tool->hints & OPEN_WORLD) != 0);
+    /* Or Claude Code moves a long result to a file of the host, where these tools cannot read it. */
+    json_object_set_int_member(object_add_object(object, "_meta"), "anthropic/maxResultSizeChars",
+                               2 * MAX_TEXT_SIZE);
+}
+
+JsonObject *catalogue_list(void)
+{
+    JsonObject *result = json_object_new();
+    JsonArray *list = object_add_array(result, "tools");
+    for (gsize i = 0; i < G_N_ELEMENTS(tools); i++)
+        describe_tool(array_add_object(list), &tools[i]);
+    return result;
 }
 
 static const Tool *find_tool(const char *name)
@@ -117,15 +154,22 @@ bool catalogue_has(const char *tool)
     return find_tool(tool) != nullptr;
 }
 
-static bool check_parameter(const Parameter *parameter, JsonNode *node, GError **error)
+static bool is_of_kind(JsonNode *node, Kind kind)
 {
-    static const char *const names[] = {"a string", "a whole number", "a number", "true or false",
-                                        "an array of strings"};
-    const GType types[] = {G_TYPE_STRING, G_TYPE_INT64, G_TYPE_DOUBLE, G_TYPE_BOOLEAN, JSON_TYPE_ARRAY};
-    GType type = node ? json_node_get_value_type(node) : G_TYPE_NONE;
-    return type == types[parameter->kind] || (parameter->kind == NUMBER && type == G_TYPE_INT64) ||
-           (!node && !parameter->required) ||
-           fail(error, BERTH_ERROR_INVALID, "'%s' must be %s", parameter->name, names[parameter->kind]);
+    GType type = json_node_get_value_type(node);
+    switch (kind) {
+    case TEXT:
+        return type == G_TYPE_STRING;
+    case COUNT:
+        return type == G_TYPE_INT64;
+    case NUMBER:
+        return type == G_TYPE_INT64 || type == G_TYPE_DOUBLE;
+    case FLAG:
+        return type == G_TYPE_BOOLEAN;
+    case TEXTS:
+        return type == JSON_TYPE_ARRAY;
+    }
+    return false;
 }
 
 bool catalogue_check(const char *tool, JsonObject *arguments, GError **error)
@@ -133,14 +177,20 @@ bool catalogue_check(const char *tool, JsonObject *arguments, GError **error)
     g_autoptr(GPtrArray) known = strings_new();
     for (const Parameter *parameter = find_tool(tool)->parameters; parameter->name; parameter++) {
         strings_add(known, parameter->name, nullptr);
-        if (!check_parameter(parameter, member_node(arguments, parameter->name), error))
-            return false;
+        JsonNode *node = member_node(arguments, parameter->name);
+        if (!node && !parameter->required)
+            continue;
+        if (!node || !is_of_kind(node, parameter->kind))
+            return fail(error, BERTH_ERROR_INVALID, "'%s' must be %s", parameter->name,
+                        kinds[parameter->kind].words);
     }
     g_autoptr(GList) given = json_object_get_members(arguments);
-    g_autofree char *list = g_strjoinv(", ", strings_get(known));
-    for (const GList *name = given; name; name = name->next)
-        if (!strings_contain(known, name->data))
-            return fail(error, BERTH_ERROR_INVALID, "%s has no parameter '%.80s'; it has %s", tool,
-                        (char *)name->data, list);
+    for (const GList *name = given; name; name = name->next) {
+        if (strings_contain(known, name->data))
+            continue;
+        g_autofree char *list = g_strjoinv(", ", strings_get(known));
+        return fail(error, BERTH_ERROR_INVALID, "%s has no parameter '%.80s'; it has %s", tool,
+                    (char *)name->data, list);
+    }
     return true;
 }

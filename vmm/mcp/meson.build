@@ -1,7 +1,15 @@
 uses = ['console', 'json']
 sources = files(
   'approval.c',
+  'calls.c',
   'catalogue.c',
+  'elicitation.c',
+  'jsonrpc.c',
+  'plan.c',
+  'protocol.c',
+  'result.c',
+  'revision.c',
   'server.c',
-  'tools.c',
+  'tool-call.c',
+  'workspace.c',
 )
