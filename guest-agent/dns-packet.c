@@ -1,24 +1,52 @@
 #include "guest-agent/dns-packet.h"
 
 #include <arpa/inet.h>
+#include <stdckdint.h>
 
-/* A name with a dot or a NUL inside a label could be read as another, so it is none. */
+/* In the header's two bytes of flags. */
+static constexpr guint8 IS_RESPONSE = 0x80;
+static constexpr guint8 OPCODE = 0x78;
+static constexpr guint8 AUTHORITATIVE = 0x04;
+static constexpr guint8 RECURSION_DESIRED = 0x01;
+static constexpr guint8 RECURSION_AVAILABLE = 0x80;
+
+static guint read_16_bits(const guint8 *at)
+{
+    return (guint)at[0] << 8 | at[1];
+}
+
+static bool append_label(Question *question, const guint8 *label, gsize size)
+{
+    gsize length = strlen(question->name);
+    if (size > NS_MAXLABEL || length + size >= NS_MAXCDNAME)
+        return false;
+    /* With a dot or a NUL inside a label, the name could be read as another. */
+    if (memchr(label, '.', size) || memchr(label, '\0', size))
+        return false;
+    if (length > 0)
+        question->name[length++] = '.';
+    memcpy(question->name + length, label, size);
+    return true;
+}
+
 bool question_read(Question *question, gsize size)
 {
     const guint8 *packet = question->packet;
-    gsize at = NS_HFIXEDSZ, length = 0;
-    if (size <= at || packet[2] & 0xf8 || packet[4] != 0 || packet[5] != 1)
+    if (size <= NS_HFIXEDSZ || packet[2] & (IS_RESPONSE | OPCODE) || read_16_bits(packet + 4) != 1)
         return false;
-    for (gsize label; (label = packet[at++]) > 0; at += label) {
-        if (label > NS_MAXLABEL || at + label >= size || length + label >= NS_MAXCDNAME ||
-            memchr(packet + at, '.', label) || memchr(packet + at, 0, label))
+    gsize at = NS_HFIXEDSZ;
+    while (packet[at] > 0) {
+        gsize next;
+        if (ckd_add(&next, at + 1, packet[at]) || next >= size)
             return false;
-        length += (gsize)g_snprintf(question->name + length, sizeof question->name - length, "%s%.*s",
-                                    length ? "." : "", (int)label, packet + at);
+        if (!append_label(question, packet + at + 1, packet[at]))
+            return false;
+        at = next;
     }
-    question->type = (guint)packet[at] << 8 | packet[at + 1];
-    question->size = at + NS_QFIXEDSZ;
-    return question->size <= size;
+    if (ckd_add(&question->size, at + 1, NS_QFIXEDSZ) || question->size > size)
+        return false;
+    question->type = read_16_bits(packet + at + 1);
+    return true;
 }
 
 gsize question_answer(Question *question, ns_rcode code, guint32 address)
@@ -27,8 +55,9 @@ gsize question_answer(Question *question, ns_rcode code, guint32 address)
     static const guint8 record[] = {0xc0, NS_HFIXEDSZ, 0, ns_t_a, 0, ns_c_in, 0, 0, 0, 60, 0, 4};
     guint8 *packet = question->packet;
     guint32 wire_address = htonl(address);
-    packet[2] = 0x84 | (packet[2] & 1); /* an authoritative response */
-    packet[3] = (guint8)(0x80 | code);  /* recursion is available */
+    packet[2] = IS_RESPONSE | AUTHORITATIVE | (packet[2] & RECURSION_DESIRED);
+    packet[3] = (guint8)(RECURSION_AVAILABLE | code);
+    /* The counts of answers and of the two other kinds of record. */
     memset(packet + 6, 0, NS_HFIXEDSZ - 6);
     packet[7] = address != 0;
     memcpy(packet + question->size, record, sizeof record);

@@ -5,7 +5,7 @@
 
 #include <arpa/nameser.h>
 
-#define ANSWER_SIZE 16
+constexpr gsize ANSWER_SIZE = 16;
 
 typedef struct {
     guint8 packet[NS_PACKETSZ + ANSWER_SIZE];

@@ -1,4 +1,8 @@
-/* Gives each allowed name a stand-in address. No query goes any further than the keeper's allowlist. */
+/*
+ * The sandbox's name server, for programs that ignore the proxy variables. It gives each allowed name a
+ * stand-in address, from which the name is known again when a connection to it arrives. No query goes any
+ * further than the keeper's allowlist, so none can carry data out.
+ */
 #include "guest-agent/network.h"
 
 #include "base/watch.h"
@@ -6,9 +10,9 @@
 
 #include <arpa/inet.h>
 
-#define MAX_OPEN_QUERIES 1024
-#define FIRST_STAND_IN (OWN_ADDRESS + 1)
-#define MAX_NAMES 100000
+static constexpr guint MAX_OPEN_QUERIES = 1024;
+static constexpr guint32 FIRST_STAND_IN = OWN_ADDRESS + 1;
+static constexpr guint MAX_NAMES = 100000;
 
 struct Dns {
     Link *host;
@@ -31,8 +35,9 @@ static GHashTable *open_queries;
 static void answer(Query *query, ns_rcode code, guint32 address)
 {
     gsize size = question_answer(&query->question, code, address);
-    sendto(query->dns->fd, query->question.packet, size, MSG_DONTWAIT, (struct sockaddr *)&query->client,
-           sizeof query->client);
+    /* A client that gets no answer asks again. */
+    (void)sendto(query->dns->fd, query->question.packet, size, MSG_DONTWAIT,
+                 (struct sockaddr *)&query->client, sizeof query->client);
 }
 
 static guint32 stand_in_for(Dns *dns, const char *name)
@@ -71,8 +76,9 @@ static void on_query(gpointer data)
     query->dns = dns;
     ssize_t size = recvfrom(dns->fd, query->question.packet, NS_PACKETSZ, MSG_DONTWAIT,
                             (struct sockaddr *)&query->client, &address_size);
-    if (size < 0 || !question_read(&query->question, (gsize)size) ||
-        g_hash_table_size(open_queries) >= MAX_OPEN_QUERIES)
+    if (size < 0 || !question_read(&query->question, (gsize)size))
+        return;
+    if (g_hash_table_size(open_queries) >= MAX_OPEN_QUERIES)
         return;
     if (query->question.type != ns_t_a) {
         answer(query, ns_r_noerror, 0);
@@ -95,8 +101,8 @@ Dns *dns_new(Link *host, guint scope, GError **error)
     if (!open_queries)
         open_queries = g_hash_table_new_full(nullptr, nullptr, nullptr, g_free);
     Dns *dns = g_new(Dns, 1);
-    *dns = (Dns){host,    scope,         g_steal_fd(&fd),
-                 nullptr, strings_new(), g_hash_table_new(g_str_hash, g_str_equal)};
+    *dns = (Dns){.host = host, .scope = scope, .fd = g_steal_fd(&fd), .names = strings_new()};
+    dns->addresses = g_hash_table_new(g_str_hash, g_str_equal);
     dns->watch = watch_new(dns->fd, G_IO_IN, on_query, dns);
     return dns;
 }

@@ -1,7 +1,12 @@
+/*
+ * The sockets on a scope's loopback: the proxy's port, the port to which nftables redirects, and a port for
+ * each allowed service of the host. The agent judges nothing. It hands each connection to the host, with
+ * where it was meant to go.
+ */
 #include "guest-agent/network.h"
 
+#include "base/listener.h"
 #include "base/tunnel.h"
-#include "base/watch.h"
 
 #include <arpa/inet.h>
 #include <sched.h>
@@ -11,13 +16,13 @@
 #include <linux/netfilter_ipv4.h>
 #include <linux/sockios.h>
 
+/* A port that stands for the same port on the host's loopback. */
 typedef struct {
     Network *network;
-    int fd;
-    Watch *watch;
-    char *host; /* where its connections go; NULL when each knows that itself */
+    Listener *listener;
+    char *host;
     guint port;
-} Listener;
+} ForwardedPort;
 
 struct Network {
     Link *host;
@@ -25,17 +30,18 @@ struct Network {
     int member; /* a pidfd, or -1 */
     Dns *dns;
     Listener *proxy, *redirected;
-    GHashTable *loopback; /* "PORT HOST ADDRESS" to Listener */
+    GHashTable *forwarded; /* "PORT HOST ADDRESS" to ForwardedPort */
 };
+
+static int home_namespace = -1;
 
 /* A socket stays in the namespace that it was made in, so the agent only visits a scope's. */
 static bool enter(const Network *network, GError **error)
 {
-    return network->member < 0 || setns(network->member, CLONE_NEWNET) == 0 ||
-           fail_errno(error, "cannot enter the scope's network");
+    if (network->member >= 0 && setns(network->member, CLONE_NEWNET) < 0)
+        return fail_errno(error, "cannot enter the scope's network");
+    return true;
 }
-
-static int home_namespace = -1;
 
 static void leave(const Network *network)
 {
@@ -43,8 +49,10 @@ static void leave(const Network *network)
         g_error("cannot leave a scope's network");
 }
 
+/* Wherever the socket is dropped from now on, and whoever dies holding it, its client sees a reset. */
 static void hand_over(const Network *network, int fd, const char *host, guint port)
 {
+    tcp_reset_on_close(fd);
     link_send_fds(network->host, MSG_CONNECT, 0, g_variant_new("(u^ayq)", network->scope, host, port), &fd,
                   1);
 }
@@ -60,77 +68,72 @@ static int connect_inside(const Network *network, guint port)
     return fd;
 }
 
-static void take_redirected(const Network *network, int fd)
+static void on_redirected(int accepted, gpointer data)
 {
-    struct sockaddr_in meant = {0};
+    const Network *network = data;
+    auto_fd fd = accepted;
+    struct sockaddr_in meant = {};
     socklen_t size = sizeof meant;
-    char address[INET_ADDRSTRLEN];
-    getsockopt(fd, SOL_IP, SO_ORIGINAL_DST, &meant, &size);
+    if (getsockopt(fd, SOL_IP, SO_ORIGINAL_DST, &meant, &size) < 0)
+        return;
     guint port = ntohs(meant.sin_port);
     bool loopback = ntohl(meant.sin_addr.s_addr) == INADDR_LOOPBACK;
-    const char *name = dns_name_of(network->dns, ntohl(meant.sin_addr.s_addr));
-    if (port == 0 || (loopback && port == REDIRECT_PORT)) {
-        close(fd);
+    if (port == 0 || (loopback && port == REDIRECT_PORT))
+        return;
+    /* A server inside comes before the host's. */
+    int inside = loopback ? connect_inside(network, port) : -1;
+    if (inside >= 0) {
+        tunnel_start(g_steal_fd(&fd), inside);
         return;
     }
-    int inside = loopback ? connect_inside(network, port) : -1;
-    if (inside >= 0)
-        tunnel_start(fd, inside);
-    else
-        hand_over(network, fd, name ? name : inet_ntop(AF_INET, &meant.sin_addr, address, sizeof address),
-                  port);
+    char address[INET_ADDRSTRLEN];
+    const char *host = dns_name_of(network->dns, ntohl(meant.sin_addr.s_addr));
+    if (!host)
+        host = inet_ntop(AF_INET, &meant.sin_addr, address, sizeof address);
+    hand_over(network, g_steal_fd(&fd), host, port);
 }
 
-static bool take_connection(const Listener *listener)
+static void on_proxy_client(int fd, gpointer network)
 {
-    int fd = accept4(listener->fd, nullptr, nullptr, SOCK_CLOEXEC);
-    if (fd >= 0 && listener->host)
-        hand_over(listener->network, fd, listener->host, listener->port);
-    else if (fd >= 0)
-        take_redirected(listener->network, fd);
-    return fd >= 0;
+    hand_over(network, fd, "", 0);
 }
 
-static void on_connection(gpointer listener)
+static void on_forwarded(int fd, gpointer data)
 {
-    take_connection(listener);
+    const ForwardedPort *forwarded = data;
+    hand_over(forwarded->network, fd, forwarded->host, forwarded->port);
 }
 
-/* No more than its queue holds, since commands that still run may keep connecting. */
-static void take_queue(gpointer key, gpointer listener, gpointer unused)
+static void accept_queued_forwarded(gpointer key, gpointer forwarded, gpointer unused)
 {
-    for (int count = 0; listener && count <= SOMAXCONN && take_connection(listener); count++)
-        continue;
+    listener_accept_queued(((ForwardedPort *)forwarded)->listener);
 }
 
 void network_take_waiting(const Network *network)
 {
-    take_queue(nullptr, network->proxy, nullptr);
-    take_queue(nullptr, network->redirected, nullptr);
-    g_hash_table_foreach(network->loopback, take_queue, nullptr);
+    listener_accept_queued(network->proxy);
+    if (network->redirected)
+        listener_accept_queued(network->redirected);
+    g_hash_table_foreach(network->forwarded, accept_queued_forwarded, nullptr);
 }
 
-static Listener *listener_new(Network *network, const char *address, guint port, const char *host,
-                              guint host_port, GError **error)
+static Listener *listen_at(const char *address, guint port, ListenerFunc accepted, gpointer data,
+                           GError **error)
 {
     int fd = tcp_listen(address, port);
     if (fd < 0) {
         set_errno_error(error, "cannot listen on port %u inside", port);
         return nullptr;
     }
-    Listener *listener = g_new(Listener, 1);
-    *listener =
-        (Listener){network, fd, watch_new(fd, G_IO_IN, on_connection, listener), g_strdup(host), host_port};
-    return listener;
+    return listener_new(fd, accepted, data);
 }
 
-static void listener_free(gpointer data)
+static void forwarded_port_free(gpointer data)
 {
-    Listener *listener = data;
-    watch_clear(&listener->watch);
-    close_fd(&listener->fd);
-    g_free(listener->host);
-    g_free(listener);
+    ForwardedPort *forwarded = data;
+    g_clear_pointer(&forwarded->listener, listener_free);
+    g_free(forwarded->host);
+    g_free(forwarded);
 }
 
 void network_free(Network *network)
@@ -138,68 +141,102 @@ void network_free(Network *network)
     g_clear_pointer(&network->dns, dns_free);
     g_clear_pointer(&network->proxy, listener_free);
     g_clear_pointer(&network->redirected, listener_free);
-    g_hash_table_unref(network->loopback);
+    g_hash_table_unref(network->forwarded);
     close_fd(&network->member);
     g_free(network);
 }
 
-Network *network_new(Link *host, guint scope, pid_t member, GError **error)
+static bool open_namespaces(Network *network, pid_t member, GError **error)
 {
-    if (member && home_namespace < 0) {
+    if (home_namespace < 0) {
         auto_fd any = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
         home_namespace = ioctl(any, SIOCGSKNS);
     }
+    if (home_namespace < 0)
+        return fail_errno(error, "cannot open the agent's own network");
+    network->member = pidfd_open(member, 0);
+    if (network->member < 0)
+        return fail_errno(error, "cannot reach the scope's network");
+    return true;
+}
+
+static bool start_services(Network *network, GError **error)
+{
+    if (!loopback_up(error))
+        return false;
+    network->dns = dns_new(network->host, network->scope, error);
+    if (!network->dns)
+        return false;
+    network->proxy = listen_at("127.0.0.1", SANDBOX_PROXY_PORT, on_proxy_client, network, error);
+    return network->proxy != nullptr;
+}
+
+static bool set_up(Network *network, pid_t member, GError **error)
+{
+    if (member && !open_namespaces(network, member, error))
+        return false;
+    if (!enter(network, error))
+        return false;
+    bool started = start_services(network, error);
+    leave(network);
+    return started;
+}
+
+Network *network_new(Link *host, guint scope, pid_t member, GError **error)
+{
     Network *network = g_new(Network, 1);
-    *network = (Network){host, scope, member ? pidfd_open(member, 0) : -1,
-                         .loopback = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, listener_free)};
-    if ((member && (network->member < 0 || home_namespace < 0))
-            ? fail_errno(error, "cannot reach the scope's network")
-            : enter(network, error)) {
-        if (loopback_up(error) && (network->dns = dns_new(host, scope, error)))
-            network->proxy = listener_new(network, "127.0.0.1", SANDBOX_PROXY_PORT, "", 0, error);
-        leave(network);
-    }
-    if (!network->proxy)
+    *network = (Network){.host = host, .scope = scope, .member = -1};
+    network->forwarded = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, forwarded_port_free);
+    if (!set_up(network, member, error))
         g_clear_pointer(&network, network_free);
     return network;
 }
 
-static gboolean is_unwanted(gpointer key, gpointer listener, gpointer wanted)
+static gboolean is_unwanted(gpointer key, gpointer forwarded, gpointer wanted)
 {
     g_autofree char *route = g_strndup(key, (gsize)(strrchr(key, ' ') - (char *)key));
     return !strings_contain(wanted, route);
 }
 
-static bool listen_for(Network *network, const char *route, const char *address, GError **error)
+/* `route` is "PORT HOST". */
+static bool forward_port(Network *network, const char *route, const char *address, GError **error)
 {
     g_autofree char *key = g_strconcat(route, " ", address, nullptr);
-    char *host;
-    guint port = (guint)g_ascii_strtoull(route, &host, 10);
-    if (g_hash_table_contains(network->loopback, key))
+    if (g_hash_table_contains(network->forwarded, key))
         return true;
-    Listener *listener = listener_new(network, address, port, host + 1, port, error);
-    if (listener)
-        g_hash_table_insert(network->loopback, g_steal_pointer(&key), listener);
-    return listener != nullptr;
+    char *space;
+    guint port = (guint)g_ascii_strtoull(route, &space, 10);
+    ForwardedPort *forwarded = g_new(ForwardedPort, 1);
+    *forwarded = (ForwardedPort){.network = network, .host = g_strdup(space + 1), .port = port};
+    forwarded->listener = listen_at(address, port, on_forwarded, forwarded, error);
+    if (!forwarded->listener) {
+        forwarded_port_free(forwarded);
+        return false;
+    }
+    g_hash_table_insert(network->forwarded, g_steal_pointer(&key), forwarded);
+    return true;
 }
 
 static bool apply_routes(Network *network, const Routes *routes, GError **error)
 {
-    g_hash_table_foreach_remove(network->loopback, is_unwanted, routes->loopback);
+    g_hash_table_foreach_remove(network->forwarded, is_unwanted, routes->loopback);
     FOR_EACH (const char, route, routes->loopback) {
         const char *host = strchr(route, ' ') + 1;
         bool both = g_str_equal(host, "localhost");
-        if (!listen_for(network, route, both ? "127.0.0.1" : host, error))
+        if (!forward_port(network, route, both ? "127.0.0.1" : host, error))
             return false;
         /* The kernel may have no IPv6. */
         if (both)
-            listen_for(network, route, "::1", nullptr);
+            (void)forward_port(network, route, "::1", nullptr);
     }
     bool wanted = routes->names || routes->any_address || routes->addresses->len > 0 || routes->any_loopback;
-    if (wanted && !network->redirected &&
-        !(network->redirected = listener_new(network, "127.0.0.1", REDIRECT_PORT, nullptr, 0, error)))
+    if (!wanted && !network->redirected)
+        return true;
+    if (!network->redirected)
+        network->redirected = listen_at("127.0.0.1", REDIRECT_PORT, on_redirected, network, error);
+    if (!network->redirected)
         return false;
-    return !network->redirected || redirect_apply(routes, error);
+    return redirect_apply(routes, error);
 }
 
 bool network_route(Network *network, const Routes *routes, GError **error)
@@ -214,5 +251,10 @@ bool network_route(Network *network, const Routes *routes, GError **error)
 void network_dial(Network *network, guint32 id, guint port)
 {
     int fd = connect_inside(network, port);
-    link_send_fds(network->host, MSG_DONE, id, nullptr, &fd, fd >= 0);
+    if (fd < 0) {
+        link_send(network->host, MSG_DONE, id, nullptr);
+        return;
+    }
+    tcp_reset_on_close(fd);
+    link_send_fds(network->host, MSG_DONE, id, nullptr, &fd, 1);
 }

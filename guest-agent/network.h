@@ -1,15 +1,18 @@
-/* A scope's way out: sockets on its loopback, whose connections are all handed to the host. */
+/*
+ * The network of a scope. It has only a loopback device, so nothing can leave by itself. The agent listens
+ * there, and hands the connections that it accepts to the host.
+ */
 #pragma once
 
 #include "guest-agent/agent.h"
 
 /* Stand-in addresses, from the range that is set aside for benchmarks. The first is the sandbox's own. */
-#define STAND_IN_NETWORK 0xc6120000U /* 198.18.0.0 */
-#define STAND_IN_MASK 0xfffe0000U
-#define OWN_ADDRESS (STAND_IN_NETWORK + 1)
-#define REDIRECT_PORT (SANDBOX_PROXY_PORT + 1)
+constexpr guint32 STAND_IN_NETWORK = 0xc6120000U; /* 198.18.0.0 */
+constexpr guint32 STAND_IN_MASK = 0xfffe0000U;
+constexpr guint32 OWN_ADDRESS = STAND_IN_NETWORK + 1;
+constexpr guint16 REDIRECT_PORT = SANDBOX_PROXY_PORT + 1;
 /* On the agent's own connections, which are never redirected. */
-#define AGENT_MARK 1
+constexpr int AGENT_MARK = 1;
 
 /* network.c */
 

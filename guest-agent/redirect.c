@@ -1,4 +1,8 @@
-/* Addresses, routes and nftables rules, all of which lead only to the loopback device. */
+/*
+ * Makes the kernel turn a program's direct connections to the agent's own port. That takes addresses and
+ * routes, all of which lead to the loopback device, and an nftables rule. The agent is static and small, so
+ * it writes the netlink messages itself.
+ */
 #include "guest-agent/network.h"
 
 #include <arpa/inet.h>
@@ -14,19 +18,22 @@
 
 #define TABLE "berth"
 #define CHAIN "output"
-#define PRIORITY_OF_DNAT (-100)
-#define DESTINATION_PORT_OFFSET 2
+static constexpr int PRIORITY_OF_DNAT = -100;
+static constexpr guint32 DESTINATION_PORT_OFFSET = 2;
 
 static bool configure(unsigned long request, void *argument)
 {
     auto_fd fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    return fd >= 0 && (ioctl(fd, request, argument) == 0 || errno == EEXIST);
+    if (fd < 0)
+        return false;
+    return ioctl(fd, request, argument) == 0 || errno == EEXIST;
 }
 
 bool loopback_up(GError **error)
 {
-    return configure(SIOCSIFFLAGS, &(struct ifreq){.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK}) ||
-           fail_errno(error, "cannot bring up the loopback device");
+    if (!configure(SIOCSIFFLAGS, &(struct ifreq){.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK}))
+        return fail_errno(error, "cannot bring up the loopback device");
+    return true;
 }
 
 static struct sockaddr socket_address(guint32 address)
@@ -49,15 +56,17 @@ static bool add_route(guint32 address, guint32 mask)
 /* Without a route a connection fails at once, so only what may be allowed gets one. */
 static bool add_routes(const Routes *routes)
 {
-    if (!configure(SIOCSIFADDR,
-                   &(struct ifreq){.ifr_name = "lo:1", .ifr_addr = socket_address(OWN_ADDRESS)}) ||
-        !configure(SIOCSIFNETMASK,
+    if (!configure(SIOCSIFADDR, &(struct ifreq){.ifr_name = "lo:1", .ifr_addr = socket_address(OWN_ADDRESS)}))
+        return false;
+    if (!configure(SIOCSIFNETMASK,
                    &(struct ifreq){.ifr_name = "lo:1", .ifr_netmask = socket_address(STAND_IN_MASK)}))
         return false;
     FOR_EACH (const char, address, routes->addresses)
         if (!add_route(ntohl(inet_addr(address)), G_MAXUINT32))
             return false;
-    return !routes->any_address || add_route(0, 0);
+    if (routes->any_address)
+        return add_route(0, 0);
+    return true;
 }
 
 /* Netlink messages and attributes both begin with their length, which is known when they end. */
@@ -202,7 +211,7 @@ static bool set_rules(bool any_loopback)
         struct nlmsgerr failure;
     } answer;
     if (recv(fd, &answer, sizeof answer, MSG_DONTWAIT) < 0)
-        return true;
+        return errno == EAGAIN;
     errno = -answer.failure.error;
     return false;
 }
@@ -211,8 +220,9 @@ bool redirect_apply(const Routes *routes, GError **error)
 {
     if (!guest_load_modules("network", error))
         return false;
-    return (set_rules(routes->any_loopback) && add_routes(routes)) ||
-           fail(error, BERTH_ERROR_UNAVAILABLE,
+    if (set_rules(routes->any_loopback) && add_routes(routes))
+        return true;
+    return fail(error, BERTH_ERROR_UNAVAILABLE,
                 "programs that ignore the proxy variables have no network, because nftables refuses NAT: %s; "
                 "try 'sudo modprobe -a nft_chain_nat nft_redir'",
                 strerrordesc_np(errno));

@@ -109,7 +109,8 @@ unit_tests = {
   'options': ['cli', 'lib'],
   'settings': ['lib'],
   'text': ['lib'],
-  'wire': ['qemu'],
+  'tunnel': ['wire'],
+  'wire': ['wire'],
 }
 foreach name, tested : unit_tests
   parts = [gio, json]

@@ -5,6 +5,8 @@ sources = files(
   'listener.c',
   'mounts.c',
   'pump.c',
+  'socket-end.c',
+  'tcp.c',
   'tunnel.c',
   'watch.c',
 )

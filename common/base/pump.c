@@ -5,10 +5,10 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#define BUFFER_SIZE ((gsize)128 * 1024)
-#define DEFAULT_PIPE_SIZE (64 * 1024)
-#define BULK_PIPE_SIZE (1024 * 1024)
-#define MAX_ENLARGED_PUMPS 6
+static constexpr gsize BUFFER_SIZE = (gsize)128 * 1024;
+static constexpr int DEFAULT_PIPE_SIZE = 64 * 1024;
+static constexpr int BULK_PIPE_SIZE = 1024 * 1024;
+static constexpr int MAX_ENLARGED_PUMPS = 6;
 
 static gint enlarged_pumps;
 
@@ -72,11 +72,13 @@ static void enlarge_pipes(Pump *pump)
 {
     pump->enlarged = true;
     g_atomic_int_inc(&enlarged_pumps);
-    fcntl(pump->source, F_SETPIPE_SZ, BULK_PIPE_SIZE);
-    fcntl(pump->sink, F_SETPIPE_SZ, BULK_PIPE_SIZE);
-    if (file_type(pump->source) == S_IFSOCK && file_type(pump->sink) == S_IFSOCK &&
-        make_pipe(pump->relay, nullptr))
-        fcntl(pump->relay[0], F_SETPIPE_SZ, BULK_PIPE_SIZE);
+    /* All of this is only for speed, so a failure changes nothing. */
+    (void)fcntl(pump->source, F_SETPIPE_SZ, BULK_PIPE_SIZE);
+    (void)fcntl(pump->sink, F_SETPIPE_SZ, BULK_PIPE_SIZE);
+    if (file_type(pump->source) != S_IFSOCK || file_type(pump->sink) != S_IFSOCK)
+        return;
+    if (make_pipe(pump->relay, nullptr))
+        (void)fcntl(pump->relay[0], F_SETPIPE_SZ, BULK_PIPE_SIZE);
 }
 
 static ssize_t take_from_source(Pump *pump)
@@ -87,22 +89,29 @@ static ssize_t take_from_source(Pump *pump)
     if (!pump->buffer)
         pump->buffer = g_malloc(BUFFER_SIZE);
     pump->relaying = pump->relay[1] >= 0;
-    ssize_t count = pump->relaying
-                        ? splice(pump->source, nullptr, pump->relay[1], nullptr, most, SPLICE_F_NONBLOCK)
-                        : read(pump->source, pump->buffer, MIN(most, BUFFER_SIZE));
+    ssize_t count;
+    if (pump->relaying)
+        count = splice(pump->source, nullptr, pump->relay[1], nullptr, most, SPLICE_F_NONBLOCK);
+    else
+        count = read(pump->source, pump->buffer, MIN(most, BUFFER_SIZE));
     pump->start = 0;
     pump->end = count > 0 && pump->sink >= 0 ? (gsize)count : 0;
     return count;
+}
+
+static ssize_t give_to_sink(Pump *pump)
+{
+    gsize left = pump->end - pump->start;
+    if (pump->relaying)
+        return splice(pump->relay[0], nullptr, pump->sink, nullptr, left, SPLICE_F_NONBLOCK);
+    return write(pump->sink, pump->buffer + pump->start, left);
 }
 
 /* False when the pump must wait for its sink, or has ended. */
 static bool empty_buffer(Pump *pump)
 {
     while (pump->start < pump->end) {
-        gsize left = pump->end - pump->start;
-        ssize_t count = pump->relaying
-                            ? splice(pump->relay[0], nullptr, pump->sink, nullptr, left, SPLICE_F_NONBLOCK)
-                            : write(pump->sink, pump->buffer + pump->start, left);
+        ssize_t count = give_to_sink(pump);
         if (count >= 0) {
             pump->start += (gsize)count;
         } else if (errno == EAGAIN) {
@@ -169,8 +178,8 @@ void pump_finish(Pump *pump)
 {
     /* A terminal does not count what is still in the kernel's input queue, which is smaller than this. */
     int held = BUFFER_SIZE;
-    if (file_type(pump->source) == S_IFIFO)
-        ioctl(pump->source, FIONREAD, &held);
+    if (file_type(pump->source) == S_IFIFO && ioctl(pump->source, FIONREAD, &held) < 0)
+        held = BULK_PIPE_SIZE;
     pump->budget = (gsize)held;
     pump->finishing = true;
     pump->done = nullptr;

@@ -1,4 +1,7 @@
-/* Copies one descriptor into another from the thread's main context, holding at most one buffer. */
+/*
+ * Copies one descriptor into another from the thread's main context. It holds at most one buffer, so a slow
+ * reader slows the writer down, and it uses splice() where that is faster.
+ */
 #pragma once
 
 #include "base/base.h"

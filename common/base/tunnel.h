@@ -1,18 +1,27 @@
-/* Two pumps that join two sockets, in the thread's main context. */
+/*
+ * Joins two connections in the thread's main context. Each direction passes on the bytes, and then the way in
+ * which they ended: an orderly end as one, and a reset as a reset (see socket-end.h).
+ *
+ * Except for tunnel_start(), these borrow their sockets. `done` may be NULL, and may be called before they
+ * return.
+ */
 #pragma once
 
-#include "base/base.h"
+#include "base/socket-end.h"
+#include "base/tcp.h"
 
-/* Takes both sockets. */
+/* Both directions. Takes the sockets. */
 void tunnel_start(int one, int other);
-/* One direction of that, which borrows the sockets. `done`, which may be NULL, is called when it has ended.
- */
+/* One direction. The caller sees to the other. */
 void tunnel_start_one_way(int from, int to, GDestroyNotify done, gpointer data);
 
-/* TCP on an IPv4 or IPv6 address in text. Small writes are not delayed: whoever made them has done any
- * gathering. These return -1 with errno set. */
-int tcp_listen(const char *address, guint port);
-/* Blocks, which on loopback is only for a moment. A `mark` other than 0 needs CAP_NET_ADMIN. */
-int tcp_connect(const char *address, guint port, int mark);
-/* So that the peer sees a failure, not an orderly end. */
-void tcp_reset_on_close(int fd);
+/* The ends of a direction, for a caller that has copied its bytes by itself. */
+
+/* Resets `to` once its peer has received what was written. */
+void tunnel_reset(int to, GDestroyNotify done, gpointer data);
+/*
+ * For when the bytes of `from` have nowhere to go. Resetting it at once would lose what the other direction
+ * has yet to deliver, and not reading it could block its peer for ever. So they are dropped, and it is reset
+ * when the other direction has delivered its end.
+ */
+void tunnel_discard(int from, GDestroyNotify done, gpointer data);

@@ -61,8 +61,11 @@ int signals_open(const int *numbers)
     sigemptyset(&set);
     for (; *numbers; numbers++)
         sigaddset(&set, *numbers);
-    pthread_sigmask(SIG_BLOCK, &set, nullptr);
-    return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+    /* Blocked only once they can be read, so that a failure leaves them their effect. */
+    int fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (fd >= 0)
+        (void)pthread_sigmask(SIG_BLOCK, &set, nullptr); /* It fails only for a wrong first argument. */
+    return fd;
 }
 
 int signals_next(int fd)

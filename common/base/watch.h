@@ -1,4 +1,7 @@
-/* A descriptor in the thread's main context whose events of interest change. */
+/*
+ * Calls a function when a descriptor is ready, in the thread's main context. Unlike with g_unix_fd_add(), the
+ * events of interest can change without making a new source, which flow control does for every buffer.
+ */
 #pragma once
 
 #include "base/base.h"
@@ -12,7 +15,8 @@ Watch *watch_new(int fd, GIOCondition events, WatchFunc ready, gpointer data);
 void watch_set(Watch *watch, GIOCondition events);
 void watch_clear(Watch **watch);
 
-/* A watch for signals, which are blocked and read from the returned descriptor. The list ends with 0. */
+/* A watch for signals, which are blocked and read from the returned descriptor. The list ends with 0. Returns
+ * -1 with errno set. */
 int signals_open(const int *numbers);
 /* The next pending signal, or 0. */
 int signals_next(int fd);

@@ -163,8 +163,9 @@ static const char *const basic_calls[] = {
 
 /* What the proxy needs on top of that: threads, a main loop, and TCP connections. */
 static const char *const proxy_calls[] = {
-    "set_robust_list", "rseq",     "eventfd2",   "pipe2",      "splice",      "connect",     "shutdown",
-    "sendto",          "recvfrom", "getsockopt", "setsockopt", "getsockname", "getpeername",
+    "set_robust_list", "rseq",       "eventfd2",   "epoll_create1", "epoll_ctl",
+    "pipe2",           "splice",     "connect",    "shutdown",      "sendto",
+    "recvfrom",        "getsockopt", "setsockopt", "getsockname",   "getpeername",
 };
 
 /*
@@ -172,14 +173,12 @@ static const char *const proxy_calls[] = {
  * and talk to name servers and to services such as systemd-resolved.
  */
 static const char *const resolver_calls[] = {
-    "socket",         "socketpair",      "bind",       "sendmmsg",    "recvmmsg",
-    "stat",           "lstat",           "newfstatat", "statx",       "statfs",
-    "fstatfs",        "access",          "faccessat",  "faccessat2",  "readlink",
-    "readlinkat",     "getdents64",      "getcwd",     "dup",         "uname",
-    "getuid",         "geteuid",         "getgid",     "getegid",     "getresuid",
-    "getresgid",      "capget",          "prctl",      "select",      "pselect6",
-    "epoll_create1",  "epoll_ctl",       "epoll_wait", "epoll_pwait", "epoll_pwait2",
-    "timerfd_create", "timerfd_settime",
+    "socket",     "socketpair",  "bind",         "sendmmsg",       "recvmmsg",        "stat",
+    "lstat",      "newfstatat",  "statx",        "statfs",         "fstatfs",         "access",
+    "faccessat",  "faccessat2",  "readlink",     "readlinkat",     "getdents64",      "getcwd",
+    "dup",        "uname",       "getuid",       "geteuid",        "getgid",          "getegid",
+    "getresuid",  "getresgid",   "capget",       "prctl",          "select",          "pselect6",
+    "epoll_wait", "epoll_pwait", "epoll_pwait2", "timerfd_create", "timerfd_settime",
 };
 
 #ifdef INSTRUMENTED
@@ -379,7 +378,7 @@ static void allow_threads_and_connections(scmp_filter_ctx filter)
     add_rule(filter, SCMP_ACT_ERRNO(ENOSYS), "clone3", 0);
     add_rule(filter, SCMP_ACT_ALLOW, "clone", 1, HAS_BITS(0, CLONE_THREAD));
     add_rule(filter, SCMP_ACT_ALLOW, "ioctl", 1, INT_IS(1, FIONREAD));
-    add_rule(filter, SCMP_ACT_ALLOW, "ioctl", 1, INT_IS(1, SIOCOUTQNSD));
+    add_rule(filter, SCMP_ACT_ALLOW, "ioctl", 1, INT_IS(1, SIOCOUTQ));
 }
 
 static void write_proxy_filter(void)
@@ -388,6 +387,8 @@ static void write_proxy_filter(void)
     constexpr unsigned type_bits = ~(unsigned)(SOCK_CLOEXEC | SOCK_NONBLOCK);
     scmp_filter_ctx filter = helper_filter_new();
     allow_threads_and_connections(filter);
+    /* Without a path, as socket_finish() does it. */
+    add_rule(filter, SCMP_ACT_ALLOW, "bind", 1, INT_IS(2, sizeof(sa_family_t)));
     for (gsize i = 0; i < G_N_ELEMENTS(families); i++)
         add_rule(filter, SCMP_ACT_ALLOW, "socket", 3, INT_IS(0, families[i]),
                  SCMP_A1(SCMP_CMP_MASKED_EQ, type_bits, SOCK_STREAM), INT_IS(2, 0));

@@ -1,13 +1,14 @@
 #include "wire/channel.h"
 
 #include <poll.h>
+#include <stdckdint.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
-#define SMALL_BUFFER ((gsize)4096)
-#define BULK_BUFFER ((gsize)512 * 1024)
-#define MAX_UNCLAIMED_FDS (4 * MESSAGE_MAX_FDS)
-#define MAX_FRAMES_PER_WRITE 16
+static constexpr gsize SMALL_BUFFER = 4096;
+static constexpr gsize BULK_BUFFER = (gsize)512 * 1024;
+static constexpr guint MAX_UNCLAIMED_FDS = 4 * MESSAGE_MAX_FDS;
+static constexpr guint MAX_FRAMES_PER_WRITE = 16;
 
 /* Both ends run on one machine, so the byte order is its own. */
 typedef struct {
@@ -157,7 +158,7 @@ static ssize_t write_frames(Channel *channel)
 
     Outgoing *first = g_queue_peek_head(&channel->outgoing);
     gsize fds_size = first->n_fds * sizeof(int);
-    FdControl control = {.space = {0}};
+    FdControl control = {.space = {}};
     if (fds_size > 0) {
         control.header.cmsg_len = CMSG_LEN(fds_size);
         control.header.cmsg_level = SOL_SOCKET;
@@ -205,8 +206,9 @@ bool channel_flush(Channel *channel, GError **error)
 bool channel_supply_fd(Channel *channel, int fd, GError **error)
 {
     g_queue_push_tail(&channel->received_fds, GINT_TO_POINTER(fd));
-    return channel->received_fds.length <= MAX_UNCLAIMED_FDS ||
-           fail(error, BERTH_ERROR_PROTOCOL, "the peer sent descriptors that belong to no message");
+    if (channel->received_fds.length > MAX_UNCLAIMED_FDS)
+        return fail(error, BERTH_ERROR_PROTOCOL, "the peer sent descriptors that belong to no message");
+    return true;
 }
 
 /* The buffer starts small, and doubles whenever it fills until it suits bulk data or the frame in it. */
@@ -229,7 +231,7 @@ bool channel_fill(Channel *channel, GError **error)
 {
     make_room(channel);
     struct iovec part = {channel->buffer + channel->end, channel->capacity - channel->end};
-    FdControl control = {.space = {0}};
+    FdControl control = {.space = {}};
     struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1};
     if (channel->carries_fds) {
         message.msg_control = &control;
@@ -237,8 +239,10 @@ bool channel_fill(Channel *channel, GError **error)
     }
     ssize_t count = channel->is_socket ? recvmsg(channel->fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC)
                                        : readv(channel->fd, &part, 1);
+    if (count < 0 && (errno == EAGAIN || errno == EINTR))
+        return true;
     if (count <= 0)
-        return (count < 0 && (errno == EAGAIN || errno == EINTR)) || connection_lost(error);
+        return connection_lost(error);
     channel->end += (gsize)count;
 
     struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
@@ -259,9 +263,11 @@ bool channel_next(Channel *channel, Message *message, GError **error)
     if (held < sizeof header)
         return false;
     memcpy(&header, channel->buffer + channel->start, sizeof header);
-    if (header.size > FRAME_MAX_SIZE || header.type >= N_MESSAGE_TYPES || header.n_fds > MESSAGE_MAX_FDS)
+    gsize frame_size;
+    if (ckd_add(&frame_size, sizeof header, header.size) || header.size > FRAME_MAX_SIZE ||
+        header.type >= N_MESSAGE_TYPES || header.n_fds > MESSAGE_MAX_FDS)
         return fail(error, BERTH_ERROR_PROTOCOL, "the peer sent a malformed or oversized frame");
-    if (held - sizeof header < header.size)
+    if (held < frame_size)
         return false;
     if (channel->received_fds.length < header.n_fds)
         return fail(error, BERTH_ERROR_PROTOCOL,
@@ -269,7 +275,7 @@ bool channel_next(Channel *channel, Message *message, GError **error)
 
     *message = (Message){.type = header.type, .id = header.id, .size = header.size};
     message->data = channel->buffer + channel->start + sizeof header;
-    channel->start += sizeof header + header.size;
+    channel->start += frame_size;
     for (guint i = 0; i < MESSAGE_MAX_FDS; i++)
         message->fds[i] = i < header.n_fds ? GPOINTER_TO_INT(g_queue_pop_head(&channel->received_fds)) : -1;
     message->n_fds = header.n_fds;
@@ -286,7 +292,9 @@ static bool wait_until(Channel *channel, short events, int cancel_fd, GError **e
     struct pollfd fds[] = {{channel->fd, events, 0}, {cancel_fd, POLLIN, 0}};
     if (TEMP_FAILURE_RETRY(poll(fds, G_N_ELEMENTS(fds), -1)) < 0)
         return fail_errno(error, "cannot wait");
-    return !fds[1].revents || fail(error, BERTH_ERROR_STOPPED, "cancelled");
+    if (fds[1].revents)
+        return fail(error, BERTH_ERROR_STOPPED, "cancelled");
+    return true;
 }
 
 bool channel_drain(Channel *channel, GError **error)
@@ -315,7 +323,9 @@ bool channel_receive(Channel *channel, Message *message, int cancel_fd, GError *
             g_propagate_error(error, malformed);
             return false;
         }
-        if (!wait_until(channel, POLLIN, cancel_fd, error) || !channel_fill(channel, error))
+        if (!wait_until(channel, POLLIN, cancel_fd, error))
+            return false;
+        if (!channel_fill(channel, error))
             return false;
     }
     return true;

@@ -1,11 +1,15 @@
-/* Length-prefixed frames, with descriptors, over a byte stream. Knows nothing of main loops. */
+/*
+ * Length-prefixed frames, with descriptors, over a byte stream. All of berth's processes talk through it, and
+ * it takes its peer for hostile: every size is checked before use. It knows nothing of main loops; link.h
+ * adds that.
+ */
 #pragma once
 
 #include "wire/protocol.h"
 
-#define MESSAGE_MAX_FDS 3
+constexpr guint MESSAGE_MAX_FDS = 3;
 /* Room for the most that execve() takes with the usual 8 MiB stack, twice over. */
-#define FRAME_MAX_SIZE ((gsize)4 * 1024 * 1024)
+constexpr gsize FRAME_MAX_SIZE = (gsize)4 * 1024 * 1024;
 #define TOO_LARGE_MESSAGE                                                                                    \
     "arguments and environment come to more than 4 MiB; pass the data in a file or on stdin"
 

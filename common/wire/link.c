@@ -6,8 +6,8 @@
 #include <sys/socket.h>
 
 /* A peer that lets this much pile up has stopped reading. */
-#define MAX_BACKLOG ((gsize)64 * 1024 * 1024)
-#define MAX_QUEUED_FRAMES 50000
+static constexpr gsize MAX_BACKLOG = (gsize)64 * 1024 * 1024;
+static constexpr guint MAX_QUEUED_FRAMES = 50000;
 
 struct Link {
     Channel *channel;
@@ -32,7 +32,8 @@ void link_free(Link *link)
 
 void link_hang_up(Link *link)
 {
-    shutdown(channel_fd(link->channel), SHUT_RDWR);
+    /* This fails only when the peer has gone already. */
+    (void)shutdown(channel_fd(link->channel), SHUT_RDWR);
 }
 
 /* A failed write is left for the reading side to notice, so that what the peer said last is still heard. */
@@ -46,13 +47,15 @@ static void flush(gpointer data)
         streams_pace(link->streams);
 }
 
-static bool deliver(Link *link, GError **error)
+static bool receive(Link *link, GError **error)
 {
+    if (!channel_fill(link->channel, error))
+        return false;
     while (link->watch) {
-        g_auto(Message) message = {0};
+        g_auto(Message) message = {};
         if (!channel_next(link->channel, &message, error))
             return !*error;
-        if (message.type > MSG_STREAM_STOP)
+        if (!is_stream_message(message.type))
             link->handlers->message(link, &message, link->data);
         else if (!link->streams)
             return fail(error, BERTH_ERROR_PROTOCOL, "the peer sent a stream where none is used");
@@ -69,7 +72,7 @@ static void on_ready(gpointer data)
 {
     Link *link = g_rc_box_acquire(data);
     g_autoptr(GError) error = nullptr;
-    if (channel_fill(link->channel, &error) && deliver(link, &error)) {
+    if (receive(link, &error)) {
         flush(link);
     } else if (link->watch) {
         watch_clear(&link->watch);

@@ -18,7 +18,8 @@ const char *message_body_type(MessageType type)
         [MSG_SETUP] = "a{sv}",       [MSG_MOUNT] = "aay",           [MSG_RELEASE] = "(ayb)",
         [MSG_SET_CLOCK] = "x",       [MSG_VIEW_POPULATE] = "a{sv}", [MSG_VIEW_LAUNCH] = "a{sv}",
         [MSG_VIEW_ATTACH] = "a{sv}", [MSG_VIEW_DETACH] = "ay",      [MSG_VIEW_REFRESH] = "a{sv}",
-        [MSG_SETTLE] = "(ub)",
+        [MSG_DRAIN] = "(ub)",        [MSG_IMAGE_OPEN] = "ay",       [MSG_IMAGE_ENTRY] = "(ayaybuxxu)",
+        [MSG_IMAGE_DATA] = "(xay)",  [MSG_IMAGE_ENV] = "aay",
     };
     return types[type];
 }

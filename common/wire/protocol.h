@@ -49,7 +49,7 @@ typedef enum {
     MSG_HOST_RULES, /* to the proxy: a scope and its rules; answered when what they forbid is closed */
     MSG_VERDICT,    /* from the proxy: scope, host, port, and the rule that would allow it, or "" if it was
                        allowed */
-    MSG_SETTLE,     /* to the proxy: a scope, and whether it has ended. Answered behind all verdicts so far,
+    MSG_DRAIN,      /* to the proxy: a scope, and whether it has ended. Answered behind all verdicts so far,
                        and for an ended scope once all that it sent has left. */
 
     /* From keeper to agent. */
@@ -68,6 +68,15 @@ typedef enum {
     MSG_VIEW_DETACH,
     MSG_VIEW_REFRESH,
     MSG_VIEW_OPEN,
+
+    MSG_STREAM_RESET, /* in place of MSG_STREAM_END, for a connection that did not end in order */
+
+    /* From the image builder's confined child to its parent. */
+    MSG_IMAGE_OPEN,  /* a path in the image's layout; the answer carries the file */
+    MSG_IMAGE_LAYER, /* the entries that follow are a new layer */
+    MSG_IMAGE_ENTRY, /* a path, a link's target, whether it is a hard link, a mode, a size and a time */
+    MSG_IMAGE_DATA,  /* an offset, and the bytes there */
+    MSG_IMAGE_ENV,
 
     N_MESSAGE_TYPES
 } MessageType;
@@ -135,7 +144,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Routes, record_free)
 typedef struct {
     guint uid, gid;
     bool has_image, root;
-    guint64 scratch_size; /* of /tmp, /var/tmp, /dev/shm and a throwaway HOME together; 0 for half the memory */
+    guint64
+        scratch_size; /* of /tmp, /var/tmp, /dev/shm and a throwaway HOME together; 0 for half the memory */
     GPtrArray *mounts;
     /* The rest is for a guest. */
     guint max_processes;

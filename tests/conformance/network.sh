@@ -5,7 +5,7 @@ if [[ ! ${IN_OWN_NETWORK:-} ]]; then
     cat >"$CASE/hosts" <<'END'
 127.0.0.1 localhost sneaky.example.test
 203.0.113.1 allowed.test a.example.test deep.b.example.test example.test xn--bcher-kva.test
-203.0.113.2 other.test
+203.0.113.2 other.test staging
 10.1.2.3 internal.test
 END
     echo 'nameserver 127.0.0.1' >"$CASE/resolv.conf"
@@ -31,7 +31,8 @@ start_servers() {
     python3 "$SUPPORT/servers.py" "$CASE/www" &
     eventually test -s "$CASE/requests"
 }
-never_asked() { not grep -E "$1" "$CASE/requests"; }
+was_asked() { grep -qE "$1" "$CASE/requests"; }
+never_asked() { exits 1 was_asked "$1"; }
 verdicts() { berth log w --json | jq -r 'select(.event == "network") | "\(.verdict) \(.host) \(.port)"' | uniq; }
 # The HTTP status of each URL, with these options of curl.
 statuses() { berth exec w -- sh -fc 'options=$1; shift; for url; do curl -sm 60 -o /dev/null -w "%{http_code}\n" $options "$url"; done | xargs' sh "$@"; }
@@ -50,6 +51,9 @@ test_without_rules_there_is_no_way_out() {
     printed 'berth: .*other.test:443.*--allow-host other.test:443'
     printed 'berth: .*--allow-host secret.test'
     never_asked dns
+    berth allow w secret.test
+    is 502 statuses '' http://secret.test/
+    was_asked '^dns .*secret'
 }
 
 test_every_way_in_gets_the_same_verdict() {
@@ -154,6 +158,100 @@ test_bodies_pass_whole_and_a_connection_serves_one_host() {
     printed '^HTTP/1.1 400'
 }
 
+# For each way out and each ending: curl's status, and the size of the body that it got.
+downloads() {
+    inside 'for options in "" --proxytunnel "-x $SOCKS_PROXY" "--noproxy allowed.test"; do
+        curl -sm 60 -o /tmp/body $options http://allowed.test:7003/'"$1"'; echo $? $(wc -c </tmp/body); done | xargs'
+}
+endings_heard() { [[ $(grep -c "^$1" "$CASE/requests") == "$2" ]]; }
+
+test_a_servers_reset_arrives_after_its_bytes() {
+    start_servers
+    exits 56 curl -s -o "$CASE/body" http://allowed.test:7003/cut
+    is 3000000 stat -c %s "$CASE/body"
+    berth create w --allow-host allowed.test --allow-host localhost:7003
+    is '56 3000000 56 3000000 56 3000000 56 3000000' downloads cut
+    is '0 3000000 0 3000000 0 3000000 0 3000000' downloads whole
+    exits 56 inside 'curl -s -o /dev/null http://localhost:7003/cut'
+    # A port at which nothing listens.
+    exits 1 inside 'bash -c "cat </dev/tcp/allowed.test/7999"'
+    says 'reset by peer'
+}
+
+test_a_commands_reset_arrives_after_its_bytes() {
+    start_servers
+    cp "$SUPPORT/endings.py" .
+    berth create w --allow-host allowed.test
+    inside 'python3 endings.py upload allowed.test 7002'
+    eventually endings_heard received 8
+    is '4 ended 4 reset' xargs <<<"$(awk '/^received/ && $2 >= 3000000 { print $3 }' "$CASE/requests" | sort | uniq -c)"
+}
+
+test_a_reset_crosses_a_published_port() {
+    cp "$SUPPORT/endings.py" .
+    berth create w -p 18000:9000
+    berth exec w -- python3 endings.py serve 9000 >"$CASE/heard" &
+    eventually test -s "$CASE/heard"
+    is $'3000000 reset\n3000000 ended' python3 endings.py visit 18000
+    wait $!
+    is $'ready\n3000000 reset\n3000000 ended' cat "$CASE/heard"
+}
+
+# cut_off COUNT COMMAND...: runs it during a download, which must then fail at both ends.
+cut_off() {
+    rm -f body
+    exits 56 inside 'curl -sN -o body http://allowed.test:7003/open' &
+    eventually sh -c 'test -e body && test $(stat -c %s body) = 3000000'
+    "${@:2}"
+    wait $!
+    eventually endings_heard 'waited 0 reset' "$1"
+}
+kill_below_keeper() { kill -KILL "$(find_below "$(field .pid)" "$1")"; }
+
+test_a_download_that_berth_cuts_off_fails() {
+    start_servers
+    berth create w --allow-host allowed.test
+    cut_off 1 kill_below_keeper berth-proxy
+    cut_off 2 kill_below_keeper berth-resolver
+    cut_off 3 berth deny w allowed.test
+}
+
+filters_of() { awk '/^Seccomp_filters:/ { print $2 }' "/proc/$1/status"; }
+
+# tests/unit/confine.c shows what these filters refuse.
+test_the_proxy_is_confined_and_still_resolves() {
+    start_servers
+    PRIVATE_TOKEN=hush berth create w --allow-host '*.test'
+    is '200 502' statuses '' http://{allowed,new}.test/
+    local keeper name pid
+    keeper=$(field .pid)
+    for name in berth-proxy berth-resolver; do
+        pid=$(find_below "$keeper" $name)
+        is $(($(filters_of "$keeper") + 1)) filters_of "$pid"
+        grep -qz '^PRIVATE_TOKEN=$' "/proc/$pid/environ"
+    done
+    echo 'nameserver 127.0.0.2' >"$CASE/resolv.conf"
+    is 200 statuses '' http://new.test/
+}
+
+test_a_name_without_a_dot_must_be_marked_private() {
+    start_servers
+    refuses "'staging' has no dot.* private:staging for" berth run --allow-host staging -- true
+    berth create w --allow-host other.test
+    refuses 'private:staging:80 for' berth allow w staging:80
+    exits 0 inside 'curl -s http://staging/file'
+    printed 'staging:80 is not allowed; allow it with --allow-host private:staging:80$'
+    berth allow w private:staging:80
+    is served inside 'curl -s http://staging/file'
+    # As an earlier release stored it.
+    berth stop w
+    grep -rlF private:staging "$STATE/workspaces/w" | xargs sed -i s/private:staging/staging/
+    is '["other.test","staging:80"]' field '.hosts | tojson'
+    is '200 200' statuses '' http://{staging,other.test}/
+    berth deny w staging
+    is '403 200' statuses '' http://{staging,other.test}/
+}
+
 test_a_flood_of_connections_costs_only_the_surplus() {
     start_servers
     berth create w --allow-host allowed.test
@@ -238,14 +336,16 @@ while data := peer.recv(65536): sys.stdout.buffer.write(data); time.sleep(0.002)
 
 test_the_hosts_own_proxy_and_authority_are_used() {
     start_servers
-    http_proxy=http://me:p%40ss@127.0.0.1:3128 HTTPS_PROXY=me:p%40ss@127.0.0.1:3128 no_proxy=.allowed.test,x \
+    http_proxy=http://me:p%40ss@127.0.0.1:3128 HTTPS_PROXY=me:p%40ss@other.test:3128 no_proxy=.allowed.test,x \
         berth create w --allow-host outside.test --allow-host allowed.test --allow-host internal.test
     is $'from upstream\nserved\nserved\nserved' inside 'curl -s http://outside.test/a https://outside.test/file https://allowed.test/file; curl -s --noproxy "*" https://outside.test/file'
     is '403 403' statuses '' http://{other,internal}.test/
     local secret
     secret="Basic $(printf me:p@ss | base64)"
     is "GET http://outside.test/a $secret"$'\n'"CONNECT outside.test:443 $secret" sh -c "awk '/^upstream/ { print \$2, \$3, \$5, \$6 }' '$CASE/requests' | uniq"
-    is "" inside 'env | grep 3128 || true'
+    exits 0 inside env
+    printed '^http_proxy=http://127.0.0.1:61080$'
+    not grep -E ':3128|p%40ss' "$CASE/out"
 }
 
 publish_packages() {

@@ -27,7 +27,7 @@ bool connection_dial(Connection *connection, const char *host, guint port, Upstr
     return true;
 }
 
-void connection_start_pumps(Connection *connection, bool both_ways)
+void connection_relay(Connection *connection, Relay relay)
 {
     g_assert_nonnull(connection->server);
 }

@@ -1,7 +1,9 @@
 """Servers for the network tests, which run in a network namespace of their own.
 
 Ports 80 and 8080 speak HTTP and 443 HTTPS, from the folder argv[1]; 7000 echoes; 7001 counts bytes, slowly;
-3128 is an upstream proxy; UDP 53 is a DNS server that knows nothing. What they are asked goes to argv[1]/../requests.
+7002 notes how much it receives and how that ends; 7003 sends an HTTP/1.0 body of no stated length, and then resets
+(/cut), ends (/whole) or waits (/open); 3128 is an upstream proxy. UDP 53 is a DNS server that knows nothing at 127.0.0.1,
+and gives every name the address 203.0.113.1 at 127.0.0.2. What they are asked goes to argv[1]/../requests.
 """
 import http.server
 import json
@@ -12,6 +14,8 @@ import ssl
 import sys
 import threading
 import time
+
+import endings
 
 os.chdir(sys.argv[1])
 
@@ -82,11 +86,34 @@ class Count(socketserver.BaseRequestHandler):
         note(f"counted {total}")
 
 
+class Receive(socketserver.BaseRequestHandler):
+    def handle(self):
+        note(f"received {endings.receive(self.request)}")
+
+
+class Send(socketserver.StreamRequestHandler):
+    def handle(self):
+        path = self.rfile.readline().split()[1].decode()
+        while self.rfile.readline().strip():
+            pass
+        self.rfile.close()
+        self.request.sendall(b"HTTP/1.0 200 OK\r\n\r\n" + bytes(endings.SIZE))
+        if path == "/cut":
+            endings.reset(self.request)
+        elif path == "/open":
+            note(f"waited {endings.receive(self.request)}")
+
+
 class Dns(socketserver.BaseRequestHandler):
     def handle(self):
         query, reply = self.request
         note(f"dns {json.dumps(query[12:].decode('latin-1'))}")
-        reply.sendto(query[:2] + b"\x81\x83" + query[4:], self.client_address)
+        question = query[12 : query.index(0, 12) + 5]
+        knows = self.server.server_address[0] == "127.0.0.2"
+        answers = knows and question.endswith(b"\0\1\0\1")
+        record = b"\xc0\x0c\0\1\0\1\0\0\0\0\0\4" + socket.inet_aton("203.0.113.1")
+        head = query[:2] + bytes([0x81, 0x80 if knows else 0x83, 0, 1, 0, answers, 0, 0, 0, 0])
+        reply.sendto(head + question + record * answers, self.client_address)
 
 
 class Server(socketserver.ThreadingTCPServer):
@@ -97,10 +124,11 @@ class Server(socketserver.ThreadingTCPServer):
         pass
 
 
-servers = {port: Server(("", port), kind) for port, kind in {80: Web, 8080: Web, 443: Web, 7000: Echo, 7001: Count, 3128: Upstream}.items()}
+kinds = {80: Web, 8080: Web, 443: Web, 7000: Echo, 7001: Count, 7002: Receive, 7003: Send, 3128: Upstream}
+servers = {port: Server(("", port), kind) for port, kind in kinds.items()}
 context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
 context.load_cert_chain("../server.pem", "../server.key")
 servers[443].socket = context.wrap_socket(servers[443].socket, server_side=True, do_handshake_on_connect=False)
-for server in [*servers.values(), socketserver.UDPServer(("127.0.0.1", 53), Dns)]:
+for server in [*servers.values(), *(socketserver.UDPServer((f"127.0.0.{n}", 53), Dns) for n in (1, 2))]:
     threading.Thread(target=server.serve_forever).start()
 note("ready")

@@ -1,18 +1,14 @@
-/* The host's end of the wire against a peer that misbehaves, and the guest's proof of the secret. */
+/* The host's end of the wire against a peer that misbehaves. */
 #include "support.h"
 
-#include "qemu/doorway.h"
-#include "qemu/machine.h"
-#include "util/sockets.h"
 #include "wire/link.h"
 #include "wire/streams.h"
 
 #include <signal.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 
-#define PEERS_OWN_STREAM 1
-#define HOSTS_FIRST_STREAM 0x80000001U
+static constexpr guint32 PEERS_OWN_STREAM = 1;
+static constexpr guint32 HOSTS_FIRST_STREAM = 0x80000001U;
 
 typedef struct {
     Link *link;
@@ -53,7 +49,7 @@ static void tear_down(Fixture *fixture, gconstpointer unused)
     g_clear_error(&fixture->closed);
 }
 
-static void settle(void)
+static void run_until_idle(void)
 {
     while (g_main_context_iteration(nullptr, false))
         continue;
@@ -61,7 +57,7 @@ static void settle(void)
 
 static void send_bytes(Fixture *fixture, const void *data, gsize size)
 {
-    for (const char *next = data; size > 0 && !fixture->closed; settle()) {
+    for (const char *next = data; size > 0 && !fixture->closed; run_until_idle()) {
         ssize_t count = write(fixture->peer, next, size);
         next += MAX(count, 0);
         size -= (gsize)MAX(count, 0);
@@ -145,55 +141,10 @@ static void test_malformed_bodies(Fixture *fixture, gconstpointer unused)
     g_assert_no_error(fixture->closed);
 }
 
-typedef struct {
-    int fd;
-    GError *error;
-} Admission;
-
-static void note_admission(int fd, GError *error, gpointer data)
-{
-    *(Admission *)data = (Admission){fd, error};
-}
-
-static int knock(const char *folder)
-{
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    g_snprintf(address.sun_path, sizeof address.sun_path, "%s/" VM_AGENT_SOCKET, folder);
-    auto_fd fd = socket(AF_UNIX, SOCK_STREAM, 0);
-    return connect(fd, (struct sockaddr *)&address, sizeof address) == 0 ? g_steal_fd(&fd) : -1;
-}
-
-static void test_secret(gconstpointer knows_it)
-{
-    g_assert_cmpint(g_mkdir_with_parents(g_get_user_data_dir(), 0700), ==, 0);
-    auto_fd folder = open(g_get_user_data_dir(), O_PATH);
-    g_autofree char *path = path_through_fd(folder, "");
-    g_autofree char *file = path_join(path, EXPORT_SECRET);
-    g_autofree char *secret = nullptr;
-    Admission admission = {-1, nullptr};
-    Doorway *doorway = doorway_new(folder, folder, false, nullptr);
-    doorway_open(doorway, 0, note_admission, &admission);
-    g_assert_true(g_file_get_contents(file, &secret, nullptr, nullptr));
-    if (!knows_it)
-        secret[SECRET_HALF_SIZE - 1] ^= 1;
-    auto_fd guest = knock(path);
-    g_assert_true(write_all(guest, secret, SECRET_HALF_SIZE));
-    settle();
-
-    g_assert_cmpint(admission.fd >= 0, ==, knows_it != nullptr);
-    g_assert_cmpint(admission.error == nullptr, ==, knows_it != nullptr);
-    g_assert_cmpint(secret_expect(guest, (guint8 *)secret + SECRET_HALF_SIZE, 0), ==, knows_it != nullptr);
-    g_assert_false(g_file_test(file, G_FILE_TEST_EXISTS));
-    g_assert_cmpint(knock(path), ==, -1);
-    close_fd(&admission.fd);
-    g_clear_error(&admission.error);
-    doorway_free(doorway);
-}
-
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, G_TEST_OPTION_ISOLATE_DIRS, nullptr);
-    signal(SIGPIPE, SIG_IGN);
+    g_assert_true(signal(SIGPIPE, SIG_IGN) != SIG_ERR);
     static const struct {
         const char *name;
         void (*run)(Fixture *, gconstpointer);
@@ -207,7 +158,5 @@ int main(int argc, char **argv)
     };
     for (gsize i = 0; i < G_N_ELEMENTS(tests); i++)
         g_test_add(tests[i].name, Fixture, nullptr, set_up, tests[i].run, tear_down);
-    g_test_add_data_func("/doorway/right-secret", "", test_secret);
-    g_test_add_data_func("/doorway/wrong-secret", nullptr, test_secret);
     return g_test_run();
 }

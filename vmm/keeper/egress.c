@@ -2,6 +2,7 @@
  * berth-proxy. */
 #include "keeper/keeper.h"
 
+#include "base/socket-end.h"
 #include "net/allowlist.h"
 #include "state/audit.h"
 #include "util/places.h"
@@ -106,6 +107,9 @@ static void serve_agent(Message *message, gpointer data)
     Egress *egress = data;
     /* What an honest agent never sends would pile up in front of the proxy. */
     if (message->size > MAX_AGENT_REQUEST_SIZE || message->n_fds != (message->type == MSG_CONNECT))
+        return;
+    /* The proxy can make no Unix socket, and must not be given one that it could connect. */
+    if (message->type == MSG_CONNECT && !socket_is_connection(message->fds[0]))
         return;
     if (message->type == MSG_LOOK_UP)
         answer_lookup(egress, message);
@@ -236,7 +240,7 @@ guint egress_settle(Egress *egress, guint scope, bool ended)
     if (!egress->proxy)
         return 0;
     g_hash_table_add(egress->settling, GUINT_TO_POINTER(++egress->last_id));
-    link_send(egress->proxy->link, MSG_SETTLE, egress->last_id, g_variant_new("(ub)", scope, ended));
+    link_send(egress->proxy->link, MSG_DRAIN, egress->last_id, g_variant_new("(ub)", scope, ended));
     return egress->last_id;
 }
 

@@ -54,14 +54,11 @@ static bool on_dialled(Message *message, gpointer data)
 {
     Visitor *visitor = data;
     Ingress *ingress = visitor->ingress;
-    struct stat status;
-    if (message->n_fds == 1 && fstat(message->fds[0], &status) == 0 && S_ISSOCK(status.st_mode)) {
+    if (message->n_fds == 1 && socket_is_connection(message->fds[0])) {
         ingress->replies++;
         tunnel_start_one_way(visitor->fd, message->fds[0], visitor_release, g_rc_box_acquire(visitor));
         tunnel_start_one_way(message->fds[0], visitor->fd, end_reply, g_rc_box_acquire(visitor));
         close_fd(&visitor->fd);
-    } else {
-        tcp_reset_on_close(visitor->fd);
     }
     g_hash_table_remove(ingress->waiting, visitor);
     return true;
@@ -72,7 +69,11 @@ static void on_connection(gpointer data)
     const Published *published = data;
     Ingress *ingress = published->ingress;
     auto_fd fd = accept4(published->fd, nullptr, nullptr, SOCK_CLOEXEC);
-    if (fd < 0 || ingress->visitors >= MAX_VISITORS)
+    if (fd < 0)
+        return;
+    /* Until the sandbox has ended its reply in order. */
+    tcp_reset_on_close(fd);
+    if (ingress->visitors >= MAX_VISITORS)
         return;
     Visitor *visitor = g_rc_box_new(Visitor);
     *visitor = (Visitor){ingress, g_steal_fd(&fd)};

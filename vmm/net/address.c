@@ -2,7 +2,7 @@
 
 #include <arpa/inet.h>
 
-#define MAX_NAME_LENGTH 253
+static constexpr gsize MAX_NAME_LENGTH = 253;
 
 static char *format_address(int family, const void *address)
 {
@@ -10,28 +10,47 @@ static char *format_address(int family, const void *address)
     return g_strdup(inet_ntop(family, address, text, sizeof text));
 }
 
+static bool is_valid_name(const char *name)
+{
+    bool has_empty_label = !*name || *name == '.' || g_str_has_suffix(name, ".") || strstr(name, "..");
+    bool has_other_characters = name[strspn(name, G_CSET_a_2_z G_CSET_DIGITS ".-_")] != '\0';
+    return !has_empty_label && !has_other_characters && strlen(name) <= MAX_NAME_LENGTH;
+}
+
+static char *canonical_ipv6(const char *text)
+{
+    gsize length = strlen(text);
+    bool bracketed = length > 2 && text[0] == '[' && text[length - 1] == ']';
+    g_autofree char *bare = bracketed ? g_strndup(text + 1, length - 2) : g_strdup(text);
+    struct in6_addr address;
+    if (inet_pton(AF_INET6, bare, &address) != 1)
+        return nullptr;
+    if (IN6_IS_ADDR_V4MAPPED(&address))
+        return format_address(AF_INET, &address.s6_addr[12]);
+    return format_address(AF_INET6, &address);
+}
+
 char *host_canonical(const char *text)
 {
-    gsize length = strnlen(text, (gsize)4 * MAX_NAME_LENGTH);
-    bool bracketed = length > 2 && text[0] == '[' && text[length - 1] == ']';
-    g_autofree char *bare = g_strndup(text + bracketed, length - (gsize)2 * bracketed);
-    struct in6_addr v6;
-    if (inet_pton(AF_INET6, bare, &v6) == 1)
-        return IN6_IS_ADDR_V4MAPPED(&v6) ? format_address(AF_INET, &v6.s6_addr[12])
-                                         : format_address(AF_INET6, &v6);
-
-    g_autofree char *ascii = !bracketed && !text[length] && g_utf8_validate(text, -1, nullptr)
-                                 ? g_hostname_to_ascii(text)
-                                 : nullptr;
-    g_autofree char *name = g_ascii_strdown(ascii ? ascii : "", -1);
+    /* A character takes up to four bytes. */
+    if (strlen(text) > 4 * MAX_NAME_LENGTH || !g_utf8_validate(text, -1, nullptr))
+        return nullptr;
+    char *ipv6 = canonical_ipv6(text);
+    if (ipv6)
+        return ipv6;
+    g_autofree char *ascii = g_hostname_to_ascii(text);
+    if (!ascii)
+        return nullptr;
+    g_autofree char *name = g_ascii_strdown(ascii, -1);
     if (g_str_has_suffix(name, "."))
         name[strlen(name) - 1] = '\0';
-    if (!*name || *name == '.' || g_str_has_suffix(name, ".") || strstr(name, "..") ||
-        strlen(name) > MAX_NAME_LENGTH || name[strspn(name, G_CSET_a_2_z G_CSET_DIGITS ".-_")])
+    if (!is_valid_name(name))
         return nullptr;
     /* As a resolver would read it: 127.1, 0x7f000001 and 2130706433 are all addresses. */
-    struct in_addr v4;
-    return inet_aton(name, &v4) ? format_address(AF_INET, &v4) : g_steal_pointer(&name);
+    struct in_addr ipv4;
+    if (inet_aton(name, &ipv4))
+        return format_address(AF_INET, &ipv4);
+    return g_steal_pointer(&name);
 }
 
 bool host_is_address(const char *host)
@@ -49,11 +68,12 @@ static bool is_private_v4(const guint8 *bytes)
         {172, 16, 0, 12}, {192, 0, 0, 24}, {192, 168, 0, 16}, {198, 18, 0, 15}, {224, 0, 0, 3},
     };
     guint32 start = (guint32)(bytes[0] << 16 | bytes[1] << 8 | bytes[2]);
-    for (gsize i = 0; i < G_N_ELEMENTS(ranges); i++)
-        if ((start ^ (guint32)(ranges[i].first << 16 | ranges[i].second << 8 | ranges[i].third)) >>
-                (24 - ranges[i].bits) ==
-            0)
+    for (gsize i = 0; i < G_N_ELEMENTS(ranges); i++) {
+        guint32 range = (guint32)(ranges[i].first << 16 | ranges[i].second << 8 | ranges[i].third);
+        guint host_bits = 24 - ranges[i].bits;
+        if (start >> host_bits == range >> host_bits)
             return true;
+    }
     return false;
 }
 

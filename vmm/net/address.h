@@ -1,4 +1,7 @@
-/* Host names and addresses as text. Pure functions. */
+/*
+ * Host names and addresses as text. A host can be spelt in many ways, and a rule must hold for all of them,
+ * so each is brought to one spelling before it is compared. Pure functions.
+ */
 #pragma once
 
 #include "base/base.h"

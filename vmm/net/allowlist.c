@@ -23,49 +23,77 @@ static bool is_wildcard(const char *host)
     return *host == '*';
 }
 
+/* A name that only a local network resolves, such as "staging". */
+static bool is_dotless_name(const char *host)
+{
+    return !strchr(host, '.') && !is_wildcard(host) && !host_is_address(host) && !host_is_localhost(host);
+}
+
 static char *canonical_pattern(const char *text)
 {
     if (!is_wildcard(text))
         return host_canonical(text);
-    g_autofree char *domain = text[1] == '.' ? host_canonical(text + 2) : nullptr;
-    return !text[1]                             ? g_strdup("*")
-           : domain && !host_is_address(domain) ? g_strconcat("*.", domain, nullptr)
-                                                : nullptr;
+    if (g_str_equal(text, "*"))
+        return g_strdup(text);
+    if (!g_str_has_prefix(text, "*."))
+        return nullptr;
+    g_autofree char *domain = host_canonical(text + strlen("*."));
+    if (!domain || host_is_address(domain))
+        return nullptr;
+    return g_strconcat("*.", domain, nullptr);
 }
 
 /* A rule covers a whole host, so a URL that goes on to a path would allow more than it seems to. */
 static bool parse_url(const char *text, HostRule *rule, GError **error)
 {
     g_autoptr(GUri) url = g_uri_parse(text, G_URI_FLAGS_SCHEME_NORMALIZE, nullptr);
-    rule->host = url && g_uri_get_host(url) ? canonical_pattern(g_uri_get_host(url)) : nullptr;
+    if (url && g_uri_get_host(url))
+        rule->host = canonical_pattern(g_uri_get_host(url));
     if (!rule->host)
         return fail(error, BERTH_ERROR_INVALID, "that URL names no host; write HOST[:PORT]");
     rule->port = (guint)MAX(g_uri_get_port(url), 0);
+    if (rule->port && strlen(g_uri_get_path(url)) <= 1 && !g_uri_get_query(url))
+        return true;
     g_autofree char *spelling = host_with_port(rule->host, rule->port);
-    return (rule->port && strlen(g_uri_get_path(url)) <= 1 && !g_uri_get_query(url)) ||
-           fail(error, BERTH_ERROR_INVALID, "a rule allows a whole host, not a URL; write %s", spelling);
+    return fail(error, BERTH_ERROR_INVALID, "a rule allows a whole host, not a URL; write %s", spelling);
+}
+
+static bool parse_host_and_port(const char *text, HostRule *rule)
+{
+    g_autofree char *host = nullptr;
+    if (!host_split_port(text, &host, &rule->port))
+        return false;
+    rule->host = canonical_pattern(host);
+    return rule->host != nullptr;
+}
+
+/* In "private:80" the word is a host's name. */
+static bool has_private_prefix(const char *text)
+{
+    if (!g_str_has_prefix(text, PRIVATE_PREFIX))
+        return false;
+    const char *rest = text + strlen(PRIVATE_PREFIX);
+    return rest[strspn(rest, G_CSET_DIGITS)] != '\0';
 }
 
 static bool parse_rule(const char *text, HostRule *rule, GError **error)
 {
     g_autofree char *trimmed = g_strstrip(g_strdup(text));
-    rule->may_be_private =
-        g_str_has_prefix(trimmed, PRIVATE_PREFIX) &&
-        trimmed[strlen(PRIVATE_PREFIX) + strspn(trimmed + strlen(PRIVATE_PREFIX), G_CSET_DIGITS)];
+    rule->may_be_private = has_private_prefix(trimmed);
     const char *rest = trimmed + (rule->may_be_private ? strlen(PRIVATE_PREFIX) : 0);
-    g_autofree char *host = nullptr;
     if (strstr(rest, "://")) {
         if (!parse_url(rest, rule, error))
             return false;
-    } else if (!host_split_port(rest, &host, &rule->port) || !(rule->host = canonical_pattern(host))) {
+    } else if (!parse_host_and_port(rest, rule)) {
         return fail(
             error, BERTH_ERROR_INVALID,
             "'%.300s' is not one HOST[:PORT]; write example.com, '*.example.com:443', an address or '*'",
             text);
     }
-    return !rule->may_be_private || !is_wildcard(rule->host) ||
-           fail(error, BERTH_ERROR_INVALID,
-                "a wildcard never reaches private addresses; name each host after " PRIVATE_PREFIX);
+    if (rule->may_be_private && is_wildcard(rule->host))
+        return fail(error, BERTH_ERROR_INVALID,
+                    "a wildcard never reaches private addresses; name each host after " PRIVATE_PREFIX);
+    return true;
 }
 
 static bool parse_written(const char *text, HostRule *rule)
@@ -103,13 +131,21 @@ bool host_rules_change(GPtrArray *rules, const char *typed, bool allow, GError *
     g_auto(HostRule) rule = {.deny = !allow};
     if (!parse_rule(typed, &rule, error))
         return false;
+    g_autofree char *place = host_with_port(rule.host, rule.port);
+    /* Such a word is more often a slip, or the start of a comment, than a host. Stored rules may still have
+     * one. */
+    if (allow && !rule.may_be_private && is_dotless_name(rule.host))
+        return fail(error, BERTH_ERROR_INVALID,
+                    "'%s' has no dot, so it is no public host; write the full name, or " PRIVATE_PREFIX
+                    "%s for a host of your own network",
+                    rule.host, place);
     if (rules->len >= MAX_HOST_RULES && allow)
-        return fail(error, BERTH_ERROR_INVALID, "a workspace can have at most %d hosts; use wildcards",
+        return fail(error, BERTH_ERROR_INVALID, "a workspace can have at most %u hosts; use wildcards",
                     MAX_HOST_RULES);
     bool any_allows = allow;
     for (guint i = rules->len; i-- > 0;) {
         const char *text = rules->pdata[i];
-        g_auto(HostRule) older = {0};
+        g_auto(HostRule) older = {};
         /* Parsing each would make a long list quadratic in something slow. */
         bool related = strstr(text, rule.host + is_wildcard(rule.host)) || host_is_localhost(rule.host);
         if (related && parse_written(text, &older) && supersedes(&rule, &older))
@@ -117,14 +153,12 @@ bool host_rules_change(GPtrArray *rules, const char *typed, bool allow, GError *
         else
             any_allows |= *text != '!';
     }
-    g_autofree char *place = host_with_port(rule.host, rule.port);
-    if (any_allows)
-        g_ptr_array_add(rules, g_strconcat(!allow                ? "!"
-                                           : rule.may_be_private ? PRIVATE_PREFIX
-                                                                 : "",
-                                           place, nullptr));
-    else
+    if (!any_allows)
         g_ptr_array_set_size(rules, 0);
+    else if (!allow)
+        g_ptr_array_add(rules, g_strconcat("!", place, nullptr));
+    else
+        g_ptr_array_add(rules, g_strconcat(rule.may_be_private ? PRIVATE_PREFIX : "", place, nullptr));
     return true;
 }
 
@@ -146,7 +180,7 @@ void allowlist_set(Allowlist *list, guint scope, const char *const *rules)
     g_autoptr(GArray) parsed = g_array_new(false, false, sizeof(HostRule));
     g_array_set_clear_func(parsed, rule_clear);
     for (; *rules; rules++) {
-        HostRule rule = {0};
+        HostRule rule = {};
         /* A stored rule that cannot be read might have denied anything. */
         if (!parse_written(*rules, &rule)) {
             rule_clear(&rule);
@@ -194,22 +228,31 @@ bool allowlist_has_address(const Allowlist *list, guint scope, const char *host,
     return !address_is_private(address);
 }
 
+static void add_loopback_route(Routes *routes, const HostRule *rule)
+{
+    if (!rule->port) {
+        routes->any_loopback = true;
+        return;
+    }
+    g_autofree char *route = g_strdup_printf("%u %s", rule->port, rule->host);
+    g_autofree char *by_name = g_strdup_printf("%u localhost", rule->port);
+    if (host_is_localhost(rule->host) && strings_contain(routes->loopback, by_name))
+        return;
+    if (!strings_contain(routes->loopback, route))
+        strings_add(routes->loopback, route, nullptr);
+}
+
 static void add_route(Routes *routes, const HostRule *rule)
 {
-    bool loopback = host_is_localhost(rule->host) ||
-                    (host_is_address(rule->host) && g_str_has_prefix(rule->host, "127."));
-    g_autofree char *route =
-        loopback && rule->port ? g_strdup_printf("%u %s", rule->port, rule->host) : nullptr;
-    g_autofree char *by_name =
-        route && host_is_localhost(rule->host) ? g_strdup_printf("%u localhost", rule->port) : nullptr;
-    if (route && !strings_contain(routes->loopback, route) &&
-        !(by_name && strings_contain(routes->loopback, by_name)))
-        strings_add(routes->loopback, route, nullptr);
-    routes->any_loopback |= loopback && !rule->port;
-    routes->any_address |= g_str_equal(rule->host, "*");
-    routes->names |= !loopback && !host_is_address(rule->host);
-    if (!loopback && host_is_address(rule->host) && !strchr(rule->host, ':'))
+    bool is_address = host_is_address(rule->host);
+    if (host_is_localhost(rule->host) || (is_address && g_str_has_prefix(rule->host, "127."))) {
+        add_loopback_route(routes, rule);
+    } else if (!is_address) {
+        routes->names = true;
+        routes->any_address |= g_str_equal(rule->host, "*");
+    } else if (!strchr(rule->host, ':')) {
         strings_add(routes->addresses, rule->host, nullptr);
+    }
 }
 
 Routes *allowlist_routes(const Allowlist *list, guint scope)
@@ -227,8 +270,10 @@ Routes *allowlist_routes(const Allowlist *list, guint scope)
 char *refusal_text(const char *host, guint port, const char *rule)
 {
     g_autofree char *place = host_with_port(host, port);
-    g_autofree char *word = shell_word(rule);
-    return g_strdup_printf(
-        "blocked-by-allowlist: %s %s; allow it with --allow-host %s", place,
-        g_str_has_prefix(rule, PRIVATE_PREFIX) ? "has a private address" : "is not allowed", word);
+    bool is_private = has_private_prefix(rule);
+    bool lacks_prefix = !is_private && is_dotless_name(host);
+    g_autofree char *accepted = g_strconcat(lacks_prefix ? PRIVATE_PREFIX : "", rule, nullptr);
+    g_autofree char *word = shell_word(accepted);
+    return g_strdup_printf("blocked-by-allowlist: %s %s; allow it with --allow-host %s", place,
+                           is_private ? "has a private address" : "is not allowed", word);
 }

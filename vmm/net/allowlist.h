@@ -9,9 +9,12 @@
 #include "wire/protocol.h"
 
 #define PRIVATE_PREFIX "private:"
-#define MAX_HOST_RULES 10000
+constexpr guint MAX_HOST_RULES = 10000;
 
-/* Allows or denies `typed` in a list of written rules, and drops those that it makes pointless. */
+/*
+ * Allows or denies `typed` in a list of written rules, and drops those that it makes pointless. A name
+ * without a dot is allowed only after "private:".
+ */
 [[nodiscard]] bool host_rules_change(GPtrArray *rules, const char *typed, bool allow, GError **error);
 
 typedef struct Allowlist Allowlist;

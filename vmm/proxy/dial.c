@@ -1,42 +1,63 @@
-/* From an allowed name to a server: directly at an address that was checked, or through the host's own proxy.
+/*
+ * From an allowed name to a server: directly, at an address that was checked, or through the host's own
+ * proxy. A name is resolved only once it is allowed, since a query alone could carry data out.
  */
 #include "proxy/proxy.h"
+
+#include "base/socket-end.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
 /* An address that does not answer must leave time for the others. */
-#define DEADLINE_WITH_OTHERS_S 3
+static constexpr guint DEADLINE_WITH_OTHERS_S = 3;
+
+const char *const upstream_variables[] = {"http_proxy",  "https_proxy", "all_proxy", "no_proxy", "HTTP_PROXY",
+                                          "HTTPS_PROXY", "ALL_PROXY",   "NO_PROXY",  nullptr};
 
 static const char *proxy_variable(const char *name)
 {
     g_autofree char *upper = g_ascii_strup(name, -1);
-    const char *value = g_getenv(name) ? g_getenv(name) : g_getenv(upper);
+    const char *value = g_getenv(name);
+    if (!value)
+        value = g_getenv(upper);
     return value && *value ? value : nullptr;
+}
+
+/* Whether no_proxy names the connection's host. */
+static bool is_exempt(const Connection *connection)
+{
+    const char *setting = proxy_variable("no_proxy");
+    if (!setting)
+        return false;
+    if (g_str_equal(setting, "*"))
+        return true;
+    g_autoptr(GPtrArray) exceptions = strings_new();
+    g_auto(GStrv) items = g_strsplit_set(setting, ", ", -1);
+    for (char **item = items; *item; item++)
+        if (**item)
+            strings_add(exceptions, *item, nullptr);
+    /* GLib matches them only as part of choosing a proxy, so it is given one to choose. */
+    g_autoptr(GProxyResolver) resolver = g_simple_proxy_resolver_new("http://proxy", strings_get(exceptions));
+    g_autofree char *place = host_with_port(connection->host, connection->port);
+    g_autofree char *destination = g_strconcat("none://", place, nullptr);
+    g_auto(GStrv) choices = g_proxy_resolver_lookup(resolver, destination, nullptr, nullptr);
+    return choices && g_str_has_prefix(choices[0], "direct:");
 }
 
 /* The URL of the host's proxy for this connection, or NULL. */
 static char *find_upstream(const Connection *connection, bool plain_http)
 {
     const char *setting = proxy_variable(plain_http || connection->port == 80 ? "http_proxy" : "https_proxy");
-    setting = setting ? setting : proxy_variable("all_proxy");
-    const char *exceptions = proxy_variable("no_proxy");
-    if (!setting || host_is_localhost(connection->host) || g_strcmp0(exceptions, "*") == 0)
+    if (!setting)
+        setting = proxy_variable("all_proxy");
+    if (!setting || host_is_localhost(connection->host) || is_exempt(connection))
         return nullptr;
-    g_autoptr(GString) url = g_string_new(setting);
+    GString *url = g_string_new(setting);
     g_string_replace(url, "socks5h://", "socks5://", 1);
     if (!strstr(setting, "://"))
         g_string_prepend(url, "http://");
-    g_autoptr(GPtrArray) direct = strings_new();
-    g_auto(GStrv) items = g_strsplit_set(exceptions ? exceptions : "", ", ", -1);
-    for (char **item = items; *item; item++)
-        if (**item)
-            strings_add(direct, *item, nullptr);
-    g_autoptr(GProxyResolver) resolver = g_simple_proxy_resolver_new(url->str, strings_get(direct));
-    g_autofree char *place = host_with_port(connection->host, connection->port);
-    g_autofree char *destination = g_strconcat("none://", place, nullptr);
-    g_auto(GStrv) choices = g_proxy_resolver_lookup(resolver, destination, nullptr, nullptr);
-    return choices && !g_str_has_prefix(choices[0], "direct:") ? g_strdup(choices[0]) : nullptr;
+    return g_string_free(url, false);
 }
 
 static GSocketClient *client_new(guint deadline_s, const char *proxy)
@@ -61,14 +82,16 @@ static GSocketConnection *connect_upstream(const Connection *connection, const c
     /* Many proxies refuse CONNECT to any port but 443. */
     bool as_request = upstream && g_str_equal(g_uri_get_scheme(url), "http");
     g_autoptr(GSocketClient) client = client_new(HANDSHAKE_DEADLINE_S, as_request ? nullptr : proxy);
-    g_autoptr(GSocketConnectable) target =
-        as_request ? g_network_address_new(g_uri_get_host(url), (guint16)g_uri_get_port(url))
-                   : g_network_address_new(connection->host, (guint16)connection->port);
-    const char *credentials = g_uri_get_userinfo(url);
+    g_autoptr(GSocketConnectable) target = nullptr;
+    g_debug("connecting to %s through the host's proxy at %s", connection->host, g_uri_get_host(url));
     if (as_request) {
+        const char *credentials = g_uri_get_userinfo(url);
+        if (credentials)
+            upstream->credentials = g_base64_encode((const guchar *)credentials, strlen(credentials));
         upstream->to_proxy = true;
-        upstream->credentials =
-            credentials ? g_base64_encode((const guchar *)credentials, strlen(credentials)) : nullptr;
+        target = g_network_address_new(g_uri_get_host(url), (guint16)g_uri_get_port(url));
+    } else {
+        target = g_network_address_new(connection->host, (guint16)connection->port);
     }
     return g_socket_client_connect(client, target, connection->cancellable, error);
 }
@@ -89,6 +112,7 @@ static GSocketConnection *connect_directly(Connection *connection, const GPtrArr
         g_clear_error(error);
         if (!connection_check_address(connection, address))
             continue;
+        g_debug("connecting to %s at %s", connection->host, address);
         GSocketConnection *server =
             g_socket_client_connect(client, G_SOCKET_CONNECTABLE(target), connection->cancellable, error);
         if (server)
@@ -113,6 +137,17 @@ static bool resolve(Connection *connection, GPtrArray *usable, GError **unresolv
     return !found || usable->len > 0;
 }
 
+static void configure_for_relay(Connection *connection, GSocketConnection *server)
+{
+    GSocket *socket = g_socket_connection_get_socket(server);
+    tcp_reset_on_close(fd_of(server));
+    /* Only for speed. */
+    (void)g_socket_set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1, nullptr);
+    g_socket_set_keepalive(socket, true);
+    g_socket_set_timeout(socket, 0);
+    g_socket_set_timeout(g_socket_connection_get_socket(connection->client), 0);
+}
+
 bool connection_dial(Connection *connection, const char *host, guint port, Upstream *upstream, GError **error)
 {
     g_autoptr(GPtrArray) addresses = strings_new();
@@ -123,19 +158,18 @@ bool connection_dial(Connection *connection, const char *host, guint port, Upstr
         return connection_refuse_as_private(connection, error);
     connection_report_allowed(connection);
 
-    /* Behind a proxy, a host often cannot resolve outside names at all. */
     g_autofree char *proxy = find_upstream(connection, upstream != nullptr);
-    if (proxy)
+    GSocketConnection *server = nullptr;
+    if (proxy) {
+        /* Behind a proxy, a host often cannot resolve outside names at all. */
         g_clear_error(&failure);
-    GSocketConnection *server = proxy     ? connect_upstream(connection, proxy, upstream, &failure)
-                                : failure ? nullptr
-                                          : connect_directly(connection, addresses, &failure);
+        server = connect_upstream(connection, proxy, upstream, &failure);
+    } else if (!failure) {
+        server = connect_directly(connection, addresses, &failure);
+    }
     if (!server)
         return fail(error, BERTH_ERROR_UNAVAILABLE, "cannot connect to %s: %s", connection->host,
                     failure->message);
-    g_socket_set_option(g_socket_connection_get_socket(server), IPPROTO_TCP, TCP_NODELAY, 1, nullptr);
-    g_socket_set_keepalive(g_socket_connection_get_socket(server), true);
-    g_socket_set_timeout(g_socket_connection_get_socket(server), 0);
-    g_socket_set_timeout(g_socket_connection_get_socket(connection->client), 0);
+    configure_for_relay(connection, server);
     return connection_set_server(connection, server, error);
 }

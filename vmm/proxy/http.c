@@ -1,4 +1,6 @@
-/* CONNECT, and plain requests. Each connection carries one request, since the next might be for another host.
+/*
+ * The HTTP proxy: CONNECT, and plain requests. Each connection carries one request, since the next might be
+ * for another host. libsoup parses the head, and this file finds where the body ends.
  */
 #include "proxy/proxy.h"
 
@@ -10,15 +12,17 @@ void http_send_failure(Connection *connection, const GError *error)
 {
     bool refused = g_error_matches(error, BERTH_ERROR, BERTH_ERROR_POLICY);
     /* Of the answer to a CONNECT, many clients show only the first line. */
-    const char *status = refused ? "403 Forbidden (blocked-by-allowlist)"
-                         : g_error_matches(error, BERTH_ERROR, BERTH_ERROR_INVALID) ? "400 Bad Request"
-                                                                                    : "502 Bad Gateway";
+    const char *status = "502 Bad Gateway";
+    if (refused)
+        status = "403 Forbidden (blocked-by-allowlist)";
+    else if (g_error_matches(error, BERTH_ERROR, BERTH_ERROR_INVALID))
+        status = "400 Bad Request";
     g_autofree char *body = g_strdup_printf("berth: %s\n", error->message);
     g_autofree char *response = g_strdup_printf(
         "HTTP/1.1 %s" LINE_END "%sContent-Type: text/plain; charset=utf-8" LINE_END
         "Content-Length: %zu" LINE_END "Connection: close" LINE_END LINE_END "%s",
         status, refused ? "X-Proxy-Error: blocked-by-allowlist" LINE_END : "", strlen(body), body);
-    send_last_words(connection, response, strlen(response));
+    send_final_reply(connection, response, strlen(response));
 }
 
 static bool open_tunnel(Connection *connection, const char *target, GError **error)
@@ -31,36 +35,52 @@ static bool open_tunnel(Connection *connection, const char *target, GError **err
     connection->wants_tunnel = true;
     if (!connection_dial(connection, host, port, nullptr, error))
         return false;
-    if (send_all(connection, connection->client, established, strlen(established)))
-        start_tunnel(connection);
+    start_tunnel(connection, established, strlen(established));
     return true;
 }
 
-static bool forward_line(Connection *connection, char **line)
+/* Returns the line that it has passed on, or NULL. */
+static char *forward_line(Connection *connection)
 {
-    g_free(*line);
-    *line = client_read_until(connection, LINE_END);
+    g_autofree char *line = client_read_until(connection, LINE_END);
     /* A line that a lenient server would end elsewhere could hide another request. */
-    return *line && strcspn(*line, LINE_END) == strlen(*line) - 2 &&
-           send_all(connection, connection->server, *line, strlen(*line));
+    if (!line || strcspn(line, LINE_END) != strlen(line) - strlen(LINE_END))
+        return nullptr;
+    if (!send_all(connection, connection->server, line, strlen(line)))
+        return nullptr;
+    return g_steal_pointer(&line);
 }
 
-static bool forward_chunks(Connection *connection)
+/* Sets `size`, which is 0 for the last chunk. */
+static bool forward_chunk(Connection *connection, guint64 *size)
 {
-    g_autofree char *line = nullptr;
-    for (guint64 size = 1; size > 0;) {
-        if (!forward_line(connection, &line))
+    g_autofree char *head = forward_line(connection);
+    if (!head)
+        return false;
+    g_autofree char *digits = g_strndup(head, strcspn(head, ";\r"));
+    if (!g_ascii_string_to_unsigned(digits, 16, 0, G_MAXINT32, size, nullptr))
+        return false;
+    if (*size == 0)
+        return true;
+    if (!forward_bytes(connection, *size))
+        return false;
+    g_autofree char *end = forward_line(connection);
+    return g_strcmp0(end, LINE_END) == 0;
+}
+
+static bool forward_chunked_body(Connection *connection)
+{
+    for (guint64 size = 1; size > 0;)
+        if (!forward_chunk(connection, &size))
             return false;
-        g_autofree char *digits = g_strndup(line, strcspn(line, ";\r"));
-        if (!g_ascii_string_to_unsigned(digits, 16, 0, G_MAXINT32, &size, nullptr) ||
-            (size > 0 && !(forward_bytes(connection, size) && forward_line(connection, &line) &&
-                           g_str_equal(line, LINE_END))))
+    /* Trailers, up to an empty line. */
+    for (;;) {
+        g_autofree char *line = forward_line(connection);
+        if (!line)
             return false;
-    }
-    while (forward_line(connection, &line))
         if (g_str_equal(line, LINE_END))
             return true;
-    return false;
+    }
 }
 
 static void append_header(const char *name, const char *value, gpointer head)
@@ -100,66 +120,91 @@ static bool is_plain_word(const char *text)
     return true;
 }
 
-static bool read_framing(SoupMessageHeaders *headers, bool *chunked, guint64 *length)
+/* How the end of a request's body is found. */
+typedef struct {
+    bool chunked;
+    guint64 length;
+} Framing;
+
+static bool read_framing(SoupMessageHeaders *headers, Framing *framing)
 {
     const char *encoding = soup_message_headers_get_list(headers, "Transfer-Encoding");
-    const char *stated = soup_message_headers_get_list(headers, "Content-Length");
-    *chunked = encoding != nullptr;
-    *length = 0;
-    return encoding ? !stated && g_ascii_strcasecmp(encoding, "chunked") == 0
-                    : !stated || g_ascii_string_to_unsigned(stated, 10, 0, G_MAXINT64, length, nullptr);
+    const char *length = soup_message_headers_get_list(headers, "Content-Length");
+    *framing = (Framing){.chunked = encoding != nullptr};
+    if (encoding)
+        return !length && g_ascii_strcasecmp(encoding, "chunked") == 0;
+    if (length)
+        return g_ascii_string_to_unsigned(length, 10, 0, G_MAXINT64, &framing->length, nullptr);
+    return true;
+}
+
+static GUri *parse_http_url(const char *target)
+{
+    constexpr GUriFlags flags =
+        G_URI_FLAGS_ENCODED | G_URI_FLAGS_PARSE_RELAXED | G_URI_FLAGS_SCHEME_NORMALIZE;
+    if (!is_plain_word(target))
+        return nullptr;
+    g_autoptr(GUri) url = g_uri_parse(target, flags, nullptr);
+    if (!url || !g_uri_get_host(url) || !g_str_equal(g_uri_get_scheme(url), "http"))
+        return nullptr;
+    return g_steal_pointer(&url);
+}
+
+static bool send_request(Connection *connection, const GString *head, Framing framing)
+{
+    if (!send_all(connection, connection->server, head->str, head->len))
+        return false;
+    if (framing.chunked)
+        return forward_chunked_body(connection);
+    return forward_bytes(connection, framing.length);
 }
 
 static bool forward_request(Connection *connection, const char *method, const char *target,
                             SoupHTTPVersion version, SoupMessageHeaders *headers, GError **error)
 {
-    g_autoptr(GUri) url =
-        is_plain_word(target) && is_plain_word(method)
-            ? g_uri_parse(target,
-                          G_URI_FLAGS_ENCODED | G_URI_FLAGS_PARSE_RELAXED | G_URI_FLAGS_SCHEME_NORMALIZE,
-                          nullptr)
-            : nullptr;
-    bool chunked;
-    guint64 length;
-    if (!url || !g_uri_get_host(url) || !g_str_equal(g_uri_get_scheme(url), "http"))
+    g_autoptr(GUri) url = parse_http_url(target);
+    if (!url || !is_plain_word(method))
         return fail(error, BERTH_ERROR_INVALID,
                     "a proxy takes an http:// URL, and CONNECT for anything else");
-    if (!read_framing(headers, &chunked, &length))
+    Framing framing;
+    if (!read_framing(headers, &framing))
         return fail(error, BERTH_ERROR_INVALID, "the request's length is unclear");
-    Upstream upstream = {0};
+    Upstream upstream = {};
     bool dialled =
         connection_dial(connection, g_uri_get_host(url), (guint)g_uri_get_port(url), &upstream, error);
-    g_autoptr(GString) head =
-        dialled ? rewrite_head(connection, method, url, version, headers, &upstream) : nullptr;
-    g_free(upstream.credentials);
+    [[maybe_unused]] g_autofree char *credentials = upstream.credentials;
     if (!dialled)
         return false;
-    connection_start_pumps(connection, false);
-    /* A further request makes the server close after this one's response, and the client ask again. */
-    if (send_all(connection, connection->server, head->str, head->len) &&
-        (chunked ? forward_chunks(connection) : forward_bytes(connection, length)))
-        client_peek(connection, 1);
-    g_socket_shutdown(g_socket_connection_get_socket(connection->server), false, true, nullptr);
-    client_drain(connection);
+    g_autoptr(GString) head = rewrite_head(connection, method, url, version, headers, &upstream);
+    connection_relay(connection, RELAY_DOWNLOAD);
+    /*
+     * Some servers take an early end for a cancellation, so it waits for the client's end or next request.
+     * The server then closes after its response, and the client asks again.
+     */
+    if (send_request(connection, head, framing))
+        (void)client_peek(connection, 1);
+    connection_relay(connection, RELAY_END_OF_UPLOAD);
     return true;
 }
 
-void http_serve(Connection *connection)
+static bool serve_request(Connection *connection, GError **error)
 {
-    g_autoptr(GError) error = nullptr;
     g_autoptr(SoupMessageHeaders) headers = soup_message_headers_new(SOUP_MESSAGE_HEADERS_REQUEST);
     g_autofree char *head = client_read_until(connection, LINE_END LINE_END);
     g_autofree char *method = nullptr;
     g_autofree char *target = nullptr;
     SoupHTTPVersion version;
-    if (!head || soup_headers_parse_request(head, (int)strlen(head) - 2, headers, &method, &target,
-                                            &version) != SOUP_STATUS_OK)
-        g_set_error(&error, BERTH_ERROR, BERTH_ERROR_INVALID,
-                    "the request is not HTTP, or its head is larger than 64 KiB");
-    else if (g_str_equal(method, "CONNECT"))
-        open_tunnel(connection, target, &error);
-    else
-        forward_request(connection, method, target, version, headers, &error);
-    if (error)
+    if (!head || soup_headers_parse_request(head, (int)(strlen(head) - strlen(LINE_END)), headers, &method,
+                                            &target, &version) != SOUP_STATUS_OK)
+        return fail(error, BERTH_ERROR_INVALID, "the request is not HTTP, or its head is larger than 64 KiB");
+    if (g_str_equal(method, "CONNECT"))
+        return open_tunnel(connection, target, error);
+    return forward_request(connection, method, target, version, headers, error);
+}
+
+void http_serve(Connection *connection)
+{
+    g_autoptr(GError) error = nullptr;
+    if (!serve_request(connection, &error))
         http_send_failure(connection, error);
 }

@@ -1,19 +1,23 @@
 /*
- * berth-proxy: the keeper's helper for connections, started with the first of them. It is a process of its
- * own so that keepers do without GIO and libsoup. A thread takes each connection as far as its server; from
- * there on the main loop moves its bytes.
+ * berth-proxy makes the connections that a sandbox may have. The keeper starts it with the first of them, and
+ * hands it each client's socket. A thread takes a connection as far as its server; from there on the main
+ * loop moves its bytes.
+ *
+ * It is a process of its own because it parses what hostile commands send. It runs under proxy_filter, with
+ * no access to files or Unix sockets, and leaves name lookups to a child (resolver.h).
  */
 #pragma once
 
 #include "net/allowlist.h"
+#include "wire/link.h"
 
 #include <gio/gio.h>
 
-#define MAX_CONNECTIONS 512
-#define MAX_HEAD_SIZE ((gsize)64 * 1024)
-#define HANDSHAKE_DEADLINE_S 30
+constexpr guint MAX_CONNECTIONS = 512;
+constexpr gsize MAX_HEAD_SIZE = (gsize)64 * 1024;
+constexpr guint HANDSHAKE_DEADLINE_S = 30;
 
-/* Counted with g_atomic_rc_box_acquire() and connection_release(). */
+/* Counted with g_atomic_rc_box_acquire(). */
 typedef struct {
     guint scope;
     GSocketConnection *client;
@@ -21,7 +25,7 @@ typedef struct {
     GCancellable *cancellable;
     _Atomic bool wants_tunnel; /* the client has asked for one, by CONNECT or SOCKS */
 
-    /* Written under the proxy's lock. */
+    /* Written under the lock of connections.c. */
     char *host;
     guint port;
     bool admitted;
@@ -30,9 +34,15 @@ typedef struct {
     guint senders; /* its thread and its upload, while they may have something for the server */
 } Connection;
 
-/* proxy-main.c */
+static inline int fd_of(GSocketConnection *stream)
+{
+    return g_socket_get_fd(g_socket_connection_get_socket(stream));
+}
 
-void connection_release(gpointer connection);
+/* connections.c: the open connections, and the rules that they are held to. */
+
+/* Serves the keeper on the socket `fd`, from the main loop. The process exits when the keeper has gone. */
+void connections_serve(int fd);
 /* Makes `host` the connection's destination. Refusals are BERTH_ERROR_POLICY, and are reported to the keeper.
  */
 [[nodiscard]] bool connection_check_host(Connection *connection, const char *host, guint port,
@@ -42,8 +52,14 @@ void connection_release(gpointer connection);
 void connection_report_allowed(Connection *connection);
 /* Takes `server`. */
 [[nodiscard]] bool connection_set_server(Connection *connection, GSocketConnection *server, GError **error);
-/* Has the main loop copy what the server sends, and with `both_ways` what the client sends too. */
-void connection_start_pumps(Connection *connection, bool both_ways);
+
+/* What the main loop can take over from a connection's thread. */
+typedef enum {
+    RELAY_DOWNLOAD,      /* all that the server sends */
+    RELAY_UPLOAD,        /* all that the client sends from now on */
+    RELAY_END_OF_UPLOAD, /* none of that: the server is only told that the client has ended, and how */
+} Relay;
+void connection_relay(Connection *connection, Relay relay);
 
 /* dial.c */
 
@@ -53,25 +69,38 @@ typedef struct {
     char *credentials; /* for that, in base64; or NULL */
 } Upstream;
 
+/* The names of the variables that choose the host's proxy, up to a NULL. */
+extern const char *const upstream_variables[];
+
 /* Judges, resolves and connects. `upstream` is NULL for a tunnel. */
 [[nodiscard]] bool connection_dial(Connection *connection, const char *host, guint port, Upstream *upstream,
                                    GError **error);
 
-/* handshake.c */
+/* client.c: blocking I/O in a connection's thread. */
 
-/* `port` is 0 when the client speaks a proxy protocol. */
-void connection_serve(Connection *connection, const char *host, guint port);
 /* The next `count` bytes of the client, without taking them, or NULL. */
 const guint8 *client_peek(Connection *connection, gsize count);
+/* Takes bytes that were peeked at. */
+void client_skip(Connection *connection, gsize count);
 /* Takes the client's bytes up to and including `end`; NULL when that is not within MAX_HEAD_SIZE. */
 char *client_read_until(Connection *connection, const char *end);
 [[nodiscard]] bool send_all(Connection *connection, GSocketConnection *to, const void *data, gsize size);
 /* Passes the next `count` bytes of the client on to the server. */
 [[nodiscard]] bool forward_bytes(Connection *connection, guint64 count);
-/* Closing a socket with unread bytes in it resets the connection, and the client may then miss the answer. */
-void client_drain(Connection *connection);
-void start_tunnel(Connection *connection);
-void send_last_words(Connection *connection, const void *data, gsize size);
+/* Sends the client `reply`, and leaves both directions to the main loop. */
+void start_tunnel(Connection *connection, const void *reply, gsize size);
+/* Sends the client `reply`, and ends the connection in order. */
+void send_final_reply(Connection *connection, const void *reply, gsize size);
+
+/* handshake.c */
+
+/* `port` is 0 when the client speaks a proxy protocol. A connection that this leaves unanswered is reset. */
+void connection_serve(Connection *connection, const char *host, guint port);
+
+/* socks.c */
+
+constexpr guint8 SOCKS_VERSION = 5;
+void socks_serve(Connection *connection);
 
 /* http.c */
 

@@ -6,7 +6,6 @@ sources = files(
   'capabilities.c',
   'checks.c',
   'devices.c',
-  'doorway.c',
   'guest-listener.c',
   'kvm-history.c',
   'machine.c',

@@ -16,9 +16,16 @@ int listen_in_folder(int dir, const char *name)
 {
     struct sockaddr_un address = address_in_folder(dir, name);
     auto_fd fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    unlinkat(dir, name, 0);
-    if (fd < 0 || fchmod(fd, 0600) < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
-        listen(fd, SOMAXCONN) < 0)
+    if (fd < 0)
+        return -1;
+    if (unlinkat(dir, name, 0) < 0 && errno != ENOENT)
+        return -1;
+    /* The file that bind() makes takes this mode. */
+    if (fchmod(fd, 0600) < 0)
+        return -1;
+    if (bind(fd, (struct sockaddr *)&address, sizeof address) < 0)
+        return -1;
+    if (listen(fd, SOMAXCONN) < 0)
         return -1;
     return g_steal_fd(&fd);
 }
@@ -26,6 +33,12 @@ int listen_in_folder(int dir, const char *name)
 int connect_in_folder(int dir, const char *name)
 {
     struct sockaddr_un address = address_in_folder(dir, name);
-    auto_fd fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    return fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof address) == 0 ? g_steal_fd(&fd) : -1;
+    auto_fd fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0)
+        return -1;
+    if (connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
+        return -1;
+    if (fcntl(fd, F_SETFL, 0) < 0)
+        return -1;
+    return g_steal_fd(&fd);
 }
