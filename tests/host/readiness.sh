@@ -112,10 +112,14 @@ test_remedies_suit_the_distribution() {
 }
 
 test_a_tool_on_path_never_replaces_the_systems() {
-    printf '#!/bin/sh\ntouch "%s/ran"\n' "$CASE" >bwrap
+    printf '#!/bin/sh\n: >"%s/ran"\n' "$CASE" >bwrap
     chmod +x bwrap
     PATH=$PWD:$PATH berth run -- true
     not test -e "$CASE/ran"
+    # It does run where the settings name it.
+    printf '[tools]\nbwrap = %s\n' "$PWD/bwrap" >>"$SETTINGS"
+    exits 125 berth run -- true
+    test -e "$CASE/ran"
 }
 
 test_platforms_are_recognised() {
@@ -225,9 +229,9 @@ test_a_policy_that_cannot_be_read_refuses() {
     matches '^fail: .*alow-vm' check policy
     matches '^pass' check bubblewrap
     policy 'forbidden-folders = /srv  # payroll'
-    refuses 'line 2 has a comment after its value' there berth run -- touch ran
+    refuses 'line 2 of /etc/berth/policy.conf: .*comment after its value' there berth run -- touch ran
     policy $'forbidden-folders = /srv\u00a0'
-    refuses 'line 2 has a no-break space' there berth run -- touch ran
+    refuses 'line 2 of /etc/berth/policy.conf: .*no-break space' there berth run -- touch ran
     policy 'allow-vm = false'
     chmod 0 "$CASE/etc/berth/policy.conf"
     refuses 'policy.conf: Permission denied' there berth run -- touch ran

@@ -3,6 +3,7 @@
 
 #include "gate/checks.h"
 #include "gate/notes.h"
+#include "state/config-files.h"
 #include "util/places.h"
 
 /* How each made-up backend's one check turns out, and how often it ran. */

@@ -8,6 +8,7 @@
 #include "qemu/kvm-history.h"
 #include "qemu/size.h"
 #include "qemu/stall.h"
+#include "state/config-files.h"
 #include "util/sockets.h"
 
 #include <signal.h>

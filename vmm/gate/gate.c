@@ -3,6 +3,7 @@
 #include "gate/checks.h"
 #include "gate/host.h"
 #include "gate/notes.h"
+#include "state/config-files.h"
 
 static const char fallback_note[] = "fallback-told";
 
