@@ -7,9 +7,9 @@
 #include <getopt.h>
 
 /* What getopt_long() returns, besides an option's letter. */
-constexpr int CODE_ARGUMENT = 1;
-constexpr int CODE_MISSING_VALUE = ':';
-constexpr int FIRST_LONG_CODE = 256;
+static constexpr int CODE_ARGUMENT = 1;
+static constexpr int CODE_MISSING_VALUE = ':';
+static constexpr int FIRST_LONG_CODE = 256;
 
 static const BerthOptionInfo help_option = {"help", 'h'};
 

@@ -12,8 +12,8 @@
 #include <signal.h>
 
 /* How long output may still arrive after berth has failed, and after a keeper has been silent for seconds. */
-constexpr gint64 LAST_OUTPUT_US = (gint64)2 * G_USEC_PER_SEC;
-constexpr gint64 LAST_OUTPUT_ABANDONED_US = G_USEC_PER_SEC / 5;
+static constexpr gint64 LAST_OUTPUT_US = (gint64)2 * G_USEC_PER_SEC;
+static constexpr gint64 LAST_OUTPUT_ABANDONED_US = G_USEC_PER_SEC / 5;
 
 static const int forwarded_signals[] = {SIGINT,  SIGTERM,  SIGHUP,  SIGQUIT, SIGUSR1, SIGUSR2,
                                         SIGALRM, SIGWINCH, SIGTSTP, SIGCONT, 0};

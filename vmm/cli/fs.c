@@ -5,7 +5,7 @@
 #include <signal.h>
 
 #define DEFAULT_RESULTS "10000"
-constexpr int HEALTH_CHECK_MS = 250;
+static constexpr int HEALTH_CHECK_MS = 250;
 
 /* Whether the tool is over in a way that may leave its pipes open for ever. It does not wait. */
 static bool is_lost(BerthProcess *process)

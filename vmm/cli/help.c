@@ -3,7 +3,7 @@
 
 #include "config.h"
 
-constexpr gsize MAX_COMPARED = 32;
+static constexpr gsize MAX_COMPARED = 32;
 
 void print_help(FILE *stream)
 {

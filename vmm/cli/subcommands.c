@@ -1,7 +1,7 @@
 /* The table of subcommands, and those of their actions that are one call of libberth. */
 #include "cli/cli.h"
 
-constexpr guint ANY = G_MAXUINT;
+static constexpr guint ANY = G_MAXUINT;
 
 static int do_create(Invocation *call, GError **error)
 {

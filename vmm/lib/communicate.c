@@ -8,7 +8,7 @@
 #include <poll.h>
 #include <signal.h>
 
-constexpr gsize CHUNK_SIZE = (gsize)64 * 1024;
+static constexpr gsize CHUNK_SIZE = (gsize)64 * 1024;
 
 /* After the three streams. */
 enum {

@@ -10,7 +10,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-constexpr gsize MAX_LINE = (gsize)64 * 1024;
+static constexpr gsize MAX_LINE = (gsize)64 * 1024;
 
 static GMutex lock;
 static int ends[2] = {-1, -1}; /* this process's, and the keepers' */

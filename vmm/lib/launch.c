@@ -11,9 +11,9 @@
 #include <sys/timerfd.h>
 #include <sys/wait.h>
 
-constexpr gint64 BUSY_DEADLINE_US = (gint64)30 * G_USEC_PER_SEC;
-constexpr gulong BUSY_PAUSE_US = 10'000;
-constexpr time_t CLAIM_DEADLINE_S = 1;
+static constexpr gint64 BUSY_DEADLINE_US = (gint64)30 * G_USEC_PER_SEC;
+static constexpr gulong BUSY_PAUSE_US = 10'000;
+static constexpr time_t CLAIM_DEADLINE_S = 1;
 
 OpenRequest *open_request_new(OpenMode mode, const char *name, const Spec *spec)
 {

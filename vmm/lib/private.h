@@ -20,6 +20,11 @@ struct _BerthWorkspace {
 /* Sets `failure`, unless that is NULL, to why a broken workspace is so. */
 BerthState state_of(const Store *store, const Status *status, const char **failure);
 
+/* stop.c */
+
+/* A pidfd of whoever listens on the workspace's socket, or -1. */
+int keeper_open_pidfd(const Store *store);
+
 /* signals.c */
 
 void add_notice_signal(gpointer class);

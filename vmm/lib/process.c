@@ -12,8 +12,8 @@
 #include <signal.h>
 #include <sys/socket.h>
 
-constexpr int STATUS_TIMED_OUT = 124;
-constexpr int STATUS_SIGNAL_BASE = 128;
+static constexpr int STATUS_TIMED_OUT = 124;
+static constexpr int STATUS_SIGNAL_BASE = 128;
 
 G_DEFINE_FINAL_TYPE(BerthProcess, berth_process, G_TYPE_OBJECT)
 

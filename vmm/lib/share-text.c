@@ -3,8 +3,10 @@
 
 #include "util/values.h"
 
+/* NOLINTBEGIN(readability-redundant-casting): without the casts, GCC warns that the enums differ. */
 static_assert((int)BERTH_MODE_RO == SHARE_RO && (int)BERTH_MODE_RW == SHARE_RW &&
               (int)BERTH_MODE_NODELETE == SHARE_NODELETE && (int)BERTH_MODE_REVIEW == SHARE_REVIEW);
+/* NOLINTEND(readability-redundant-casting) */
 
 char *resolve_host_path(const char *text)
 {

@@ -1,20 +1,26 @@
 /*
- * Whether a workspace is running, stopped or broken. That follows from its lock and its status file, so a
- * watcher needs no connection to a keeper: it monitors the workspace's folder, and the folder in which that
- * appears.
+ * Whether a workspace is running, stopped or broken, which follows from its lock and its status file. A
+ * watcher monitors the workspace's folder, and the folder in which that appears. A keeper that is killed
+ * changes no file, so the watcher also holds a pidfd of it.
  */
 #include "lib/private.h"
 
 #include "gate/host.h"
 
-/* A dead keeper's lock is released a moment after its file is reported closed. */
-constexpr guint SECOND_LOOK_MS = 50;
+#include <glib-unix.h>
+
+/* A keeper's lock may be released a moment after the event that reports its end. */
+static constexpr guint SECOND_LOOK_MS = 50;
+/* For a keeper that gives no pidfd, as one in another PID namespace. */
+static constexpr guint POLL_INTERVAL_MS = 1000;
 
 typedef struct {
     BerthWorkspace *workspace;
     BerthState state;
     GFileMonitor *own_folder;
-    GSource *second_look;
+    GMainContext *context;
+    GSource *second_look, *keeper_exit;
+    int keeper; /* a pidfd, or -1 */
 } StateWatch;
 
 BerthState state_of(const Store *store, const Status *status, const char **failure)
@@ -47,21 +53,63 @@ BerthState berth_workspace_get_state(BerthWorkspace *workspace)
     return state_of(store, status, nullptr);
 }
 
-static void cancel_second_look(StateWatch *watch)
+static void clear_source(GSource **source)
 {
-    if (watch->second_look)
-        g_source_destroy(watch->second_look);
-    g_clear_pointer(&watch->second_look, g_source_unref);
+    if (*source)
+        g_source_destroy(*source);
+    g_clear_pointer(source, g_source_unref);
+}
+
+static void forget_keeper(StateWatch *watch)
+{
+    clear_source(&watch->keeper_exit);
+    close_fd(&watch->keeper);
 }
 
 static void state_watch_free(gpointer data)
 {
     StateWatch *watch = data;
-    cancel_second_look(watch);
+    clear_source(&watch->second_look);
+    forget_keeper(watch);
+    g_main_context_unref(watch->context);
     if (watch->own_folder)
         g_file_monitor_cancel(watch->own_folder);
     g_clear_object(&watch->own_folder);
     g_free(watch);
+}
+
+static gboolean look(gpointer data);
+
+static void look_again_in(StateWatch *watch, guint milliseconds)
+{
+    clear_source(&watch->second_look);
+    watch->second_look = g_timeout_source_new(milliseconds);
+    g_source_set_callback(watch->second_look, look, watch, nullptr);
+    g_source_attach(watch->second_look, watch->context);
+}
+
+static gboolean on_keeper_exit(int fd, GIOCondition condition, gpointer data)
+{
+    StateWatch *watch = data;
+    forget_keeper(watch);
+    look_again_in(watch, SECOND_LOOK_MS);
+    return G_SOURCE_REMOVE;
+}
+
+static void follow_keeper(StateWatch *watch)
+{
+    if (watch->state != BERTH_STATE_RUNNING || watch->keeper >= 0)
+        return;
+    g_autoptr(Store) store = store_open(watch->workspace->name, nullptr);
+    if (store)
+        watch->keeper = keeper_open_pidfd(store);
+    if (watch->keeper < 0) {
+        look_again_in(watch, POLL_INTERVAL_MS);
+        return;
+    }
+    watch->keeper_exit = g_unix_fd_source_new(watch->keeper, G_IO_IN);
+    g_source_set_callback(watch->keeper_exit, G_SOURCE_FUNC(on_keeper_exit), watch, nullptr);
+    g_source_attach(watch->keeper_exit, watch->context);
 }
 
 static gboolean look(gpointer data)
@@ -69,6 +117,7 @@ static gboolean look(gpointer data)
     StateWatch *watch = data;
     BerthState before = watch->state;
     watch->state = berth_workspace_get_state(watch->workspace);
+    follow_keeper(watch);
     if (watch->state != before)
         g_signal_emit_by_name(watch->workspace, "state-changed", watch->state);
     return G_SOURCE_REMOVE;
@@ -91,10 +140,7 @@ static void on_changed(GFileMonitor *monitor, GFile *file, GFile *other, GFileMo
             notify(watch->workspace, BERTH_NOTICE_WARNING, "changes of state will be missed: %s",
                    error->message);
     }
-    cancel_second_look(watch);
-    watch->second_look = g_timeout_source_new(SECOND_LOOK_MS);
-    g_source_set_callback(watch->second_look, look, watch, nullptr);
-    g_source_attach(watch->second_look, g_source_get_context(g_main_current_source()));
+    look_again_in(watch, SECOND_LOOK_MS);
     look(watch);
 }
 
@@ -119,6 +165,8 @@ gboolean berth_workspace_watch(BerthWorkspace *workspace, GError **error)
         return fail_errno(error, "cannot make %s", all);
     StateWatch *watch = g_new0(StateWatch, 1);
     watch->workspace = workspace;
+    watch->context = g_main_context_ref_thread_default();
+    watch->keeper = -1;
     g_autoptr(GFileMonitor) monitor = monitor_folder(nullptr, watch, error);
     if (!monitor) {
         state_watch_free(watch);
@@ -129,6 +177,7 @@ gboolean berth_workspace_watch(BerthWorkspace *workspace, GError **error)
     if (!watch->own_folder)
         return false;
     watch->state = berth_workspace_get_state(workspace);
+    follow_keeper(watch);
     workspace->state_watch = (GObject *)g_steal_pointer(&monitor);
     return true;
 }

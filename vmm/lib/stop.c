@@ -12,12 +12,11 @@
 #include <sys/pidfd.h>
 #include <sys/socket.h>
 
-constexpr int STOP_DEADLINE_MS = 10'000;
-constexpr gint64 LOCK_DEADLINE_US = (gint64)30 * G_USEC_PER_SEC;
-constexpr gulong LOCK_PAUSE_US = 10'000;
+static constexpr int STOP_DEADLINE_MS = 10'000;
+static constexpr gint64 LOCK_DEADLINE_US = (gint64)30 * G_USEC_PER_SEC;
+static constexpr gulong LOCK_PAUSE_US = 10'000;
 
-/* A pidfd of whoever listens on the workspace's socket, or -1. */
-static int open_keeper(const Store *store)
+int keeper_open_pidfd(const Store *store)
 {
     auto_fd connection = store_connect(store);
     struct ucred peer;
@@ -34,7 +33,7 @@ static int open_keeper(const Store *store)
 /* Whether this worked is shown by the lock, so the results of the calls do not matter. */
 static void end_keeper(const Store *store, GCancellable *cancellable)
 {
-    auto_fd keeper = open_keeper(store);
+    auto_fd keeper = keeper_open_pidfd(store);
     if (keeper < 0)
         return;
     g_debug("sending SIGTERM to the keeper of workspace %s", store->name);

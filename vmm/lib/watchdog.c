@@ -7,9 +7,9 @@
 #include <sys/timerfd.h>
 
 /* Most commands are over by then, and are spared the ping and the reading of the definition. */
-constexpr guint64 FIRST_CHECK_MS = 200;
-constexpr guint64 PING_INTERVAL_MS = 1000;
-constexpr guint64 MAX_SILENCE_MS = 4000;
+static constexpr guint64 FIRST_CHECK_MS = 200;
+static constexpr guint64 PING_INTERVAL_MS = 1000;
+static constexpr guint64 MAX_SILENCE_MS = 4000;
 
 typedef enum : guint8 {
     WATCHDOG_TIMEOUT_UNKNOWN, /* when the timer expires, the workspace's timeout is read */

@@ -2,7 +2,7 @@
 
 #include "util/values.h"
 
-constexpr guint64 DEFAULT_SPARE_TIMEOUT_MS = (guint64)5 * 60 * 1000;
+static constexpr guint64 DEFAULT_SPARE_TIMEOUT_MS = (guint64)5 * 60 * 1000;
 
 typedef enum : guint8 {
     KEY_BOOLEAN,

@@ -34,7 +34,7 @@ static const Field first_fields[] = {
 };
 
 /* Those, and then the stored options that came later. It ends with a field that has no name. */
-constexpr gsize MAX_SPEC_FIELDS = 64;
+static constexpr gsize MAX_SPEC_FIELDS = 64;
 static Field spec_fields[MAX_SPEC_FIELDS + 1];
 const RecordType spec_type = {sizeof(Spec), spec_fields};
 

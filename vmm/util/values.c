@@ -1,8 +1,8 @@
 #include "util/values.h"
 
-constexpr gsize MAX_TEXT_FILE = MIB;
-constexpr int MAX_COUNT = 1'000'000;
-constexpr double MAX_QUANTITY = 1e15;
+static constexpr gsize MAX_TEXT_FILE = MIB;
+static constexpr int MAX_COUNT = 1'000'000;
+static constexpr double MAX_QUANTITY = 1e15;
 
 typedef struct {
     const char *names; /* each between spaces */
