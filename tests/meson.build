@@ -109,11 +109,14 @@ unit_tests = {
   'options': ['cli', 'lib'],
   'settings': ['lib'],
   'text': ['lib'],
+  'dns': ['guest-agent'],
+  'importer': ['builder'],
+  'proxy': ['proxy'],
   'tunnel': ['wire'],
   'wire': ['wire'],
 }
 foreach name, tested : unit_tests
-  parts = [gio, json]
+  parts = [gio, json, libarchive, libsoup]
   foreach folder : tested
     parts += insides[folder]
   endforeach

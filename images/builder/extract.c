@@ -1,27 +1,44 @@
 /*
- * libarchive reads; its own writer is not used, because it either refuses links on the way or follows them
- * out of the folder. Here the kernel resolves each entry's folder inside the root, and the last name is never
- * followed.
+ * Writes the entries that the parser has found into an image's root. Any path and any link may be hostile, so
+ * the kernel resolves each entry's folder inside the root, and the last name is never followed. libarchive's
+ * own writer would either refuse links on the way, which images need, or follow them out of the folder.
  */
 #include "builder/builder.h"
 
 #include "util/files.h"
 
 #include <linux/openat2.h>
+#include <stdckdint.h>
 #include <sys/syscall.h>
 
-#define BLOCK_SIZE ((gsize)256 * 1024)
 #define WHITEOUT ".wh."
 #define OPAQUE ".wh..wh..opq"
-#define PROGRESS_INTERVAL_US 100000
 
+/* What MSG_IMAGE_ENTRY says. */
 typedef struct {
-    Reader *reader;
+    const char *path, *target;
+    gboolean is_hard_link;
+    guint32 mode;
+    gint64 size;
+    struct timespec modified;
+} Entry;
+
+/* The regular file whose content is arriving. */
+typedef struct {
+    int fd; /* -1 when there is none, and content is dropped */
+    char *path;
+    gint64 size, position;
+    struct timespec modified;
+} OpenFile;
+
+struct Extraction {
     int root;
-    GHashTable *own;   /* the paths of this layer, and the folders above them; NULL when it is no layer */
+    guint layer;       /* counted from 1; 0 for a plain archive */
+    GHashTable *own;   /* the paths of this layer, and the folders above them */
     char *folder_path; /* of the last entry, which the next is likely to share */
     int folder;
-} Extraction;
+    OpenFile file;
+};
 
 int open_in_root(int root, const char *path, int flags)
 {
@@ -42,11 +59,14 @@ static int make_folders(int root, const char *path)
         return fd;
     g_autofree char *parent_path = g_path_get_dirname(path);
     auto_fd parent = make_folders(root, parent_path);
-    return parent >= 0 && mkdirat(parent, strrchr(path, '/') + 1, 0755) == 0
-               ? open_in_root(root, path, O_PATH | O_DIRECTORY)
-               : -1;
+    if (parent < 0)
+        return -1;
+    if (mkdirat(parent, strrchr(path, '/') + 1, 0755) < 0)
+        return -1;
+    return open_in_root(root, path, O_PATH | O_DIRECTORY);
 }
 
+/* Absolute, and without "." or "..". */
 static char *rooted(const char *path)
 {
     g_autofree char *joined = g_strconcat("/./", path, nullptr);
@@ -61,9 +81,15 @@ static bool remove_lower(const Extraction *extraction, int folder, const char *f
     if (*name && !g_hash_table_contains(extraction->own, path))
         return remove_tree(folder, name, error);
     auto_fd inner = open_no_links(folder, name, O_PATH | O_DIRECTORY);
-    g_autofree char *pinned = path_through_fd(inner, ".");
-    g_autoptr(GDir) entries = inner >= 0 ? g_dir_open(pinned, 0, nullptr) : nullptr;
-    for (const char *entry; entries && (entry = g_dir_read_name(entries));)
+    if (inner < 0 && (errno == ENOTDIR || errno == ELOOP || errno == ENOENT))
+        return true;
+    if (inner < 0)
+        return fail_errno(error, "cannot open %s", path);
+    g_autofree char *inner_path = path_through_fd(inner, ".");
+    g_autoptr(GDir) entries = g_dir_open(inner_path, 0, error);
+    if (!entries)
+        return false;
+    for (const char *entry; (entry = g_dir_read_name(entries));)
         if (!remove_lower(extraction, inner, path, entry, error))
             return false;
     return true;
@@ -77,17 +103,53 @@ static bool apply_whiteout(const Extraction *extraction, const char *name, GErro
     return remove_lower(extraction, extraction->folder, extraction->folder_path, hidden, error);
 }
 
-static bool write_file(const Extraction *extraction, struct archive_entry *entry, const char *name,
-                       GError **error)
+static bool open_file(Extraction *extraction, const Entry *entry, const char *name)
 {
-    mode_t mode = (archive_entry_perm(entry) & ACCESSPERMS) | S_IRUSR;
-    auto_fd fd = openat(extraction->folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    const struct timespec modified = {archive_entry_mtime(entry), archive_entry_mtime_nsec(entry)};
-    if (fd >= 0 && archive_read_data_into_fd(extraction->reader, fd) != ARCHIVE_OK)
-        return fail(error, BERTH_ERROR_FAILED, "%s: %s", archive_error_string(extraction->reader),
-                    archive_errno(extraction->reader) == ENOSPC ? "the disk is full" : name);
-    return (fd >= 0 && futimens(fd, (struct timespec[]){modified, modified}) == 0) ||
-           fail_errno(error, "cannot write %s", archive_entry_pathname(entry));
+    mode_t mode = (entry->mode & ACCESSPERMS) | S_IRUSR;
+    g_free(extraction->file.path);
+    extraction->file =
+        (OpenFile){.path = g_strdup(entry->path), .size = entry->size, .modified = entry->modified};
+    extraction->file.fd = openat(extraction->folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    return extraction->file.fd >= 0;
+}
+
+static bool fail_to_write(const OpenFile *file, GError **error)
+{
+    if (errno == ENOSPC)
+        return fail(error, BERTH_ERROR_FAILED, "cannot write %s: the disk is full", file->path);
+    return fail_errno(error, "cannot write %s", file->path);
+}
+
+static bool write_content(OpenFile *file, GVariant *body, GError **error)
+{
+    gint64 offset, end;
+    g_autoptr(GVariant) bytes = nullptr;
+    g_variant_get(body, "(x@ay)", &offset, &bytes);
+    if (file->fd < 0)
+        return true;
+    if (offset < file->position || ckd_add(&end, offset, g_variant_get_size(bytes)) || end > file->size)
+        return fail(error, BERTH_ERROR_INVALID, "the content of %s does not fit its size", file->path);
+    /* What is skipped stays a hole. */
+    if (offset > file->position && lseek(file->fd, offset, SEEK_SET) < 0)
+        return fail_to_write(file, error);
+    if (!write_all(file->fd, g_variant_get_data(bytes), g_variant_get_size(bytes)))
+        return fail_to_write(file, error);
+    file->position = end;
+    return true;
+}
+
+bool extraction_finish(Extraction *extraction, GError **error)
+{
+    OpenFile *file = &extraction->file;
+    if (file->fd < 0)
+        return true;
+    if (file->position < file->size && ftruncate(file->fd, file->size) < 0)
+        return fail_to_write(file, error);
+    if (futimens(file->fd, (struct timespec[]){file->modified, file->modified}) < 0)
+        return fail_to_write(file, error);
+    if (close(g_steal_fd(&file->fd)) < 0)
+        return fail_to_write(file, error);
+    return true;
 }
 
 static bool link_to(const Extraction *extraction, const char *other, const char *name)
@@ -95,133 +157,130 @@ static bool link_to(const Extraction *extraction, const char *other, const char 
     g_autofree char *path = rooted(other);
     g_autofree char *folder_path = g_path_get_dirname(path);
     auto_fd folder = open_in_root(extraction->root, folder_path, O_PATH | O_DIRECTORY);
-    return folder >= 0 && linkat(folder, strrchr(path, '/') + 1, extraction->folder, name, 0) == 0;
+    if (folder < 0)
+        return false;
+    return linkat(folder, strrchr(path, '/') + 1, extraction->folder, name, 0) == 0;
 }
 
-/* Devices and pipes are left out: the sandbox has its own /dev. */
-static bool create(const Extraction *extraction, struct archive_entry *entry, const char *name,
-                   GError **error)
+static mode_t folder_mode(const Entry *entry)
 {
-    int folder = extraction->folder;
-    const char *other = archive_entry_hardlink(entry);
-    mode_t type = other ? 0 : archive_entry_filetype(entry);
-    mode_t folder_mode = (archive_entry_perm(entry) & (ACCESSPERMS | S_ISVTX)) | S_IRWXU;
+    return (entry->mode & (ACCESSPERMS | S_ISVTX)) | S_IRWXU;
+}
+
+/* Returns false with errno set. Devices and pipes are left out: the sandbox has its own /dev. */
+static bool create(Extraction *extraction, const Entry *entry, const char *name)
+{
+    if (entry->is_hard_link)
+        return link_to(extraction, entry->target, name);
+    if (S_ISREG(entry->mode))
+        return open_file(extraction, entry, name);
+    if (S_ISDIR(entry->mode))
+        return mkdirat(extraction->folder, name, folder_mode(entry)) == 0;
+    if (S_ISLNK(entry->mode))
+        return symlinkat(entry->target, extraction->folder, name) == 0;
+    return true;
+}
+
+/* A folder merges with one that is there. Anything else replaces what has its name. */
+static bool create_or_replace(Extraction *extraction, const Entry *entry, const char *name, GError **error)
+{
     struct stat old;
-    bool exists = fstatat(folder, name, &old, AT_SYMLINK_NOFOLLOW) == 0;
-    bool merges = exists && S_ISDIR(old.st_mode) && type == AE_IFDIR;
-    if (exists && !merges && !remove_tree(folder, name, error))
+    bool exists = fstatat(extraction->folder, name, &old, AT_SYMLINK_NOFOLLOW) == 0;
+    if (exists && S_ISDIR(old.st_mode) && S_ISDIR(entry->mode) && !entry->is_hard_link) {
+        if (fchmodat(extraction->folder, name, folder_mode(entry), 0) < 0)
+            return fail_errno(error, "cannot set the mode of %s", entry->path);
+        return true;
+    }
+    if (exists && !remove_tree(extraction->folder, name, error))
         return false;
-    if (type == AE_IFREG)
-        return write_file(extraction, entry, name, error);
-    bool made = other    ? link_to(extraction, other, name)
-                : merges ? fchmodat(folder, name, folder_mode, 0) == 0
-                : type == AE_IFDIR
-                    ? mkdirat(folder, name, folder_mode) == 0
-                    : type != AE_IFLNK || symlinkat(archive_entry_symlink(entry), folder, name) == 0;
-    return made || fail_errno(error, "cannot make %s", archive_entry_pathname(entry));
+    if (!create(extraction, entry, name))
+        return fail_errno(error, "cannot make %s", entry->path);
+    return true;
 }
 
 static void remember(const Extraction *extraction, const char *path)
 {
     g_autofree char *rest = g_strdup(path);
-    while (extraction->own && *rest && g_hash_table_add(extraction->own, g_strdup(rest)))
+    while (*rest && g_hash_table_add(extraction->own, g_strdup(rest)))
         *strrchr(rest, '/') = '\0';
 }
 
-static bool extract_entry(Extraction *extraction, struct archive_entry *entry, GError **error)
+static bool enter_folder_of(Extraction *extraction, const char *path, GError **error)
 {
-    if (!archive_entry_pathname(entry))
-        return fail(error, BERTH_ERROR_INVALID, "an entry has no name");
-    g_autofree char *path = rooted(archive_entry_pathname(entry));
     g_autofree char *folder_path = g_path_get_dirname(path);
+    if (g_strcmp0(folder_path, extraction->folder_path) == 0)
+        return true;
+    close_fd(&extraction->folder);
+    g_clear_pointer(&extraction->folder_path, g_free);
+    extraction->folder = make_folders(extraction->root, folder_path);
+    if (extraction->folder < 0)
+        return fail_errno(error, "cannot make the folder of %s", path);
+    extraction->folder_path = g_steal_pointer(&folder_path);
+    return true;
+}
+
+static bool add_entry(Extraction *extraction, GVariant *body, GError **error)
+{
+    Entry entry = {};
+    gint64 seconds;
+    guint32 nanoseconds;
+    g_variant_get(body, "(^&ay^&aybuxxu)", &entry.path, &entry.target, &entry.is_hard_link, &entry.mode,
+                  &entry.size, &seconds, &nanoseconds);
+    entry.modified = (struct timespec){seconds, nanoseconds};
+    g_autofree char *path = rooted(entry.path);
     const char *name = strrchr(path, '/') + 1;
     if (!*name)
         return true;
-    if (g_strcmp0(folder_path, extraction->folder_path) != 0) {
-        close_fd(&extraction->folder);
-        g_free(extraction->folder_path);
-        extraction->folder = make_folders(extraction->root, folder_path);
-        extraction->folder_path = g_steal_pointer(&folder_path);
-    }
-    if (extraction->folder < 0)
-        return fail_errno(error, "cannot make the folder of %s", path);
-    if (extraction->own && g_str_has_prefix(name, WHITEOUT))
+    if (!enter_folder_of(extraction, path, error))
+        return false;
+    if (extraction->layer && g_str_has_prefix(name, WHITEOUT))
         return apply_whiteout(extraction, name, error);
-    remember(extraction, path);
-    return create(extraction, entry, name, error);
+    if (extraction->layer)
+        remember(extraction, path);
+    return create_or_replace(extraction, &entry, name, error);
 }
 
-Reader *reader_new(bool raw)
+static bool handle(Extraction *extraction, const Message *message, GError **error)
 {
-    Reader *reader = archive_read_new();
-    archive_read_support_filter_all(reader);
-    if (raw)
-        archive_read_support_format_raw(reader);
+    if (message->type == MSG_IMAGE_DATA)
+        return write_content(&extraction->file, message->body, error);
+    if (!extraction_finish(extraction, error))
+        return false;
+    if (message->type == MSG_IMAGE_ENTRY)
+        return add_entry(extraction, message->body, error);
+    if (message->type != MSG_IMAGE_LAYER)
+        return fail(error, BERTH_ERROR_PROTOCOL, "the parser sent an unexpected message");
+    extraction->layer++;
+    g_hash_table_remove_all(extraction->own);
+    g_clear_pointer(&extraction->folder_path, g_free);
+    return true;
+}
+
+bool extraction_handle(Extraction *extraction, const Message *message, GError **error)
+{
+    if (handle(extraction, message, error))
+        return true;
+    if (extraction->layer)
+        g_prefix_error(error, "cannot unpack layer %u: ", extraction->layer);
     else
-        archive_read_support_format_tar(reader);
-    archive_read_support_format_empty(reader);
-    return reader;
+        g_prefix_error(error, "cannot unpack the archive: ");
+    return false;
 }
 
-static Reader *open_reader(int file, bool raw)
+Extraction *extraction_new(int root)
 {
-    Reader *reader = reader_new(raw);
-    lseek(file, 0, SEEK_SET);
-    archive_read_open_fd(reader, file, BLOCK_SIZE);
-    return reader;
+    Extraction *extraction = g_new(Extraction, 1);
+    *extraction = (Extraction){.root = root, .folder = -1, .file.fd = -1};
+    extraction->own = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, nullptr);
+    return extraction;
 }
 
-static bool extract_all(Extraction *extraction, off_t size, const char *what, GError **error)
+void extraction_free(Extraction *extraction)
 {
-    struct archive_entry *entry;
-    gint64 next_report = 0;
-    int result;
-    while ((result = archive_read_next_header(extraction->reader, &entry)) == ARCHIVE_OK ||
-           result == ARCHIVE_WARN) {
-        if (!extract_entry(extraction, entry, error))
-            return false;
-        if (size > 0 && g_get_monotonic_time() > next_report) {
-            say(BUILD_PROGRESS_PREFIX, "unpacking %s: %d%%", what,
-                (int)(100 * archive_filter_bytes(extraction->reader, -1) / size));
-            next_report = g_get_monotonic_time() + PROGRESS_INTERVAL_US;
-        }
-    }
-    return result == ARCHIVE_EOF ||
-           fail(error, BERTH_ERROR_INVALID, "it is damaged, cut short, or no tar file (%s)",
-                archive_error_string(extraction->reader));
-}
-
-bool extract(int file, int root, bool as_layer, const char *what, GError **error)
-{
-    struct stat status = {0};
-    fstat(file, &status);
-    g_autoptr(Reader) reader = open_reader(file, false);
-    g_autoptr(GHashTable) own =
-        as_layer ? g_hash_table_new_full(g_str_hash, g_str_equal, g_free, nullptr) : nullptr;
-    Extraction extraction = {reader, root, own, .folder = -1};
-    bool done = extract_all(&extraction, status.st_size, what, error);
-    g_prefix_error(error, "cannot unpack %s: ", what);
-    close_fd(&extraction.folder);
-    g_free(extraction.folder_path);
-    return done;
-}
-
-bool check_digest(int file, const char *digest, bool unpacked, GError **error)
-{
-    bool is_long = g_str_has_prefix(digest, "sha512:");
-    g_autoptr(GChecksum) sum = g_checksum_new(is_long ? G_CHECKSUM_SHA512 : G_CHECKSUM_SHA256);
-    g_autoptr(Reader) reader = unpacked ? open_reader(file, true) : nullptr;
-    g_autofree guchar *block = g_malloc(BLOCK_SIZE);
-    struct archive_entry *entry;
-    if (!is_long && !g_str_has_prefix(digest, "sha256:"))
-        return fail(error, BERTH_ERROR_INVALID, "the digest '%.80s' is of a kind that cannot be checked",
-                    digest);
-    ssize_t count =
-        reader ? archive_read_next_header(reader, &entry) == ARCHIVE_OK : lseek(file, 0, SEEK_SET) == 0;
-    while (count > 0 && (count = reader ? archive_read_data(reader, block, BLOCK_SIZE)
-                                        : read(file, block, BLOCK_SIZE)) > 0)
-        g_checksum_update(sum, block, count);
-    return g_str_equal(strchr(digest, ':') + 1, g_checksum_get_string(sum)) ||
-           fail(error, BERTH_ERROR_INVALID,
-                "the content of %.80s does not match that digest; fetch or save the image again", digest);
+    close_fd(&extraction->file.fd);
+    close_fd(&extraction->folder);
+    g_hash_table_unref(extraction->own);
+    g_free(extraction->file.path);
+    g_free(extraction->folder_path);
+    g_free(extraction);
 }

@@ -1,15 +1,17 @@
-/* Builds the guest into the cache. Whenever it is interrupted, what is there stays whole. */
+/*
+ * Builds the guest into the cache: a kernel, its drivers and the agent. The confined parser takes the kernel
+ * and its packages apart, and this file stores the results. Whenever it is interrupted, what is there stays
+ * whole.
+ */
 #include "builder/builder.h"
 
 #include "util/files.h"
 #include "util/places.h"
 #include "util/tools.h"
 
-#include <sys/file.h>
-
 #define SCRATCH "scratch"
 /* A keeper may be about to boot what was current a moment ago. */
-#define KEEP_OLD_FILES_S 600
+static constexpr time_t KEEP_OLD_FILES_S = 600;
 
 static bool save(const char *path, GBytes *data, GError **error)
 {
@@ -22,51 +24,169 @@ static GBytes *load(const char *path, GError **error)
 {
     char *data;
     gsize size;
-    return g_file_get_contents(path, &data, &size, error) ? g_bytes_new_take(data, size) : nullptr;
+    if (!g_file_get_contents(path, &data, &size, error))
+        return nullptr;
+    return g_bytes_new_take(data, size);
 }
 
+/* What cannot be removed only takes room, and is tried again next time. */
 static void remove_old(const char *folder, const char *prefix, const char *keep)
 {
     g_autoptr(GDir) entries = g_dir_open(folder, 0, nullptr);
     for (const char *name; entries && (name = g_dir_read_name(entries));) {
+        if (!g_str_has_prefix(name, prefix) || g_str_has_suffix(keep, name))
+            continue;
         g_autofree char *path = path_join(folder, name);
         struct stat status;
-        if (g_str_has_prefix(name, prefix) && !g_str_has_suffix(keep, name) && stat(path, &status) == 0 &&
-            status.st_mtime + KEEP_OLD_FILES_S < time(nullptr))
-            remove_tree(AT_FDCWD, path, nullptr);
+        if (stat(path, &status) == 0 && status.st_mtime + KEEP_OLD_FILES_S < time(nullptr))
+            (void)remove_tree(AT_FDCWD, path, nullptr);
     }
 }
 
-static bool read_packages(Kernel *kernel, GError **error)
+/* The parser has one result, so a kernel and what comes with it travel as a pair. */
+static GBytes *join_pair(GBytes *first, GBytes *second)
+{
+    GVariant *parts[] = {g_variant_new_from_bytes(G_VARIANT_TYPE_BYTESTRING, first, true),
+                         g_variant_new_from_bytes(G_VARIANT_TYPE_BYTESTRING, second, true)};
+    g_autoptr(GVariant) pair = g_variant_ref_sink(g_variant_new_tuple(parts, G_N_ELEMENTS(parts)));
+    return g_variant_get_data_as_bytes(pair);
+}
+
+static GBytes *part_of_pair(GBytes *bytes, gsize index)
+{
+    g_autoptr(GVariant) pair =
+        g_variant_ref_sink(g_variant_new_from_bytes(G_VARIANT_TYPE("(ayay)"), bytes, false));
+    g_autoptr(GVariant) part = g_variant_get_child_value(pair, index);
+    return g_variant_get_data_as_bytes(part);
+}
+
+/* In the parser: from packages to a kernel and the initramfs of its modules. */
+static GBytes *parse_packages(gpointer data, GError **error)
+{
+    const GPtrArray *packages = data;
+    g_autoptr(GHashTable) modules = modules_new();
+    g_autoptr(GBytes) image = nullptr;
+    FOR_EACH (GBytes, package, packages)
+        if (!package_read(package, &image, modules, error))
+            return nullptr;
+    if (!image) {
+        g_set_error(error, BERTH_ERROR, BERTH_ERROR_FAILED, "the kernel package holds no kernel");
+        return nullptr;
+    }
+    g_autofree char *release = nullptr;
+    g_autoptr(GBytes) kernel = kernel_unpack(image, &release, error);
+    if (!kernel)
+        return nullptr;
+    g_autoptr(GBytes) initramfs = initramfs_of_modules(modules, error);
+    if (!initramfs)
+        return nullptr;
+    return join_pair(kernel, initramfs);
+}
+
+/* In the parser: from an image to a kernel and its release. */
+static GBytes *parse_image(gpointer image, GError **error)
+{
+    g_autofree char *release = nullptr;
+    g_autoptr(GBytes) kernel = kernel_unpack(image, &release, error);
+    if (!kernel)
+        return nullptr;
+    g_autoptr(GBytes) text = g_bytes_new(release, strlen(release));
+    return join_pair(kernel, text);
+}
+
+/* In the parser. */
+static GBytes *parse_modules(gpointer modules, GError **error)
+{
+    return initramfs_of_modules(g_hash_table_size(modules) > 0 ? modules : nullptr, error);
+}
+
+/* Into the scratch folder, which then becomes `folder`. */
+static bool store_kernel(GBytes *kernel, GBytes *initramfs, const char *folder, GError **error)
+{
+    if (!save(SCRATCH "/" GUEST_KERNEL, kernel, error))
+        return false;
+    if (!save(SCRATCH "/" GUEST_MODULES, initramfs, error))
+        return false;
+    if (!remove_tree(AT_FDCWD, folder, error))
+        return false;
+    if (rename(SCRATCH, folder) < 0)
+        return fail_errno(error, "cannot store the kernel");
+    return true;
+}
+
+/* Moves the packages from the scratch folder into memory. */
+static bool take_packages(GPtrArray *packages, GError **error)
 {
     g_autoptr(GDir) entries = g_dir_open(SCRATCH, 0, error);
-    for (const char *name; entries && (name = g_dir_read_name(entries));) {
+    if (!entries)
+        return false;
+    for (const char *name; (name = g_dir_read_name(entries));) {
         g_autofree char *path = path_join(SCRATCH, name);
-        if (!kernel_read_package(kernel, path, error))
+        GBytes *package = load(path, error);
+        if (!package)
             return false;
-        unlink(path);
+        g_ptr_array_add(packages, package);
+        if (unlink(path) < 0)
+            return fail_errno(error, "cannot remove the downloaded %s", name);
     }
-    return entries &&
-           (kernel->image || fail(error, BERTH_ERROR_FAILED, "the kernel package holds no kernel"));
+    return true;
 }
 
-/* From the file `path`, or for NULL from the packages in the scratch folder, which then becomes `folder`. */
-static bool store_kernel(const char *path, const char *folder, GError **error)
+static bool store_packaged_kernel(const char *folder, GError **error)
 {
-    g_autoptr(GHashTable) all_modules =
-        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_bytes_unref);
-    Kernel kernel = {.modules = all_modules};
+    g_autoptr(GPtrArray) packages = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
     say(BUILD_PROGRESS_PREFIX, "unpacking the kernel");
-    bool read = path ? (kernel.image = load(path, error)) != nullptr : read_packages(&kernel, error);
-    g_autoptr(GBytes) image = kernel.image;
-    g_autoptr(GBytes) unpacked = read ? kernel_unpack(image, error) : nullptr;
-    if (unpacked && path)
-        kernel_read_installed_modules(&kernel, unpacked, path);
-    g_autoptr(GBytes) modules = unpacked ? initramfs_of_modules(&kernel, error) : nullptr;
-    return modules &&
-           save(SCRATCH "/" GUEST_KERNEL, kernel_starts_unpacked(unpacked) ? unpacked : image, error) &&
-           save(SCRATCH "/" GUEST_MODULES, modules, error) && remove_tree(AT_FDCWD, folder, error) &&
-           (rename(SCRATCH, folder) == 0 || fail_errno(error, "cannot store the kernel"));
+    if (!take_packages(packages, error))
+        return false;
+    g_autoptr(GBytes) pair = parser_compute(parse_packages, packages, error);
+    if (!pair)
+        return false;
+    g_autoptr(GBytes) kernel = part_of_pair(pair, 0);
+    g_autoptr(GBytes) initramfs = part_of_pair(pair, 1);
+    return store_kernel(kernel, initramfs, folder, error);
+}
+
+static GBytes *initramfs_of_installed_modules(GBytes *release_bytes, const char *path, GError **error)
+{
+    g_autofree char *release =
+        g_strndup(g_bytes_get_data(release_bytes, nullptr), g_bytes_get_size(release_bytes));
+    /* It comes from the parser, and names a folder to read. */
+    if (!release || !g_ascii_isdigit(*release) || strchr(release, '/')) {
+        g_set_error(error, BERTH_ERROR, BERTH_ERROR_PROTOCOL,
+                    "the parser found no valid release in the kernel");
+        return nullptr;
+    }
+    g_autoptr(GHashTable) modules = modules_new();
+    if (!modules_add_installed(modules, release, path, error))
+        return nullptr;
+    if (g_hash_table_size(modules) == 0)
+        say(BUILD_INFO_PREFIX, "there is no /lib/modules/%s, so this kernel must have its drivers built in",
+            release);
+    return parser_compute(parse_modules, modules, error);
+}
+
+static bool store_own_kernel(const char *path, const char *folder, GError **error)
+{
+    say(BUILD_PROGRESS_PREFIX, "unpacking the kernel");
+    g_autoptr(GBytes) image = load(path, error);
+    if (!image)
+        return false;
+    g_autoptr(GBytes) pair = parser_compute(parse_image, image, error);
+    if (!pair)
+        return false;
+    g_autoptr(GBytes) kernel = part_of_pair(pair, 0);
+    g_autoptr(GBytes) release = part_of_pair(pair, 1);
+    g_autoptr(GBytes) initramfs = initramfs_of_installed_modules(release, path, error);
+    if (!initramfs)
+        return false;
+    return store_kernel(kernel, initramfs, folder, error);
+}
+
+static bool holds_kernel(const char *folder)
+{
+    g_autofree char *kernel = path_join(folder, GUEST_KERNEL);
+    g_autofree char *modules = path_join(folder, GUEST_MODULES);
+    return access(kernel, R_OK) == 0 && access(modules, R_OK) == 0;
 }
 
 static bool make_current(const char *folder, GError **error)
@@ -85,23 +205,25 @@ static bool use_packaged_kernel(GError **error)
     say(BUILD_PROGRESS_PREFIX, "looking up the distribution's kernel");
     if (!packages_find(&packages, error))
         return false;
-    g_autofree char *kernel = path_join(packages.version, GUEST_KERNEL);
-    g_autofree char *modules = path_join(packages.version, GUEST_MODULES);
-    g_autofree char *names = g_strjoinv(" and ", strings_get(packages.names));
-    if (access(kernel, R_OK) == 0 && access(modules, R_OK) == 0)
+    if (holds_kernel(packages.version))
         return make_current(packages.version, error);
+    g_autofree char *names = g_strjoinv(" and ", strings_get(packages.names));
     say(BUILD_INFO_PREFIX, "downloading %s (%.0f MB) with apt, for the guest's kernel", names,
         (double)packages.size / 1e6);
-    return packages_download(&packages, SCRATCH, error) && store_kernel(nullptr, packages.version, error) &&
-           make_current(packages.version, error);
+    if (!packages_download(&packages, SCRATCH, error))
+        return false;
+    if (!store_packaged_kernel(packages.version, error))
+        return false;
+    return make_current(packages.version, error);
 }
 
 static bool update_kernel(const char *given, GError **error)
 {
     g_autofree char *apt = given ? nullptr : find_tool("apt-get", nullptr, nullptr);
-    if (!remove_tree(AT_FDCWD, SCRATCH, error) ||
-        (mkdir(SCRATCH, 0755) < 0 && !fail_errno(error, "cannot write to %s", cache_folder())))
+    if (!remove_tree(AT_FDCWD, SCRATCH, error))
         return false;
+    if (mkdir(SCRATCH, 0755) < 0)
+        return fail_errno(error, "cannot write to %s", cache_folder());
     if (apt)
         return use_packaged_kernel(error);
     g_autofree char *path = given && *given == '/' ? g_strdup(given) : running_kernel_path();
@@ -110,19 +232,28 @@ static bool update_kernel(const char *given, GError **error)
         return fail(error, BERTH_ERROR_UNAVAILABLE,
                     "the running kernel's file is missing, or only root can read it; name a kernel with "
                     "'berth image build --kernel PATH'");
-    return store_kernel(path, folder, error) && make_current(folder, error);
+    g_debug("the guest's kernel is made from %s", path);
+    if (!store_own_kernel(path, folder, error))
+        return false;
+    return make_current(folder, error);
 }
 
 static bool update_initramfs(GError **error)
 {
+    g_autoptr(GBytes) modules = load(GUEST_CURRENT "/" GUEST_MODULES, error);
+    if (!modules)
+        return false;
+    g_autofree char *agent_path = helper_path("berth-agent");
+    g_autoptr(GBytes) agent = load(agent_path, error);
+    if (!agent)
+        return false;
+    g_autoptr(GBytes) initramfs = initramfs_with_agent(modules, agent, error);
+    if (!initramfs)
+        return false;
     g_autofree char *kernel = guest_image_path(GUEST_KERNEL);
     g_autofree char *path = guest_initramfs_path(kernel);
-    g_autofree char *agent_path = helper_path("berth-agent");
-    g_autoptr(GBytes) modules = load(GUEST_CURRENT "/" GUEST_MODULES, error);
-    g_autoptr(GBytes) agent = modules ? load(agent_path, error) : nullptr;
-    g_autoptr(GBytes) initramfs = agent ? initramfs_with_agent(modules, agent) : nullptr;
     remove_old(GUEST_CURRENT, GUEST_INITRAMFS_PREFIX, path);
-    return initramfs && save(path, initramfs, error);
+    return save(path, initramfs, error);
 }
 
 bool guest_build(bool update, const char *kernel, GError **error)
@@ -131,12 +262,12 @@ bool guest_build(bool update, const char *kernel, GError **error)
                                  ? g_canonicalize_filename(kernel, nullptr)
                                  : g_strdup(kernel);
     g_autofree char *folder = path_join(cache_folder(), GUEST_FOLDER);
-    auto_fd lock =
-        g_mkdir_with_parents(folder, 0700) == 0 && chdir(folder) == 0 ? open(".", O_RDONLY | O_CLOEXEC) : -1;
-    if (lock < 0 || flock(lock, LOCK_EX) < 0)
+    auto_fd lock = g_mkdir_with_parents(folder, 0700) == 0 ? lock_folder(folder, 0) : -1;
+    if (lock < 0 || fchdir(lock) < 0)
         return fail_errno(error, "cannot write to %s (XDG_CACHE_HOME chooses another folder)", folder);
-    bool has_kernel = access(GUEST_CURRENT "/" GUEST_KERNEL, R_OK) == 0 &&
-                      access(GUEST_CURRENT "/" GUEST_MODULES, R_OK) == 0;
-    return ((has_kernel && !update) || update_kernel(given, error)) &&
-           (guest_image_is_ready() || update_initramfs(error));
+    if ((update || !holds_kernel(GUEST_CURRENT)) && !update_kernel(given, error))
+        return false;
+    if (guest_image_is_ready())
+        return true;
+    return update_initramfs(error);
 }

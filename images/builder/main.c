@@ -1,4 +1,4 @@
-/* berth-image: builds the guest, and imports images. */
+/* berth-image's command line, and the lines by which it reports (see images/guest-image.h). */
 #include "builder/builder.h"
 
 #include <locale.h>
@@ -11,23 +11,31 @@ void say(const char *prefix, const char *format, ...)
     va_start(args, format);
     g_autofree char *text = g_strdup_vprintf(format, args);
     va_end(args);
-    dprintf(STDOUT_FILENO, "%s%s\n", prefix, text);
+    g_autofree char *line = printable(text);
+    /* If nobody listens any more, the work is still worth finishing. */
+    (void)dprintf(STDOUT_FILENO, "%s%s\n", prefix, line);
+}
+
+static bool run(int argc, char **argv, GError **error)
+{
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
+        return fail_errno(error, "cannot tie the builder's life to its caller's");
+    /* apt's output is parsed. */
+    if (!g_setenv("LC_ALL", "C", true))
+        return fail_errno(error, "cannot set LC_ALL");
+    /* Without this locale, libarchive says of each name that is not ASCII that it cannot be converted. */
+    (void)setlocale(LC_CTYPE, "C.UTF-8");
+    if (argc == 4 && g_str_equal(argv[1], BUILD_IMPORT))
+        return image_import(argv[2], argv[3], error);
+    return guest_build(argc > 1, argc > 2 ? argv[2] : nullptr, error);
 }
 
 int main(int argc, char **argv)
 {
     g_autoptr(GError) error = nullptr;
     reset_signals();
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    /* apt's output is parsed. */
-    g_setenv("LC_ALL", "C", true);
-    /* Or libarchive would refuse names that are not ASCII. */
-    setlocale(LC_CTYPE, "C.UTF-8");
-    if (argc == 4 && g_str_equal(argv[1], BUILD_IMPORT)
-            ? image_import(argv[2], argv[3], &error)
-            : guest_build(argc > 1, argc > 2 ? argv[2] : nullptr, &error))
+    if (run(argc, argv, &error))
         return EXIT_SUCCESS;
-    g_autofree char *line = printable(error->message);
-    say("", "%s", line);
+    say("", "%s", error->message);
     return EXIT_FAILURE;
 }

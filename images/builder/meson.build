@@ -1,11 +1,15 @@
 uses = ['images', 'json']
 libraries = [libarchive]
 sources = files(
+  'archive.c',
   'extract.c',
   'guest.c',
   'import.c',
   'initramfs.c',
+  'layout.c',
   'main.c',
+  'modules.c',
   'packages.c',
+  'parser.c',
   'unpack.c',
 )

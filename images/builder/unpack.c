@@ -1,94 +1,106 @@
+/* Takes Debian's kernel packages and kernel images apart, in memory and in the confined child. */
 #include "builder/builder.h"
 
 #include <elf.h>
-#include <fts.h>
+#include <stdckdint.h>
 
-/* Offsets in a bzImage, from the kernel's x86 boot protocol. */
-#define SETUP_SECTORS 0x1f1
-#define PAYLOAD_OFFSET 0x248
-#define PAYLOAD_LENGTH 0x24c
-#define SECTOR_SIZE 512
+/* From the kernel's x86 boot protocol. */
+static constexpr gsize SETUP_SECTORS_AT = 0x1f1;
+static constexpr gsize PAYLOAD_OFFSET_AT = 0x248;
+static constexpr gsize PAYLOAD_LENGTH_AT = 0x24c;
+static constexpr gsize SECTOR_SIZE = 512;
+static constexpr guint8 GZIP_FIRST_BYTE = 0x1f;
+static constexpr gsize MAX_RELEASE_LENGTH = 128;
 
+static void set_unpack_error(Reader *reader, GError **error)
+{
+    const char *reason = archive_error_string(reader);
+    g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID, "cannot unpack the kernel or its package: %s",
+                reason ? reason : "a part is missing");
+}
+
+/* A failure shows when the first header is read. */
 static Reader *open_memory(GBytes *data, bool raw)
 {
     Reader *reader = reader_new(raw);
     if (!raw)
-        archive_read_support_format_ar(reader);
-    archive_read_open_memory(reader, g_bytes_get_data(data, nullptr), g_bytes_get_size(data));
+        (void)archive_read_support_format_ar(reader);
+    (void)archive_read_open_memory(reader, g_bytes_get_data(data, nullptr), g_bytes_get_size(data));
     return reader;
 }
 
-static GBytes *read_entry(Reader *reader)
+static GBytes *read_entry(Reader *reader, GError **error)
 {
-    GByteArray *data = g_byte_array_new();
-    const void *block;
-    size_t size;
-    for (la_int64_t offset; archive_read_data_block(reader, &block, &size, &offset) == ARCHIVE_OK;)
+    g_autoptr(GByteArray) data = g_byte_array_new();
+    for (;;) {
+        const void *block;
+        size_t size;
+        la_int64_t offset;
+        int result = archive_read_data_block(reader, &block, &size, &offset);
+        if (result == ARCHIVE_EOF)
+            return g_byte_array_free_to_bytes(g_steal_pointer(&data));
+        if (result != ARCHIVE_OK) {
+            set_unpack_error(reader, error);
+            return nullptr;
+        }
+        gint32 total;
+        if (ckd_add(&total, data->len, size)) {
+            g_set_error(error, BERTH_ERROR, BERTH_ERROR_TOO_LARGE,
+                        "a part of the kernel has more than 2 GiB");
+            return nullptr;
+        }
         g_byte_array_append(data, block, (guint)size);
-    return g_byte_array_free_to_bytes(data);
+    }
 }
 
-GBytes *decompress(GBytes *data)
+GBytes *decompress(GBytes *data, GError **error)
 {
     g_autoptr(Reader) reader = open_memory(data, true);
     struct archive_entry *entry;
-    return archive_read_next_header(reader, &entry) == ARCHIVE_OK ? read_entry(reader)
-                                                                  : g_bytes_new(nullptr, 0);
+    if (archive_read_next_header(reader, &entry) == ARCHIVE_OK)
+        return read_entry(reader, error);
+    set_unpack_error(reader, error);
+    return nullptr;
 }
 
-static char *module_name(const char *path)
-{
-    const char *name = strrchr(path, '/');
-    const char *suffix = name ? strstr(name, ".ko") : nullptr;
-    return suffix ? g_strdelimit(g_strndup(name + 1, (gsize)(suffix - name - 1)), "-", '_') : nullptr;
-}
-
-static void add_built_in(Kernel *kernel, GBytes *list)
-{
-    g_autofree char *text = g_strndup(g_bytes_get_data(list, nullptr), g_bytes_get_size(list));
-    g_auto(GStrv) paths = g_strsplit(text ? text : "", "\n", -1);
-    for (char **path = paths; *path; path++)
-        if (strstr(*path, ".ko"))
-            g_hash_table_insert(kernel->modules, module_name(*path), nullptr);
-}
-
-static bool read_files(Kernel *kernel, GBytes *tar, GError **error)
+static bool read_files(GBytes *tar, GBytes **image, GHashTable *modules, GError **error)
 {
     g_autoptr(Reader) reader = open_memory(tar, false);
     struct archive_entry *entry;
     int result;
     while ((result = archive_read_next_header(reader, &entry)) == ARCHIVE_OK) {
         const char *path = archive_entry_pathname(entry);
-        g_autofree char *module = module_name(path);
-        if (archive_entry_filetype(entry) != AE_IFREG || archive_entry_size(entry) == 0)
+        if (!path || archive_entry_filetype(entry) != AE_IFREG || archive_entry_size(entry) == 0)
             continue;
-        if (strstr(path, "/vmlinuz") && !kernel->image) {
-            kernel->image = read_entry(reader);
-        } else if (g_str_has_suffix(path, "/modules.builtin")) {
-            g_autoptr(GBytes) list = read_entry(reader);
-            add_built_in(kernel, list);
-        } else if (module) {
-            g_hash_table_insert(kernel->modules, g_steal_pointer(&module), read_entry(reader));
-        }
+        bool is_image = !*image && strstr(path, "/vmlinuz");
+        if (!is_image && !is_module_file(path))
+            continue;
+        g_autoptr(GBytes) content = read_entry(reader, error);
+        if (!content)
+            return false;
+        if (is_image)
+            *image = g_steal_pointer(&content);
+        else
+            modules_add_file(modules, path, content);
     }
-    return result == ARCHIVE_EOF || fail(error, BERTH_ERROR_FAILED, "cannot unpack the kernel package: %s",
-                                         archive_error_string(reader));
+    if (result != ARCHIVE_EOF)
+        set_unpack_error(reader, error);
+    return result == ARCHIVE_EOF;
 }
 
-bool kernel_read_package(Kernel *kernel, const char *path, GError **error)
+bool package_read(GBytes *package, GBytes **image, GHashTable *modules, GError **error)
 {
-    g_autoptr(GMappedFile) file = g_mapped_file_new(path, false, error);
-    if (!file)
-        return false;
-    g_autoptr(GBytes) package = g_mapped_file_get_bytes(file);
     g_autoptr(Reader) reader = open_memory(package, false);
     for (struct archive_entry *entry; archive_read_next_header(reader, &entry) == ARCHIVE_OK;) {
-        if (g_str_has_prefix(archive_entry_pathname(entry), "data.tar")) {
-            g_autoptr(GBytes) tar = read_entry(reader);
-            return read_files(kernel, tar, error);
-        }
+        const char *name = archive_entry_pathname(entry);
+        if (!name || !g_str_has_prefix(name, "data.tar"))
+            continue;
+        g_autoptr(GBytes) tar = read_entry(reader, error);
+        if (!tar)
+            return false;
+        return read_files(tar, image, modules, error);
     }
-    return fail(error, BERTH_ERROR_FAILED, "%s is not a Debian package", path);
+    return fail(error, BERTH_ERROR_FAILED, "what apt has downloaded is not a Debian package");
 }
 
 static gsize read_le32(const guint8 *at)
@@ -98,104 +110,72 @@ static gsize read_le32(const guint8 *at)
     return GUINT32_FROM_LE(value);
 }
 
-static GBytes *extract_elf(GBytes *image)
+/* NULL when the image is no bzImage with a payload that can be unpacked. */
+static GBytes *elf_in_bzimage(GBytes *image)
 {
     gsize size;
     const guint8 *data = g_bytes_get_data(image, &size);
-    bool has_header = size > PAYLOAD_LENGTH + 4;
-    gsize start =
-        has_header ? ((gsize)data[SETUP_SECTORS] + 1) * SECTOR_SIZE + read_le32(data + PAYLOAD_OFFSET) : 0;
-    gsize length = has_header ? read_le32(data + PAYLOAD_LENGTH) : 0;
-    if (length > 4 && start + length <= size) {
-        /* The payload ends with its unpacked size, which only gzip counts as part of its own format. */
-        gsize expected = read_le32(data + start + length - 4);
-        g_autoptr(GBytes) payload =
-            g_bytes_new_from_bytes(image, start, data[start] == 0x1f ? length : length - 4);
-        g_autoptr(GBytes) elf = decompress(payload);
-        if (g_bytes_get_size(elf) == expected && expected > SELFMAG &&
-            memcmp(g_bytes_get_data(elf, nullptr), ELFMAG, SELFMAG) == 0)
-            return g_steal_pointer(&elf);
-    }
-    return nullptr;
-}
+    if (size < PAYLOAD_LENGTH_AT + sizeof(guint32))
+        return nullptr;
+    gsize setup_size = ((gsize)data[SETUP_SECTORS_AT] + 1) * SECTOR_SIZE;
+    gsize length = read_le32(data + PAYLOAD_LENGTH_AT);
+    gsize start, end;
+    if (ckd_add(&start, setup_size, read_le32(data + PAYLOAD_OFFSET_AT)) || ckd_add(&end, start, length))
+        return nullptr;
+    if (length <= sizeof(guint32) || end > size)
+        return nullptr;
 
-static const char *find_bytes(GBytes *data, const char *wanted, gsize size)
-{
-    return g_bytes_get_size(data)
-               ? memmem(g_bytes_get_data(data, nullptr), g_bytes_get_size(data), wanted, size)
-               : nullptr;
+    /* The payload ends with its unpacked size, which only gzip counts as part of its own format. */
+    gsize expected = read_le32(data + end - sizeof(guint32));
+    if (data[start] != GZIP_FIRST_BYTE)
+        length -= sizeof(guint32);
+    g_autoptr(GBytes) payload = g_bytes_new_from_bytes(image, start, length);
+    g_autoptr(GBytes) elf = decompress(payload, nullptr);
+    if (!elf || g_bytes_get_size(elf) != expected || expected <= SELFMAG)
+        return nullptr;
+    if (memcmp(g_bytes_get_data(elf, nullptr), ELFMAG, SELFMAG) != 0)
+        return nullptr;
+    return g_steal_pointer(&elf);
 }
 
 static char *release_of(GBytes *unpacked)
 {
     static const char banner[] = "Linux version ";
     gsize size;
-    const char *data = g_bytes_get_data(unpacked, &size);
-    for (const char *at = data;
-         size && (at = memmem(at, (gsize)(data + size - at), banner, sizeof banner - 1));) {
-        at += sizeof banner - 1;
-        g_autofree char *rest = g_strndup(at, MIN(128, (gsize)(data + size - at)));
+    const char *at = g_bytes_get_data(unpacked, &size);
+    if (size == 0)
+        return nullptr;
+    const char *end = at + size;
+    while ((at = memmem(at, (gsize)(end - at), banner, strlen(banner)))) {
+        at += strlen(banner);
+        g_autofree char *rest = g_strndup(at, MIN(MAX_RELEASE_LENGTH, (gsize)(end - at)));
         if (g_ascii_isdigit(*rest))
             return g_strndup(rest, strcspn(rest, " /"));
     }
     return nullptr;
 }
 
-GBytes *kernel_unpack(GBytes *image, GError **error)
-{
-    GBytes *elf = host_architecture->has_bzimage ? extract_elf(image) : nullptr;
-    g_autoptr(GBytes) unpacked = elf ? elf : decompress(image);
-    g_autofree char *release = release_of(unpacked);
-    if (release)
-        return g_steal_pointer(&unpacked);
-    g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID,
-                "that is no Linux kernel for %s that can be unpacked; give a vmlinuz or vmlinux",
-                host_architecture->name);
-    return nullptr;
-}
-
-bool kernel_starts_unpacked(GBytes *unpacked)
+static bool qemu_can_start(GBytes *unpacked)
 {
     /* The type and name of the ELF note that gives the PVH entry. */
     static const char note[] = "\x12\0\0\0Xen";
-    return !host_architecture->has_bzimage || find_bytes(unpacked, note, sizeof note);
+    if (!host_architecture->has_bzimage)
+        return true;
+    return memmem(g_bytes_get_data(unpacked, nullptr), g_bytes_get_size(unpacked), note, sizeof note) !=
+           nullptr;
 }
 
-static void read_module_folder(Kernel *kernel, char *folder)
+GBytes *kernel_unpack(GBytes *image, char **release, GError **error)
 {
-    FTS *walk = fts_open((char *[]){folder, nullptr}, FTS_LOGICAL, nullptr);
-    for (FTSENT *entry; walk && (entry = fts_read(walk));) {
-        if (entry->fts_level == 1 &&
-            (g_str_equal(entry->fts_name, "build") || g_str_equal(entry->fts_name, "source")))
-            fts_set(walk, entry, FTS_SKIP);
-        g_autofree char *module = module_name(entry->fts_path);
-        bool is_list = g_str_equal(entry->fts_name, "modules.builtin");
-        g_autoptr(GMappedFile) file = entry->fts_info == FTS_F && (module || is_list)
-                                          ? g_mapped_file_new(entry->fts_path, false, nullptr)
-                                          : nullptr;
-        g_autoptr(GBytes) content = file ? g_mapped_file_get_bytes(file) : nullptr;
-        if (content && is_list)
-            add_built_in(kernel, content);
-        else if (content)
-            g_hash_table_insert(kernel->modules, g_steal_pointer(&module), g_steal_pointer(&content));
+    g_autoptr(GBytes) unpacked = host_architecture->has_bzimage ? elf_in_bzimage(image) : nullptr;
+    if (!unpacked)
+        unpacked = decompress(image, nullptr);
+    *release = unpacked ? release_of(unpacked) : nullptr;
+    if (!*release) {
+        g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID,
+                    "that is no Linux kernel for %s that can be unpacked; give a vmlinuz or vmlinux",
+                    host_architecture->name);
+        return nullptr;
     }
-    g_clear_pointer(&walk, fts_close);
-}
-
-void kernel_read_installed_modules(Kernel *kernel, GBytes *unpacked, const char *path)
-{
-    g_autofree char *release = release_of(unpacked);
-    /* The first two are for a package that was unpacked somewhere. */
-    g_autofree char *beside = g_canonicalize_filename("../../lib/modules", path);
-    g_autofree char *beside_usr = g_canonicalize_filename("../../usr/lib/modules", path);
-    const char *places[] = {beside, beside_usr, "/lib/modules",
-                            "/run/booted-system/kernel-modules/lib/modules"};
-    for (gsize i = 0; i < G_N_ELEMENTS(places) && g_hash_table_size(kernel->modules) == 0; i++) {
-        g_autofree char *folder = path_join(places[i], release);
-        read_module_folder(kernel, folder);
-    }
-    kernel->monolithic = g_hash_table_size(kernel->modules) == 0;
-    if (kernel->monolithic)
-        say(BUILD_INFO_PREFIX, "there is no /lib/modules/%s, so this kernel must have its drivers built in",
-            release);
+    return g_bytes_ref(qemu_can_start(unpacked) ? unpacked : image);
 }

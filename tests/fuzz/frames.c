@@ -30,14 +30,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static const LinkHandlers handlers = {read_message, note_closing};
     int ends[2], output[2];
     bool closed = false;
-    signal(SIGPIPE, SIG_IGN);
-    g_assert_true(make_socket_pair(ends, nullptr) && make_pipe(output, nullptr));
+    g_assert_true(signal(SIGPIPE, SIG_IGN) != SIG_ERR);
+    g_assert_true(make_socket_pair(ends, nullptr));
+    g_assert_true(make_pipe(output, nullptr));
     auto_fd peer = ends[1];
     [[maybe_unused]] auto_fd reader = output[0];
     Link *link = link_new(channel_new(ends[0], false), &handlers, &closed);
     link_send_fds(link, MSG_DONE, 1, nullptr, &output[1], 1);
     g_assert_true(write_all(peer, data, MIN(size, 65536)));
-    shutdown(peer, SHUT_WR);
+    g_assert_no_errno(shutdown(peer, SHUT_WR));
     while (!closed)
         g_main_context_iteration(nullptr, true);
     link_free(link);

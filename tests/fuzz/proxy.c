@@ -40,7 +40,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         g_buffered_input_stream_new_sized(g_io_stream_get_input_stream(G_IO_STREAM(client)), MAX_HEAD_SIZE);
     Connection connection = {.client = client, .input = G_BUFFERED_INPUT_STREAM(input)};
     g_assert_true(write_all(client_end, data, MIN(size, 65536)));
-    shutdown(client_end, SHUT_WR);
+    g_assert_no_errno(shutdown(client_end, SHUT_WR));
     connection_serve(&connection, "", 0);
     g_clear_object(&connection.server);
     close_fd(&server_end);

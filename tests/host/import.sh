@@ -74,13 +74,53 @@ test_a_damaged_image_leaves_nothing() {
     berth image import ../pipe box &
     exec 8>../pipe
     head -c 500000 ../saved.tar >&8
-    local builder
+    local builder parser
     builder=$(pgrep -P $!)
+    parser=$(pgrep -P "$builder")
     kill -9 $!
-    eventually all_dead "$builder"
+    eventually all_dead "$builder" "$parser"
     is '[]' berth image ls --json
     berth image import ../saved.tar box
     is box ls -A "$STATE/images"
+}
+
+filters_of() { awk '/^Seccomp_filters:/ { print $2 }' "/proc/$1/status"; }
+
+# tests/unit/confine.c shows what the filter refuses.
+test_the_parser_is_confined() {
+    mkdir -p root/bin
+    head -c 1000000 /dev/urandom >root/bin/large
+    tar -C root -cf root.tar .
+    mkfifo ../pipe
+    PRIVATE_TOKEN=hush exits 125 berth image import ../pipe box &
+    exec 8>../pipe
+    head -c 500000 root.tar >&8
+    local builder parser
+    builder=$(pgrep -P "$(pgrep -P $!)")
+    parser=$(pgrep -P "$builder")
+    is $(($(filters_of "$builder") + 1)) filters_of "$parser"
+    matches "^$CASE/pipe /dev/null /dev/null socket:[^ ]*\$" sh -c "readlink /proc/$parser/fd/* | xargs"
+    grep -qz '^PRIVATE_TOKEN=hush$' "/proc/$builder/environ"
+    grep -qz '^PRIVATE_TOKEN=$' "/proc/$parser/environ"
+    kill -KILL "$parser"
+    wait $!
+    says 'the parser crashed'
+    nothing_is_left
+}
+
+test_files_keep_their_names_holes_and_times() {
+    mkdir -p root/bin
+    echo text >root/bin/grüße
+    echo text >root/bin/$'not\xffutf8'
+    truncate -s 50M root/bin/holes
+    echo middle >>root/bin/holes
+    truncate -s 100M root/bin/holes
+    touch -d '2001-02-03 04:05:06.789' root/bin/holes
+    tar -C root --format=pax --sparse -Jcf root.tar.xz .
+    berth image import root.tar.xz box
+    diff -r root "$STATE/images/box/root"
+    is "$(stat -c '%s %y' root/bin/holes)" stat -c '%s %y' "$STATE/images/box/root/bin/holes"
+    (($(stat -c %b "$STATE/images/box/root/bin/holes") < 1000))
 }
 
 test_layers_stay_inside_and_whiteouts_count() {
@@ -99,6 +139,7 @@ test_layers_stay_inside_and_whiteouts_count() {
     berth image import ../oci box
     cd "$STATE/images/box/root"
     same "$(printf './%s\n' hard last opaque/{inner/,}new same swapped "${CASE#/}/outside/new" up usr/lib/through | sort)" "$(find . -type f | sort)"
+    is 555 stat -c %a up
     is "" find . -perm -4000
     umoci raw add-layer "${image[@]}" "$CASE/3.tar"
     refuses 'cannot make stolen' berth image import "$CASE/oci" thief

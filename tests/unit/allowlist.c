@@ -138,6 +138,51 @@ static void test_mistyped_rules(void)
             g_test_fail_printf("'%s' was taken for a rule", wrong[i]);
 }
 
+static void test_names_without_a_dot(void)
+{
+    static const char *const dotless[] = {"staging", "Staging.", "staging:80", "http://staging",
+                                          "private:80"};
+    for (gsize i = 0; i < G_N_ELEMENTS(dotless); i++) {
+        g_autoptr(GPtrArray) none = strings_new();
+        g_autoptr(GError) error = nullptr;
+        g_assert_false(host_rules_change(none, dotless[i], true, &error));
+        assert_error_says(error, BERTH_ERROR_INVALID, "write the full name, or private:");
+    }
+    g_autoptr(GPtrArray) rules = rules_after("* localhost *.corp private:staging -other");
+    g_assert_cmpstrv(strings_get(rules),
+                     ((const char *[]){"*", "localhost", "*.corp", "private:staging", "!other", nullptr}));
+
+    g_autoptr(Allowlist) stored = allowlist_new();
+    allowlist_set(stored, 0, (const char *[]){"a.test", "staging", nullptr});
+    g_assert_true(allowlist_has_host(stored, 0, "a.test", 80));
+    g_assert_true(allowlist_has_host(stored, 0, "staging", 80));
+}
+
+static void test_scopes(void)
+{
+    g_autoptr(Allowlist) list = allowlist_new();
+    allowlist_set(list, 0, (const char *[]){"a.test", nullptr});
+    allowlist_set(list, 1, (const char *[]){"b.test", nullptr});
+    allowlist_set(list, 2, (const char *[]){"unreadable rule", nullptr});
+    g_assert_true(allowlist_has_host(list, 1, "a.test", 80));
+    g_assert_true(allowlist_has_host(list, 1, "b.test", 80));
+    g_assert_false(allowlist_has_host(list, 0, "b.test", 80));
+    g_assert_false(allowlist_has_host(list, 2, "a.test", 80));
+}
+
+static void test_routes(void)
+{
+    g_autoptr(Allowlist) list = allowlist_new();
+    allowlist_set(list, 0,
+                  (const char *[]){"localhost:22", "127.0.0.1:22", "127.0.0.2:22", "192.0.2.1",
+                                   "[2001:db8::1]:22", "!*.test", nullptr});
+    g_autoptr(Routes) routes = allowlist_routes(list, 0);
+    g_assert_cmpstrv(strings_get(routes->loopback),
+                     ((const char *[]){"22 localhost", "22 127.0.0.2", nullptr}));
+    g_assert_cmpstrv(strings_get(routes->addresses), ((const char *[]){"192.0.2.1", nullptr}));
+    g_assert_false(routes->names || routes->any_address || routes->any_loopback);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, nullptr);
@@ -145,5 +190,8 @@ int main(int argc, char **argv)
     g_test_add_func("/hosts/private-addresses", test_private_addresses);
     g_test_add_func("/rules/verdicts", test_verdicts);
     g_test_add_func("/rules/mistyped", test_mistyped_rules);
+    g_test_add_func("/rules/names-without-a-dot", test_names_without_a_dot);
+    g_test_add_func("/rules/scopes", test_scopes);
+    g_test_add_func("/rules/routes", test_routes);
     return g_test_run();
 }
