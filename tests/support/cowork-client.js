@@ -192,7 +192,7 @@ const scenes = {
     const probe = [first, second].map((host) => `curl -s --noproxy '' -o /dev/null -w '%{http_code} ' http://${host}/`).join(';');
     await launch();
     await boot();
-    await spawn('long', 'sh', { allowedDomains: [first, 'not a host'] });
+    await spawn('long', 'sh', { allowedDomains: [first, 'not a host', 'dotless'] });
     assert.equal(await run(probe, { allowedDomains: [second] }), '403 200 ');
     assert.equal(await run(probe), '403 403 ');
     assert.equal(await say('long', probe), '200 403 ');

@@ -9,6 +9,10 @@
 #include "json/request-text.h"
 #include "json/writer.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
 static JsonNode *parse(const char *text)
 {
     return message_parse(text, strlen(text), nullptr);
@@ -17,9 +21,15 @@ static JsonNode *parse(const char *text)
 static JsonNode *parse_unaided(const char *text)
 {
     g_autoptr(JsonParser) parser = json_parser_new();
-    if (!json_parser_load_from_data(parser, text, -1, nullptr))
-        return nullptr;
-    return json_parser_steal_root(parser);
+    /* json-glib 1.6 also leaks the string in which it meets half a surrogate pair. */
+#ifdef __SANITIZE_ADDRESS__
+    __lsan_disable();
+#endif
+    bool parsed = json_parser_load_from_data(parser, text, -1, nullptr);
+#ifdef __SANITIZE_ADDRESS__
+    __lsan_enable();
+#endif
+    return parsed ? json_parser_steal_root(parser) : nullptr;
 }
 
 static void assert_reads_as(const char *json, const char *expected, gsize size)

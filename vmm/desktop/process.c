@@ -185,8 +185,8 @@ static void retire(Process *process)
 }
 
 /*
- * The one event that json-glib does not write. All output passes here, and its generator takes several times
- * as long as append_json_string(), and as the rest of the way together.
+ * The one event that json-glib does not write. All output passes here, and its generator takes over three
+ * times as long as append_json_string(), which is already most of the server's work.
  */
 static void emit_output(const Output *output, const char *data, gsize size)
 {

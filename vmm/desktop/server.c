@@ -10,6 +10,7 @@
 #include "desktop/process.h"
 #include "desktop/socket-file.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <sys/pidfd.h>
 
@@ -62,6 +63,17 @@ static void on_congestion(bool congested, gpointer data)
     server->processes = processes_new(server->connections);
     server->pool = g_thread_pool_new(methods_work, nullptr, -1, false, error);
     return server->pool != nullptr;
+}
+
+/*
+ * A queue of output events grows by megabytes and empties again, many times a second. By default malloc gives
+ * that memory back each time, and faulting it in again costs about a tenth of the server's time.
+ */
+static void keep_freed_memory(void)
+{
+    /* A failure costs only speed. */
+    (void)mallopt(M_MMAP_THRESHOLD, 1024 * 1024);
+    (void)mallopt(M_TRIM_THRESHOLD, 32 * 1024 * 1024);
 }
 
 static char *socket_path(const char *given, GError **error)
@@ -121,6 +133,7 @@ bool desktop_serve(const char *socket, BerthOptions *options, bool with_parent, 
         return fail_errno(error, "cannot ignore SIGPIPE");
     /* Whatever the limit is afterwards, a call that runs out of descriptors reports it. */
     (void)raise_file_limit();
+    keep_freed_memory();
     g_autofree char *path = socket_path(socket, error);
     if (!path)
         return false;
