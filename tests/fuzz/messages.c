@@ -74,8 +74,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL | G_LOG_LEVEL_WARNING);
     g_autoptr(JsonNode) root = message_parse((const char *)data, size, nullptr);
-    /* json-glib 1.10 gathers several values in a row into one more array. */
-    g_assert_cmpint(depth_of(root), <=, MAX_JSON_DEPTH + 1);
+    g_assert_cmpint(depth_of(root), <=, MAX_JSON_DEPTH);
     JsonObject *message = node_object(root);
     if (!message)
         return 0;

@@ -21,7 +21,7 @@ static JsonNode *parse(const char *text)
 static JsonNode *parse_unaided(const char *text)
 {
     g_autoptr(JsonParser) parser = json_parser_new();
-    /* json-glib 1.6 also leaks the string in which it meets half a surrogate pair. */
+    /* json-glib 1.6 also leaks on some of these texts. */
 #ifdef __SANITIZE_ADDRESS__
     __lsan_disable();
 #endif
@@ -104,6 +104,15 @@ static void test_hidden_nesting(void)
         g_assert_nonnull(unaided);
         g_assert_null(parse(text));
     }
+}
+
+static void test_second_value(void)
+{
+    g_autoptr(JsonNode) unaided = parse_unaided("{} {}");
+    g_assert_nonnull(unaided);
+    g_assert_null(parse("{} {}"));
+    g_autoptr(JsonNode) alone = parse(" {} \r\n");
+    g_assert_nonnull(alone);
 }
 
 static void test_bad_text(void)
@@ -198,6 +207,7 @@ int main(int argc, char **argv)
     g_test_add_func("/json-glib/changes-long-integers", test_long_integers);
     g_test_add_func("/json-glib/nests-deeply", test_nesting);
     g_test_add_func("/json-glib/takes-quotes-that-hide-nesting", test_hidden_nesting);
+    g_test_add_func("/json-glib/takes-a-second-value", test_second_value);
     g_test_add_func("/json/bad-text", test_bad_text);
     g_test_add_func("/json/members", test_members);
     g_test_add_func("/json/writing", test_writing);

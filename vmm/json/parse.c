@@ -115,12 +115,21 @@ static void scan_number(Scanner *scanner)
 static bool scan(Scanner *scanner)
 {
     int depth = 0;
+    bool has_ended = false;
     while (scanner->next < scanner->end) {
         char c = *scanner->next;
+        if (g_ascii_isspace(c)) {
+            copy_bytes(scanner, 1);
+            continue;
+        }
+        /* json-glib 1.6 drops and leaks a second value, so a request would vanish without an answer. */
+        if (has_ended)
+            return false;
         if (c == '{' || c == '[')
             depth++;
         else if (c == '}' || c == ']')
             depth--;
+        has_ended = depth == 0;
         if (depth < 0 || depth > MAX_JSON_DEPTH)
             return false;
         /* json-glib takes comments and single quotes. A quote inside one would hide brackets from the count.
