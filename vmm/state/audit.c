@@ -4,8 +4,8 @@
 #include <sys/file.h>
 #include <time.h>
 
-#define MAX_VALUE_LENGTH 4096
-#define MAX_LINE_LENGTH ((gsize)64 * 1024)
+static constexpr gsize MAX_VALUE_LENGTH = 4096;
+static constexpr gsize MAX_LINE_LENGTH = (gsize)64 * 1024;
 
 static void append_quoted(GString *line, const char *value)
 {
@@ -51,29 +51,36 @@ void audit_number(GString *line, const char *key, gint64 value)
     g_string_append_printf(line, ",\"%s\":%" G_GINT64_FORMAT, key, value);
 }
 
+/* Makes the log's folder if that is missing. Sets errno. */
 static int open_log(const char *path)
 {
-    return open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+    constexpr int flags = O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC;
+    int fd = open(path, flags, 0600);
+    if (fd >= 0 || errno != ENOENT)
+        return fd;
+    g_autofree char *folder = g_path_get_dirname(path);
+    if (g_mkdir_with_parents(folder, 0700) < 0)
+        return -1;
+    return open(path, flags, 0600);
 }
 
 /* Several keepers share the log of throwaway workspaces, and only one of them may move it aside. */
 static void rotate(int fd, const char *path)
 {
     struct stat opened, named;
+    if (flock(fd, LOCK_EX | LOCK_NB) < 0)
+        return;
+    if (fstat(fd, &opened) < 0 || stat(path, &named) < 0 || !is_same_file(&opened, &named))
+        return;
     g_autofree char *aside = g_strconcat(path, AUDIT_OLDER_SUFFIX, nullptr);
-    if (flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &opened) == 0 && stat(path, &named) == 0 &&
-        opened.st_ino == named.st_ino)
-        rename(path, aside);
+    /* No line is lost if this fails, and the next one tries again. */
+    (void)rename(path, aside);
 }
 
 bool audit_write(GString *line, const char *path, GError **error)
 {
     g_autoptr(GString) whole = g_string_append(line, "}\n");
     auto_fd fd = open_log(path);
-    if (fd < 0 && errno == ENOENT) {
-        g_autofree char *folder = g_path_get_dirname(path);
-        fd = g_mkdir_with_parents(folder, 0700) == 0 ? open_log(path) : -1;
-    }
     if (fd < 0 || !write_all(fd, whole->str, whole->len))
         return fail_errno(error, "cannot write the audit log %s (XDG_STATE_HOME chooses another folder)",
                           path);

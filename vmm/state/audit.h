@@ -1,9 +1,12 @@
-/* The audit log: one JSON object per line, in two files of bounded size. */
+/*
+ * The format of the audit log: one JSON object per line. A log that has reached its limit is renamed, and replaces
+ * the one before, so a workspace never keeps more than two files.
+ */
 #pragma once
 
 #include "base/base.h"
 
-#define AUDIT_FILE_LIMIT ((off_t)4 * 1024 * 1024)
+constexpr off_t AUDIT_FILE_LIMIT = (off_t)4 * 1024 * 1024;
 #define AUDIT_OLDER_SUFFIX ".1"
 /* Under the state folder: the log of all throwaway workspaces. */
 #define AUDIT_RUNS_FILE "runs.log"

@@ -5,7 +5,7 @@
 
 const RecordType image_type = {
     sizeof(Image),
-    (const Field[]){FIELD(Image, format), FIELD(Image, source), FIELD(Image, size), FIELD(Image, env), {0}},
+    (const Field[]){FIELD(Image, format), FIELD(Image, source), FIELD(Image, size), FIELD(Image, env), {}},
 };
 
 char *image_path(const char *name)
@@ -19,7 +19,7 @@ Image *image_load(const char *name, GError **error)
         return nullptr;
     g_autofree char *folder = image_path(name);
     g_autofree char *path = path_join(folder, IMAGE_DESCRIPTION);
-    if (access(folder, F_OK) < 0) {
+    if (access(folder, F_OK) < 0 && errno == ENOENT) {
         g_set_error(
             error, BERTH_ERROR, BERTH_ERROR_NOT_FOUND,
             "there is no image named '%s'; 'berth image ls' lists them, 'berth image import' adds one", name);

@@ -1,9 +1,12 @@
-/* An imported image's folder under the state folder. It never changes, and appears and goes in one step. */
+/*
+ * Finds and describes imported images. Each is a folder under the state folder, which never changes and which
+ * appears and goes by a rename, so a reader needs no lock.
+ */
 #pragma once
 
 #include "wire/record.h"
 
-#define IMAGE_FORMAT 1
+constexpr guint IMAGE_FORMAT = 1;
 #define IMAGE_ROOT "root"
 #define IMAGE_DESCRIPTION "description"
 

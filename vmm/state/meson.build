@@ -3,5 +3,6 @@ sources = files(
   'audit.c',
   'config-files.c',
   'images.c',
+  'staged.c',
   'store.c',
 )

@@ -8,10 +8,11 @@
 #define STATUS "status"
 #define SOCKET "socket"
 #define LOCK "lock"
-#define MAX_NAME_LENGTH 64
 /* No name begins with a dot, so these are never taken for workspaces. */
 #define SCRATCH_PREFIX ".scratch-"
-#define SCRATCH_LIFETIME_S 60
+
+static constexpr int MAX_NAME_LENGTH = 64;
+static constexpr time_t SCRATCH_LIFETIME_S = 60;
 
 const RecordType status_type = {
     sizeof(Status),
@@ -23,7 +24,7 @@ const RecordType status_type = {
         FIELD(Status, reason),
         FIELD(Status, boot_id),
         FIELD(Status, failure),
-        {0},
+        {},
     },
 };
 
@@ -62,13 +63,17 @@ GPtrArray *names_in_folder(const char *folder)
     return names;
 }
 
+/* Sets errno. */
 static Store *open_folder(const char *name, const char *path)
 {
-    int dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    auto_fd dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (dir < 0)
         return nullptr;
+    char *real = path_resolve(path);
+    if (!real)
+        return nullptr;
     Store *store = g_new(Store, 1);
-    *store = (Store){g_strdup(name), path_resolve(path), dir, -1};
+    *store = (Store){.name = g_strdup(name), .path = real, .dir = g_steal_fd(&dir), .lock = -1};
     return store;
 }
 
@@ -96,16 +101,17 @@ void store_free(Store *store)
     g_free(store);
 }
 
-/* What a create or a remove left behind when it was killed. */
+/* Removes what a create or a remove left behind when it was killed. What stays is tried again next time. */
 static void sweep_scratch(const char *folder)
 {
     g_autoptr(GDir) entries = g_dir_open(folder, 0, nullptr);
     for (const char *name; entries && (name = g_dir_read_name(entries));) {
+        if (!g_str_has_prefix(name, SCRATCH_PREFIX))
+            continue;
         g_autofree char *path = path_join(folder, name);
         struct stat status;
-        if (g_str_has_prefix(name, SCRATCH_PREFIX) && lstat(path, &status) == 0 &&
-            status.st_ctime + SCRATCH_LIFETIME_S < time(nullptr))
-            remove_tree(AT_FDCWD, path, nullptr);
+        if (lstat(path, &status) == 0 && status.st_ctime + SCRATCH_LIFETIME_S < time(nullptr))
+            (void)remove_tree(AT_FDCWD, path, nullptr);
     }
 }
 
@@ -120,40 +126,60 @@ static char *make_scratch(GError **error)
     return nullptr;
 }
 
-static bool fill_and_publish(Store *store, const Spec *spec, GError **error)
+/* A rename never replaces a workspace, because its folder is not empty. */
+static bool move_into_place(Store *store, GError **error)
 {
-    g_autofree char *path = store_path(store->name);
-    if (!store_lock(store, error) || !store_write_spec(store, spec, error))
-        return false;
-    if (mkdirat(store->dir, STORE_HOME, 0700) < 0)
-        return fail_errno(error, "cannot make a HOME in %s", store->path);
-    /* This never replaces a workspace, whose folder is not empty. */
-    if (rename(store->path, path) < 0)
-        return errno == ENOTEMPTY || errno == EEXIST ? fail(error, BERTH_ERROR_EXISTS,
-                                                            "a workspace named '%s' exists; use it with "
-                                                            "'berth exec', or remove it with 'berth rm'",
-                                                            store->name)
-                                                     : fail_errno(error, "cannot make %s", path);
-    g_free(store->path);
-    store->path = path_resolve(path);
-    return true;
+    g_autofree char *folder = g_path_get_dirname(store->path);
+    g_autofree char *path = path_join(folder, store->name);
+    if (rename(store->path, path) == 0) {
+        g_free(store->path);
+        store->path = g_steal_pointer(&path);
+        return true;
+    }
+    if (errno != ENOTEMPTY && errno != EEXIST)
+        return fail_errno(error, "cannot make %s", path);
+    return fail(error, BERTH_ERROR_EXISTS,
+                "a workspace named '%s' exists; use it with 'berth exec', or remove it with 'berth rm'",
+                store->name);
+}
+
+static Store *create_from_scratch(const char *name, const char *scratch, const Spec *spec, GError **error)
+{
+    g_autoptr(Store) store = open_folder(name, scratch);
+    if (!store) {
+        set_errno_error(error, "cannot open %s", scratch);
+        return nullptr;
+    }
+    if (!store_lock(store, error))
+        return nullptr;
+    if (!store_write_spec(store, spec, error))
+        return nullptr;
+    if (mkdirat(store->dir, STORE_HOME, 0700) < 0) {
+        set_errno_error(error, "cannot make a HOME in %s", store->path);
+        return nullptr;
+    }
+    if (!move_into_place(store, error))
+        return nullptr;
+    return g_steal_pointer(&store);
 }
 
 Store *store_create(const char *name, const Spec *spec, GError **error)
 {
-    g_autofree char *scratch = store_check_name(name, error) ? make_scratch(error) : nullptr;
+    if (!store_check_name(name, error))
+        return nullptr;
+    g_autofree char *scratch = make_scratch(error);
     if (!scratch)
         return nullptr;
-    g_autoptr(Store) store = open_folder(name, scratch);
-    if (store ? fill_and_publish(store, spec, error) : fail_errno(error, "cannot open %s", scratch))
-        return g_steal_pointer(&store);
-    g_clear_pointer(&store, store_free);
-    remove_tree(AT_FDCWD, scratch, nullptr);
-    return nullptr;
+    Store *store = create_from_scratch(name, scratch, spec, error);
+    if (!store)
+        (void)remove_tree(AT_FDCWD, scratch, nullptr); /* or else it is swept later */
+    return store;
 }
 
 bool store_remove(Store *store, GError **error)
 {
+    if (!store_check_in_place(store, error))
+        return false;
     g_autofree char *scratch = store_path(SCRATCH_PREFIX "removed");
     g_autofree char *unique = g_strdup_printf("%s-%08x", scratch, g_random_int());
     if (rename(store->path, unique) < 0)
@@ -169,18 +195,44 @@ bool store_lock(Store *store, GError **error)
     struct flock whole = {.l_type = F_WRLCK};
     if (fd < 0)
         return fail_errno(error, "cannot lock %s", store->path);
-    if (fcntl(fd, F_OFD_SETLK, &whole) < 0)
-        return fail(error, BERTH_ERROR_BUSY, "workspace '%s' is being started, stopped or changed; try again",
-                    store->name);
-    store->lock = g_steal_fd(&fd);
-    return true;
+    if (fcntl(fd, F_OFD_SETLK, &whole) == 0) {
+        store->lock = g_steal_fd(&fd);
+        return true;
+    }
+    if (errno != EAGAIN && errno != EACCES)
+        return fail_errno(error, "cannot lock %s", store->path);
+    return fail(error, BERTH_ERROR_BUSY, "workspace '%s' is being started, stopped or changed; try again",
+                store->name);
 }
 
 bool store_is_locked(const Store *store)
 {
     auto_fd fd = openat(store->dir, LOCK, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return errno != ENOENT && errno != ESTALE;
     struct flock whole = {.l_type = F_WRLCK};
-    return fd >= 0 && fcntl(fd, F_OFD_GETLK, &whole) == 0 && whole.l_type != F_UNLCK;
+    return fcntl(fd, F_OFD_GETLK, &whole) < 0 || whole.l_type != F_UNLCK;
+}
+
+/* A fault that says nothing about the path, such as a lack of memory, must not end a workspace. */
+static bool leads_elsewhere(const char *path, int fd)
+{
+    struct stat named, held;
+    if (stat(path, &named) < 0)
+        return errno == ENOENT || errno == ENOTDIR || errno == ESTALE;
+    if (fstat(fd, &held) < 0)
+        return errno == ESTALE;
+    return !is_same_file(&named, &held);
+}
+
+bool store_check_in_place(const Store *store, GError **error)
+{
+    /* The lock file also shows a folder that was emptied, in which another keeper could take a new lock. */
+    bool is_held = store->lock >= 0;
+    g_autofree char *path = store_file(store, is_held ? LOCK : "");
+    if (leads_elsewhere(path, is_held ? store->lock : store->dir))
+        return fail(error, BERTH_ERROR_STOPPED, "the workspace's folder %s was removed or renamed", store->path);
+    return true;
 }
 
 char *store_file(const Store *store, const char *name)
@@ -202,6 +254,8 @@ static gpointer read_record(const Store *store, const char *name, const RecordTy
 static bool write_record(const Store *store, const char *name, gconstpointer record,
                          GFileSetContentsFlags flags, GError **error)
 {
+    if (!store_check_in_place(store, error))
+        return false;
     g_autofree char *path = store_file(store, name);
     return record_save(path, record, flags, error);
 }
@@ -251,7 +305,8 @@ bool store_write_status(const Store *store, const Status *status, GError **error
     if (status)
         return write_record(store, STATUS, status,
                             G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_ONLY_EXISTING, error);
-    unlinkat(store->dir, STATUS, 0);
+    if (unlinkat(store->dir, STATUS, 0) < 0 && errno != ENOENT)
+        return fail_errno(error, "cannot remove %s/" STATUS, store->path);
     return true;
 }
 
@@ -267,5 +322,6 @@ int store_connect(const Store *store)
 
 void store_stop_listening(const Store *store)
 {
-    unlinkat(store->dir, SOCKET, 0);
+    /* A socket that stays refuses connections, and the next keeper replaces it. */
+    (void)unlinkat(store->dir, SOCKET, 0);
 }

@@ -1,4 +1,8 @@
-/* A lasting workspace's folder under the state folder. */
+/*
+ * A store is a lasting workspace's folder under the state folder: its definition, its HOME, its log, and the lock,
+ * socket and status of its keeper. A store appears and disappears by a rename, so nobody sees half of one. Only
+ * the holder of its lock changes it.
+ */
 #pragma once
 
 #include "model/spec.h"
@@ -8,9 +12,8 @@
 #define STORE_LAYER "layer" /* what commands have changed in the image, with REVIEW_UPPER and REVIEW_WORK */
 #define STORE_AUDIT_LOG "audit.log"
 #define STORE_CREATED_NAMES "created-names"
-/* These two hold something only while the keeper runs. */
-#define STORE_STAGED "staged"     /* granted files that do not exist yet */
-#define STORE_REQUESTS "requests" /* an a{sv} for each that waits, named by its id */
+#define STORE_STAGED "staged"     /* see staged.h */
+#define STORE_REQUESTS "requests" /* an a{sv} for each request that waits for approval, named by its id */
 
 #define NO_SUCH_REQUEST_MESSAGE                                                                              \
     "no request '%.40s' waits; it was decided, withdrawn or has expired. 'berth grants' lists those that "   \
@@ -58,7 +61,13 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Store, store_free)
 
 /* BERTH_ERROR_BUSY when another process holds it. It is the only sign of a live keeper: no pid is trusted. */
 [[nodiscard]] bool store_lock(Store *store, GError **error);
+/* Also true when that cannot be found out, so that a live keeper is never taken for a dead one. */
 [[nodiscard]] bool store_is_locked(const Store *store);
+/*
+ * Fails with BERTH_ERROR_STOPPED when the store's folder, or one above it, was removed or renamed. Its path may
+ * then belong to another workspace, so the functions that change a store refuse to.
+ */
+[[nodiscard]] bool store_check_in_place(const Store *store, GError **error);
 
 char *store_file(const Store *store, const char *name);
 char *store_review_folder(const Store *store, const Share *share);
