@@ -15,7 +15,8 @@ stand_in_agent = executable(
   c_args: static_args,
   link_args: static_link_args,
 )
-programs = [berth, helpers, probe, stand_in_agent]
+hold_review = executable('hold-review', 'support/hold-review.c', dependencies: [folders['state'], static_glib])
+programs = [berth, helpers, probe, hold_review, stand_in_agent]
 
 shell_suites = [['host', 'usage', 'namespace'], ['host', 'readiness', 'namespace'], ['host', 'vm', 'vm']]
 shell_suites += [['host', 'import', 'namespace'], ['host', 'faults', 'namespace']]

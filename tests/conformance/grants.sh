@@ -2,7 +2,7 @@
 # One-shot permissions, approvals and escalation.
 
 waiting() { berth grants --json | jq -er '.[0].id // empty'; }
-none_waiting() { ! waiting; }
+none_waiting() { [[ $(berth grants --json) == '[]' ]]; }
 # Runs a command of berth in the background, and sets ID once its request waits.
 ask() {
     berth "$@" >"$CASE/answer" 2>"$CASE/complaint" &
@@ -33,31 +33,121 @@ test_a_file_is_granted_without_its_siblings() {
     refuses 'cannot grant .*absent: No such file' berth exec w --allow-read absent -- true
 }
 
-test_a_new_file_appears_only_after_success() {
+test_a_new_file_appears_only_if_it_was_written() {
     mkdir "$CASE/data"
     echo kept | tee existing >"$CASE/data/sibling"
     local new=$CASE/data/new
-    mkfifo "$CASE/pipe"
     berth create w --profile read-only
     granted() { berth exec w --allow-write "$new" "${@:2}" -- sh -c "$1"; }
-    granted "test ! -e $CASE/data/sibling && ! touch $CASE/data/other 2>/dev/null"
-    exits 3 granted "echo text >$new; exit 3"
-    exits 137 granted "echo text >$new; kill -9 \$\$"
-    exits 124 granted "echo text >$new; sleep 100" --timeout 1s
-    berth exec w --allow-write "$new" -- sh -c "echo text >$new; echo written; cat" >"$CASE/said" <>"$CASE/pipe" &
-    eventually test -s "$CASE/said"
-    not test -e "$new"
-    kill -9 $!
-    eventually rmdir "$STATE/workspaces/w/staged"
+    granted "test -e $new && test ! -e $CASE/data/sibling && ! touch $CASE/data/other 2>/dev/null"
+    exits 3 granted 'exit 3'
+    exits 137 granted 'kill -9 $$'
+    exits 127 berth exec w --allow-write "$new" -- no-such-program
     is sibling ls -A "$CASE/data"
+    is "" ls -A "$STATE/workspaces/w/staged"
     granted ": >$new"
     is "0 644" stat -c '%s %a' "$new"
+    rm "$new"
+    is ran granted "echo 'echo ran' >$new; chmod 700 $new; $new"
+    is 700 stat -c %a "$new"
     rm "$new"
     echo content | berth fs write w "$new" --allow-write "$new"
     is content cat "$new"
     is kept berth exec w --allow-write made -- sh -c 'echo new >made; ! touch other existing 2>/dev/null && cat existing'
     is $'existing\nmade' ls -A
     refuses 'needs a folder that exists' berth exec w --allow-write "$CASE/no/such" -- true
+}
+
+# Starts a command that writes its name to the new file $CASE/data/$1 and then waits, and returns once it has written.
+write_and_wait() {
+    rm -f written go
+    berth exec w "${@:2}" --allow-write "$CASE/data/$1" -- sh -c "echo $1 >$CASE/data/$1; touch written
+        until test -e go; do sleep 0.05; done" 2>"$CASE/complaint" &
+    eventually test -e written
+    not test -e "$CASE/data/$1"
+}
+
+test_a_new_file_is_kept_however_its_command_ends() {
+    mkdir "$CASE/data"
+    local data=$CASE/data name
+    berth create w
+    exits 1 berth exec w --allow-write "$data/failed" -- sh -c "echo failed >$data/failed; exit 1"
+    exits 137 berth exec w --allow-write "$data/killed" -- sh -c "echo killed >$data/killed; kill -9 \$\$"
+    exits 124 berth exec w --allow-write "$data/late" --timeout $((3 * ${SLOWNESS:-1})) -- sh -c "echo late >$data/late; sleep 1000"
+    berth exec w -d --allow-write "$data/detached" -- sh -c "echo detached >$data/detached; exit 1"
+    eventually test -e "$data/detached"
+
+    write_and_wait abandoned
+    kill -9 $!
+    eventually test -e "$data/abandoned"
+
+    write_and_wait stopped
+    berth stop w
+    exits 125 wait $!
+    test -e "$data/stopped"
+
+    write_and_wait broken
+    kill -9 "$(find_below "$(field .pid)" berth-view)"
+    exits 125 wait $!
+    test -e "$data/broken"
+
+    write_and_wait crashed
+    kill -9 "$(field .pid)"
+    exits 125 wait $!
+    berth start w
+    test -e "$data/crashed"
+
+    write_and_wait removed
+    kill -9 "$(field .pid)"
+    exits 125 wait $!
+    berth rm w
+    for name in failed killed late detached abandoned stopped broken crashed removed; do
+        is $name cat "$data/$name"
+    done
+}
+
+test_a_file_tool_whose_input_is_cut_off_writes_nothing() {
+    mkdir "$CASE/data"
+    mkfifo "$CASE/pipe"
+    local new=$CASE/data/new input
+    berth create w
+    exec {input}<>"$CASE/pipe"
+    echo half >&"$input"
+    berth fs write w "$new" --allow-write "$new" <&"$input" &
+    has_logged() { berth log w --json | grep -q "\"event\":\"$1\""; }
+    eventually has_logged file-tool
+    kill -9 $!
+    eventually has_logged exit
+    is "" find "$CASE/data" "$STATE/workspaces/w/staged" -type f
+    echo whole | berth fs write w "$new" --allow-write "$new"
+    is whole cat "$new"
+}
+
+test_a_new_file_that_cannot_be_delivered_is_reported() {
+    mkdir "$CASE/data"
+    berth create w
+    rescued() { cat "$(sed -n "s/.*cannot create .*$1: File exists; what the command wrote is in //p" "$2")"; }
+
+    # Nobody is there to be told, so the next caller is.
+    write_and_wait detached -d
+    echo host >"$CASE/data/detached"
+    touch go
+    is_logged() { berth log w --json | grep -q '"undelivered".*data/detached.*File exists'; }
+    eventually is_logged
+    exits 0 inside true
+    is detached rescued detached "$CASE/err"
+    exits 0 inside true
+    is "" cat "$CASE/err"
+
+    # Also after a crash, when removing the workspace would lose the file.
+    write_and_wait crashed
+    echo host >"$CASE/data/crashed"
+    kill -9 "$(field .pid)"
+    exits 125 wait $!
+    exits 125 berth rm w
+    is crashed rescued crashed "$CASE/err"
+    berth rm w
+    is $'host\nhost' cat "$CASE/data/detached" "$CASE/data/crashed"
 }
 
 test_what_is_approved_is_pinned() {

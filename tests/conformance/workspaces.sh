@@ -48,10 +48,11 @@ test_a_client_that_is_killed_takes_its_command_along() {
     berth create w
     berth exec w -- sh -c 'sleep 1001 & touch up; wait' &
     eventually test -e up
+    eventually inside 'pgrep -x sleep >/dev/null'
     kill -KILL $!
-    eventually inside '! pgrep -x sleep'
+    eventually inside 'pgrep -x sleep; test $? = 1'
     exits 124 berth exec w --timeout 1 -- sh -c 'sleep 1002 & wait'
-    eventually inside '! pgrep -x sleep'
+    eventually inside 'pgrep -x sleep; test $? = 1'
 }
 
 test_64_commands_at_once_get_their_own_output() {
@@ -108,6 +109,66 @@ test_a_dead_part_is_noticed_and_start_mends_it() {
         within 2 in_state broken
         berth start w
         is kept inside 'cat ~/note'
+    done
+}
+
+test_a_keeper_ends_when_its_folder_goes() {
+    local way keeper helpers
+    for way in "rm -r $STATE" "rm -r $STATE/workspaces/w" "mv $STATE $CASE/aside" "mv $STATE/workspaces/w $STATE/workspaces/renamed"; do
+        berth create w
+        rm -f up
+        berth exec w -d -- sh -c 'touch up; exec sleep 1000'
+        eventually test -e up
+        keeper=$(field .pid)
+        helpers=$(descendants "$keeper")
+        $way
+        # shellcheck disable=SC2086
+        eventually all_dead "$keeper" $helpers
+        not test -e "$STATE/workspaces/w"
+    done
+    is stopped field .state renamed
+}
+
+test_a_keeper_leaves_a_new_workspace_of_its_name_alone() {
+    berth create w
+    local keeper
+    keeper=$(field .pid)
+    kill -STOP "$keeper"
+    rm -r "$STATE/workspaces/w"
+    berth create w
+    kill -CONT "$keeper"
+    eventually all_dead "$keeper"
+    in_state running
+    inside true
+    is 'start mount command exit' xargs < <(berth log w --json | jq -r .event)
+}
+
+test_a_spare_ends_when_the_state_folder_goes() {
+    on_vm || skip 'only a VM has spares'
+    sed -i 's/^spares.*/spares = 1/' "$SETTINGS"
+    unset CI
+    set_boot_timeout 600
+    local when keeper helpers socket=$STATE/workspaces/berth-spare-1/socket
+    for when in booting ready; do
+        berth run -- true
+        eventually test -S "$socket"
+        keeper=$(python3 -c 'import os, socket, struct, sys
+os.chdir(sys.argv[1]); peer = socket.socket(socket.AF_UNIX); peer.connect("socket")
+print(struct.unpack("3i", peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0])' "${socket%/*}")
+        if [[ $when == ready ]]; then
+            eventually test -s "${socket%/*}/status"
+        else
+            # Its QEMU is stopped, so that the boot cannot end before the folder is gone.
+            has_qemu() { [[ $(find_below "$keeper" qemu-system) ]]; }
+            eventually has_qemu
+            # shellcheck disable=SC2046
+            kill -STOP $(find_below "$keeper" qemu-system)
+        fi
+        helpers=$(descendants "$keeper")
+        rm -r "$STATE"
+        # shellcheck disable=SC2086
+        eventually all_dead "$keeper" $helpers
+        not test -e "$STATE"
     done
 }
 

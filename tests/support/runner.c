@@ -158,7 +158,7 @@ int main(int argc, char **argv)
     g_setenv("XDG_CACHE_HOME", g_get_user_cache_dir(), true);
     g_assert_true(run_script(
         "chmod 755 \"$2\"; mkdir \"$2/bin\"; cp -r \"${SUPPORT_SOURCE:?}\" \"$SUPPORT\"; cp "
-        "\"$1/tests/probe\" \"$1/tests/stand-in-agent\" \"$SUPPORT\";"
+        "\"$1/tests/probe\" \"$1/tests/stand-in-agent\" \"$1/tests/hold-review\" \"$SUPPORT\";"
         "test -z \"${EXTRA_SUPPORT:-}\" || cp -a \"$EXTRA_SUPPORT\" \"$SUPPORT/extra\";"
         "find \"$1\" -maxdepth 1 -type f -name 'berth*' -exec cp -t \"$2/bin\" {} +; chmod -R a+rX \"$2\"",
         argv[2], base));

@@ -1,8 +1,14 @@
-#include "keeper/keeper.h"
+#include "keeper/child.h"
 
 #include "util/places.h"
 
+#include <signal.h>
 #include <sys/wait.h>
+
+struct Child {
+    GPid pid;
+    Link *link;
+};
 
 Child *child_start(const char *name, const char *argument, const LinkHandlers *handlers, gpointer data,
                    GError **error)
@@ -18,6 +24,7 @@ Child *child_start(const char *name, const char *argument, const LinkHandlers *h
                                           G_SPAWN_DO_NOT_REAP_CHILD, nullptr, nullptr, -1, -1, -1, &far_end,
                                           &(int){INHERITED_FD}, 1, &pid, nullptr, nullptr, nullptr, error))
         return nullptr;
+    g_debug("started %s as process %d", program, pid);
     Child *child = g_new(Child, 1);
     *child = (Child){pid, link_new(channel_new(g_steal_fd(&own_end), true), handlers, data)};
     return child;
@@ -25,8 +32,13 @@ Child *child_start(const char *name, const char *argument, const LinkHandlers *h
 
 void child_free(Child *child)
 {
-    link_hang_up(child->link);
     link_free(child->link);
+    kill(child->pid, SIGKILL);
     waitpid(child->pid, nullptr, 0);
     g_free(child);
+}
+
+Link *child_link(const Child *child)
+{
+    return child->link;
 }

@@ -1,34 +1,75 @@
-/* The doctor's checks. They run here because only the keeper has the AppArmor profile that a launch has. */
-#include "keeper/keeper.h"
+#include "keeper/diagnose.h"
 
 #include "keeper/backends.h"
+#include "keeper/environment.h"
 
-/* Builds a real sandbox, with the real arguments, and runs nothing in it. */
-static bool try_sandbox(Keeper *keeper, GError **error)
+struct Diagnosis {
+    Startup *startup;
+    Client *client; /* NULL once no report is wanted */
+    Gate *gate;
+    Verdict verdict;
+    Sandbox *sandbox;
+};
+
+static bool make_empty_view(Diagnosis *diagnosis, GError **error)
 {
-    const Verdict verdict = backend_trial_verdict(backends_for_trial());
+    View *view = startup_take_view(diagnosis->startup, error);
+    if (!view)
+        return false;
+    Backend backend = {.gate = diagnosis->gate, .verdict = &diagnosis->verdict, .view = view};
+    diagnosis->sandbox = sandbox_new(&backend, (Callback){});
     g_autoptr(Layout) layout = record_new(&layout_type);
-    g_autoptr(GPtrArray) no_mounts = strings_new();
     layout->user = g_strdup(sandbox_user_name());
     layout->home = g_strdup(SANDBOX_HOME);
-    g_autoptr(Sandbox) sandbox = keeper_new_sandbox(keeper, &(Backend){.verdict = &verdict}, error);
-    if (!sandbox || !view_populate(sandbox_backend(sandbox)->view, layout, error))
-        return false;
-    if (!gate_bwrap(keeper->gate))
-        return true;
-    if (!sandbox_start(sandbox, error) || !sandbox_connect(sandbox, no_mounts, error))
-        return false;
-    return sandbox_wait_ready(sandbox, error);
+    return view_populate(view, layout, error);
 }
 
-GVariant *keeper_diagnose(Keeper *keeper, GError **error)
+static void start_sandbox(gpointer state, Callback next)
 {
-    g_clear_pointer(&keeper->gate, gate_free);
-    keeper->gate = backends_new_gate(true, error);
-    if (!keeper->gate)
+    const Diagnosis *diagnosis = state;
+    g_autoptr(GError) error = nullptr;
+    g_autoptr(GPtrArray) no_mounts = strings_new();
+    if (sandbox_start(diagnosis->sandbox, &error))
+        sandbox_connect(diagnosis->sandbox, no_mounts, next);
+    else
+        callback_run(next, error);
+}
+
+static void wait_until_ready(gpointer state, Callback next)
+{
+    const Diagnosis *diagnosis = state;
+    sandbox_wait_ready(diagnosis->sandbox, next);
+}
+
+static void send_report(const GError *trial_failure, gpointer data)
+{
+    const Diagnosis *diagnosis = data;
+    if (!diagnosis->client)
+        return;
+    gate_note_trial(diagnosis->gate, trial_failure);
+    client_send(diagnosis->client, MSG_RESULT, gate_report(diagnosis->gate));
+}
+
+Diagnosis *diagnosis_start(Startup *startup, Client *client, GError **error)
+{
+    static const Step trial[] = {start_sandbox, wait_until_ready, nullptr};
+    Gate *gate = backends_new_gate(true, error);
+    if (!gate)
         return nullptr;
+    Diagnosis *diagnosis = g_new(Diagnosis, 1);
+    *diagnosis = (Diagnosis){startup, client_ref(client), gate, backend_trial_verdict(backends_for_trial())};
     g_autoptr(GError) failure = nullptr;
-    bool works = try_sandbox(keeper, &failure);
-    gate_note_trial(keeper->gate, works ? nullptr : failure);
-    return gate_report(keeper->gate);
+    if (make_empty_view(diagnosis, &failure) && gate_bwrap(gate))
+        steps_run(trial, diagnosis, (Callback){send_report, diagnosis});
+    else
+        send_report(failure, diagnosis);
+    return diagnosis;
+}
+
+void diagnosis_free(Diagnosis *diagnosis)
+{
+    g_clear_pointer(&diagnosis->client, client_unref);
+    g_clear_pointer(&diagnosis->sandbox, sandbox_free);
+    gate_free(diagnosis->gate);
+    g_free(diagnosis);
 }

@@ -1,48 +1,77 @@
-/* The keeper's side of the way out: it holds the rules, answers lookups, and passes connections to
- * berth-proxy. */
-#include "keeper/keeper.h"
+#include "keeper/egress.h"
 
 #include "base/socket-end.h"
+#include "keeper/child.h"
 #include "net/allowlist.h"
-#include "state/audit.h"
 #include "util/places.h"
+#include "view/layout.h"
 
-#include <signal.h>
-
-#define PROXY_PLACE "127.0.0.1:" G_STRINGIFY(SANDBOX_PROXY_PORT)
-#define MAX_AGENT_REQUEST_SIZE 512
+static constexpr gsize MAX_AGENT_REQUEST_SIZE = 512;
 
 struct Egress {
-    Keeper *keeper;
+    Agent *agent;
+    const AuditLog *audit;
+    RefusalFunc refused;
+    gpointer refused_data;
+
     Allowlist *allowlist;
-    GHashTable *written; /* each scope's rules, for a proxy that starts later */
+    GHashTable *rules; /* each scope's as text, for a proxy that starts later */
+
     Child *proxy;
-    guint unanswered;     /* rules, which have the id 0 */
-    GHashTable *settling; /* the ids of its other open requests */
+    GHashTable *unanswered; /* the ids of requests to the proxy */
     guint last_id;
+
+    /* While egress_set_hosts() is under way. */
+    guint awaited_id;
+    Client *to_warn;
+    Callback on_hosts_set;
 };
 
-static void record_verdict(Egress *egress, guint scope, const char *host, guint port, const char *wanted_rule)
+static void record_verdict(const Egress *egress, guint scope, const char *host, guint port,
+                           const char *wanted_rule)
 {
-    GString *line = keeper_audit(egress->keeper, "network");
+    bool is_refused = *wanted_rule != '\0';
+    GString *line = audit_log_begin(egress->audit, "network");
     audit_text(line, "host", host);
     if (port)
         audit_number(line, "port", port);
     if (scope)
         audit_number(line, "id", scope);
-    audit_text(line, "verdict", *wanted_rule ? "refused" : "allowed");
-    keeper_write_audit(egress->keeper, line, nullptr);
-    g_autofree char *text = *wanted_rule ? refusal_text(host, port, wanted_rule) : nullptr;
-    if (text)
-        commands_note_refusal(egress->keeper, scope, text);
+    audit_text(line, "verdict", is_refused ? "refused" : "allowed");
+    audit_log_write(egress->audit, line, nullptr);
+    if (is_refused && egress->refused) {
+        g_autofree char *text = refusal_text(host, port, wanted_rule);
+        egress->refused(scope, text, egress->refused_data);
+    }
+}
+
+/* Without nftables the proxy still works, and nothing is reached that should not be. */
+static void on_routes_set(const GError *error, gpointer data)
+{
+    Egress *egress = data;
+    g_autoptr(Client) to_warn = g_steal_pointer(&egress->to_warn);
+    bool lacks_nftables = g_error_matches(error, BERTH_ERROR, BERTH_ERROR_UNAVAILABLE);
+    if (lacks_nftables)
+        client_notify(to_warn, BERTH_NOTICE_WARNING, "%s", error->message);
+    callback_run(callback_take(&egress->on_hosts_set), lacks_nftables ? nullptr : error);
+}
+
+static void send_routes_once_proxy_has_answered(Egress *egress)
+{
+    if (!egress->awaited_id ||
+        g_hash_table_contains(egress->unanswered, GUINT_TO_POINTER(egress->awaited_id)))
+        return;
+    egress->awaited_id = 0;
+    g_autoptr(Routes) routes = allowlist_routes(egress->allowlist, 0);
+    agent_call(egress->agent, MSG_ROUTES, record_pack(routes), (Callback){on_routes_set, egress});
 }
 
 static void on_proxy_message(Link *link, Message *message, gpointer data)
 {
     Egress *egress = data;
     if (message->type != MSG_VERDICT) {
-        egress->unanswered -= message->id == 0;
-        g_hash_table_remove(egress->settling, GUINT_TO_POINTER(message->id));
+        g_hash_table_remove(egress->unanswered, GUINT_TO_POINTER(message->id));
+        send_routes_once_proxy_has_answered(egress);
         return;
     }
     guint scope;
@@ -52,42 +81,76 @@ static void on_proxy_message(Link *link, Message *message, gpointer data)
     record_verdict(egress, scope, host, port, wanted_rule);
 }
 
-/* Its connections end with it, and the next one starts another. */
-static void end_proxy(Link *link, const GError *reason, gpointer data)
+/* Its connections end with it, so all that it was asked for has come true. */
+void egress_close(Egress *egress)
 {
-    Egress *egress = data;
-    kill(egress->proxy->pid, SIGKILL);
     g_clear_pointer(&egress->proxy, child_free);
-    egress->unanswered = 0;
-    g_hash_table_remove_all(egress->settling);
+    g_hash_table_remove_all(egress->unanswered);
+    send_routes_once_proxy_has_answered(egress);
 }
 
-static void send_rules(gpointer scope, gpointer rules, gpointer data)
+/* The next connection starts another. */
+static void on_proxy_closed(Link *link, const GError *reason, gpointer egress)
 {
-    Egress *egress = data;
-    egress->unanswered++;
-    link_send(egress->proxy->link, MSG_HOST_RULES, 0,
-              g_variant_new("(u^aay)", GPOINTER_TO_UINT(scope), rules));
+    g_debug("the proxy has ended: %s", reason->message);
+    egress_close(egress);
 }
 
-static bool start_proxy(Egress *egress)
+/* Returns the request's id. Without a proxy it counts as answered. */
+static guint ask_proxy(Egress *egress, MessageType type, GVariant *body)
 {
-    static const LinkHandlers handlers = {on_proxy_message, end_proxy};
-    egress->proxy = child_start("berth-proxy", nullptr, &handlers, egress, nullptr);
-    if (egress->proxy)
-        g_hash_table_foreach(egress->written, send_rules, egress);
-    return egress->proxy != nullptr;
+    g_autoptr(GVariant) owned = g_variant_ref_sink(body);
+    guint id = ++egress->last_id;
+    if (egress->proxy) {
+        g_hash_table_add(egress->unanswered, GUINT_TO_POINTER(id));
+        link_send(child_link(egress->proxy), type, id, owned);
+    }
+    return id;
 }
 
-static void set_rules(Egress *egress, guint scope, const char *const *rules)
+static guint send_rules(Egress *egress, guint scope, const char *const *rules)
+{
+    return ask_proxy(egress, MSG_HOST_RULES, g_variant_new("(u^aay)", scope, rules));
+}
+
+static void resend_rules(gpointer scope, gpointer rules, gpointer egress)
+{
+    send_rules(egress, GPOINTER_TO_UINT(scope), rules);
+}
+
+static guint set_rules(Egress *egress, guint scope, const char *const *rules)
 {
     allowlist_set(egress->allowlist, scope, rules);
     if (*rules)
-        g_hash_table_insert(egress->written, GUINT_TO_POINTER(scope), g_strdupv((char **)rules));
+        g_hash_table_insert(egress->rules, GUINT_TO_POINTER(scope), g_strdupv((char **)rules));
     else
-        g_hash_table_remove(egress->written, GUINT_TO_POINTER(scope));
-    if (egress->proxy)
-        send_rules(GUINT_TO_POINTER(scope), (gpointer)rules, egress);
+        g_hash_table_remove(egress->rules, GUINT_TO_POINTER(scope));
+    return send_rules(egress, scope, rules);
+}
+
+static bool start_proxy(Egress *egress, GError **error)
+{
+    static const LinkHandlers handlers = {on_proxy_message, on_proxy_closed};
+    egress->proxy = child_start("berth-proxy", nullptr, &handlers, egress, error);
+    if (!egress->proxy)
+        return false;
+    g_hash_table_foreach(egress->rules, resend_rules, egress);
+    return true;
+}
+
+static void pass_to_proxy(Egress *egress, Message *message)
+{
+    g_autoptr(GError) error = nullptr;
+    if (egress->proxy || start_proxy(egress, &error)) {
+        link_forward(child_link(egress->proxy), 0, message);
+        return;
+    }
+    /* The connection is closed with the message, and a command that then fails is told why. */
+    guint scope;
+    g_variant_get_child(message->body, 0, "u", &scope);
+    g_autofree char *text = g_strdup_printf("no connection can be made: %s; reinstall berth", error->message);
+    if (egress->refused)
+        egress->refused(scope, text, egress->refused_data);
 }
 
 static void answer_lookup(Egress *egress, const Message *message)
@@ -96,15 +159,14 @@ static void answer_lookup(Egress *egress, const Message *message)
     const char *name;
     g_variant_get(message->body, "(u^&ay)", &scope, &name);
     g_autofree char *host = host_canonical(name);
-    bool allowed = host && allowlist_has_host(egress->allowlist, scope, host, 0);
-    if (host && !allowed)
+    bool is_allowed = host && allowlist_has_host(egress->allowlist, scope, host, 0);
+    if (host && !is_allowed)
         record_verdict(egress, scope, host, 0, host);
-    sandbox_send(egress->keeper->sandbox, allowed ? MSG_DONE : MSG_ERROR, message->id, nullptr);
+    agent_send(egress->agent, is_allowed ? MSG_DONE : MSG_ERROR, message->id, nullptr);
 }
 
-static void serve_agent(Message *message, gpointer data)
+static void serve_agent(Message *message, gpointer egress)
 {
-    Egress *egress = data;
     /* What an honest agent never sends would pile up in front of the proxy. */
     if (message->size > MAX_AGENT_REQUEST_SIZE || message->n_fds != (message->type == MSG_CONNECT))
         return;
@@ -113,88 +175,45 @@ static void serve_agent(Message *message, gpointer data)
         return;
     if (message->type == MSG_LOOK_UP)
         answer_lookup(egress, message);
-    else if (egress->proxy || start_proxy(egress))
-        link_forward(egress->proxy->link, 0, message);
+    else
+        pass_to_proxy(egress, message);
 }
 
-/* Without nftables the proxy still works, and nothing is reached that should not be. */
-static bool send_routes(Egress *egress, Client *to_warn, GError **error)
-{
-    g_autoptr(GError) failure = nullptr;
-    g_autoptr(Routes) routes = allowlist_routes(egress->allowlist, 0);
-    if (sandbox_call(egress->keeper->sandbox, MSG_ROUTES, record_pack(routes), &failure))
-        return true;
-    if (failure->code == BERTH_ERROR_UNAVAILABLE) {
-        client_notify(to_warn, BERTH_NOTICE_WARNING, "%s", failure->message);
-        return true;
-    }
-    g_propagate_error(error, g_steal_pointer(&failure));
-    return false;
-}
-
-Egress *egress_new(Keeper *keeper, GError **error)
+Egress *egress_new(Agent *agent, const AuditLog *audit)
 {
     Egress *egress = g_new(Egress, 1);
-    *egress =
-        (Egress){keeper, allowlist_new(),
-                 .written = g_hash_table_new_full(nullptr, nullptr, nullptr, (GDestroyNotify)g_strfreev),
-                 .settling = g_hash_table_new(nullptr, nullptr)};
-    sandbox_on_request(keeper->sandbox, serve_agent, egress);
-    set_rules(egress, 0, (const char *const *)strings_get(keeper->definition->hosts));
-    if (keeper->definition->hosts->len > 0 && !send_routes(egress, keeper->owner, error))
-        g_clear_pointer(&egress, egress_free);
+    *egress = (Egress){
+        .agent = agent,
+        .audit = audit,
+        .allowlist = allowlist_new(),
+        .rules = g_hash_table_new_full(nullptr, nullptr, nullptr, (GDestroyNotify)g_strfreev),
+        .unanswered = g_hash_table_new(nullptr, nullptr),
+    };
+    agent_set_server(agent, serve_agent, egress);
     return egress;
 }
 
 void egress_free(Egress *egress)
 {
-    sandbox_on_request(egress->keeper->sandbox, nullptr, nullptr);
-    if (egress->proxy)
-        end_proxy(nullptr, nullptr, egress);
+    egress_close(egress);
     allowlist_free(egress->allowlist);
-    g_hash_table_unref(egress->written);
-    g_hash_table_unref(egress->settling);
+    g_hash_table_unref(egress->rules);
+    g_hash_table_unref(egress->unanswered);
     g_free(egress);
 }
 
-static bool enforce(Client *client, const Spec *definition, GError **error)
+void egress_on_refusal(Egress *egress, RefusalFunc refused, gpointer data)
 {
-    Keeper *keeper = client->keeper;
-    if (!keeper->egress)
-        return true;
-    set_rules(keeper->egress, 0, (const char *const *)strings_get(definition->hosts));
-    while (keeper->egress->unanswered > 0 && !keeper->stopping)
-        g_main_context_iteration(nullptr, true);
-    return send_routes(keeper->egress, client, error);
+    egress->refused = refused;
+    egress->refused_data = data;
 }
 
-static void audit_host(Keeper *keeper, const char *event, const char *rule)
+void egress_set_hosts(Egress *egress, const GPtrArray *rules, Client *to_warn, Callback done)
 {
-    GString *line = keeper_audit(keeper, event);
-    audit_text(line, "host", rule);
-    keeper_write_audit(keeper, line, nullptr);
-}
-
-bool egress_change(Client *client, BerthHostChange change, const char *const *rules, GError **error)
-{
-    Keeper *keeper = client->keeper;
-    g_autoptr(Spec) next = record_copy(keeper->definition);
-    if (change == BERTH_HOSTS_REPLACE)
-        g_ptr_array_set_size(next->hosts, 0);
-    for (const char *const *rule = rules; *rule; rule++)
-        if (!host_rules_change(next->hosts, *rule, change != BERTH_HOSTS_DENY, error))
-            return false;
-    if (!enforce(client, next, error) || !store_write_spec(keeper->store, next, error)) {
-        enforce(client, keeper->definition, nullptr);
-        return false;
-    }
-    record_free(keeper->definition);
-    keeper->definition = g_steal_pointer(&next);
-    if (change == BERTH_HOSTS_REPLACE)
-        audit_host(keeper, "deny", "*");
-    for (; *rules; rules++)
-        audit_host(keeper, change == BERTH_HOSTS_DENY ? "deny" : "allow", *rules);
-    return true;
+    egress->to_warn = client_ref(to_warn);
+    egress->on_hosts_set = done;
+    egress->awaited_id = set_rules(egress, 0, (const char *const *)strings_get(rules));
+    send_routes_once_proxy_has_answered(egress);
 }
 
 static void add_both_cases(GPtrArray *variables, const char *name, const char *value)
@@ -204,10 +223,21 @@ static void add_both_cases(GPtrArray *variables, const char *name, const char *v
     g_ptr_array_add(variables, g_strconcat(upper, "=", value, nullptr));
 }
 
+static void add_proxy_variables(GPtrArray *variables)
+{
+    g_autofree char *http = g_strdup_printf("http://127.0.0.1:%d", SANDBOX_PROXY_PORT);
+    add_both_cases(variables, "http_proxy", http);
+    add_both_cases(variables, "https_proxy", http);
+    /* Not SOCKS, the mere mention of which stops some Python libraries that lack an optional package. */
+    add_both_cases(variables, "all_proxy", http);
+    add_both_cases(variables, "no_proxy", "localhost,127.0.0.1,::1");
+    g_ptr_array_add(variables, g_strdup_printf("SOCKS_PROXY=socks5h://127.0.0.1:%d", SANDBOX_PROXY_PORT));
+}
+
 void egress_admit(Egress *egress, Command *command, GPtrArray *variables)
 {
     FOR_EACH (const char, rule, command->allow_hosts)
-        audit_host(egress->keeper, "grant", rule);
+        audit_log_event(egress->audit, "grant", "host", rule, nullptr);
     if (command->flags & COMMAND_OWN_HOSTS)
         g_ptr_array_insert(command->allow_hosts, 0, g_strdup("!*"));
     if (command->scope) {
@@ -215,16 +245,12 @@ void egress_admit(Egress *egress, Command *command, GPtrArray *variables)
         g_ptr_array_set_size(command->scope_routes, 0);
         g_ptr_array_add(command->scope_routes, allowlist_routes(egress->allowlist, command->scope));
     }
-
-    add_both_cases(variables, "http_proxy", "http://" PROXY_PLACE);
-    add_both_cases(variables, "https_proxy", "http://" PROXY_PLACE);
-    /* Not SOCKS, the mere mention of which stops some Python libraries that lack an optional package. */
-    add_both_cases(variables, "all_proxy", "http://" PROXY_PLACE);
-    add_both_cases(variables, "no_proxy", "localhost,127.0.0.1,::1");
-    strings_add(variables, "SOCKS_PROXY=socks5h://" PROXY_PLACE, nullptr);
+    add_proxy_variables(variables);
     /* For programs that bring their own roots. Node reads the file at every start, so only when it is of use.
      */
-    if ((egress->keeper->definition->hosts->len > 0 || command->allow_hosts->len > 0) && host_trust_store())
+    bool has_hosts =
+        g_hash_table_contains(egress->rules, GUINT_TO_POINTER(0)) || command->allow_hosts->len > 0;
+    if (has_hosts && host_trust_store())
         strings_add(variables, "SSL_CERT_FILE=" SANDBOX_TRUST_STORE, "CURL_CA_BUNDLE=" SANDBOX_TRUST_STORE,
                     "GIT_SSL_CAINFO=" SANDBOX_TRUST_STORE, "REQUESTS_CA_BUNDLE=" SANDBOX_TRUST_STORE,
                     "NODE_EXTRA_CA_CERTS=" SANDBOX_TRUST_STORE, nullptr);
@@ -235,16 +261,12 @@ void egress_end_scope(Egress *egress, guint scope)
     set_rules(egress, scope, (const char *[]){nullptr});
 }
 
-guint egress_settle(Egress *egress, guint scope, bool ended)
+guint egress_drain(Egress *egress, guint scope, bool ended)
 {
-    if (!egress->proxy)
-        return 0;
-    g_hash_table_add(egress->settling, GUINT_TO_POINTER(++egress->last_id));
-    link_send(egress->proxy->link, MSG_DRAIN, egress->last_id, g_variant_new("(ub)", scope, ended));
-    return egress->last_id;
+    return ask_proxy(egress, MSG_DRAIN, g_variant_new("(ub)", scope, (gboolean)ended));
 }
 
-bool egress_has_settled(const Egress *egress, guint ticket)
+bool egress_is_drained(const Egress *egress, guint ticket)
 {
-    return !g_hash_table_contains(egress->settling, GUINT_TO_POINTER(ticket));
+    return !g_hash_table_contains(egress->unanswered, GUINT_TO_POINTER(ticket));
 }

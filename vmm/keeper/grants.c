@@ -1,264 +1,348 @@
-/*
- * A grant is masked like any share, and goes to a place in the view that only its scope mounts. A file that
- * does not exist yet is stood in for by one in the workspace's folder, until its command has succeeded.
- */
-#include "keeper/keeper.h"
+#include "keeper/grants.h"
 
-#include "util/files.h"
+#include "keeper/share-change.h"
+#include "keeper/share-rules.h"
+#include "state/staged.h"
+#include "view/plan.h"
 
-#define MAX_GRANTS 64
+static constexpr guint MAX_GRANTS = 64;
 
 typedef struct {
     char *path;
     bool writable, is_new;
     int fd; /* of the path, or for a new file of its folder */
-    char *staged;
-} Pin;
+} Grant;
 
 struct Grants {
-    Keeper *keeper;
-    GPtrArray *pins; /* outer ones first */
-    GPtrArray *slots;
+    Shares *shares;
+    const Store *store;
+    const AuditLog *audit;
+    GPtrArray *all;
+
+    /* Of those that are attached. */
+    GPtrArray *as_shares;
+    GPtrArray *view_paths;
+    GPtrArray *staged;
+    bool command_succeeded;
 };
 
-static void pin_free(gpointer data)
+static void grant_free(gpointer data)
 {
-    Pin *pin = data;
-    if (pin->staged)
-        unlink(pin->staged);
-    close_fd(&pin->fd);
-    g_free(pin->staged);
-    g_free(pin->path);
-    g_free(pin);
+    Grant *grant = data;
+    close_fd(&grant->fd);
+    g_free(grant->path);
+    g_free(grant);
 }
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pin, pin_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Grant, grant_free)
 
 void grants_free(Grants *grants)
 {
-    g_ptr_array_unref(grants->pins);
-    g_ptr_array_unref(grants->slots);
+    g_ptr_array_unref(grants->all);
+    g_ptr_array_unref(grants->as_shares);
+    g_ptr_array_unref(grants->view_paths);
+    g_ptr_array_unref(grants->staged);
     g_free(grants);
 }
 
-static bool open_pin(Pin *pin, const char *typed, GError **error)
+static bool refuse_path(const Grant *grant, const char *typed, GError **error)
+{
+    return fail(error, BERTH_ERROR_NOT_FOUND, "cannot grant %s: %s; %s", typed, strerrordesc_np(errno),
+                grant->is_new ? "a new file needs a folder that exists" : "check the path");
+}
+
+static bool open_grant(Grant *grant, const char *typed, GError **error)
 {
     struct stat status;
     g_autofree char *parent = g_path_get_dirname(typed);
-    pin->is_new = pin->writable && lstat(typed, &status) < 0 && errno == ENOENT;
-    g_autofree char *real = path_resolve(pin->is_new ? parent : typed);
-    if (!real || (pin->fd = open_no_links(AT_FDCWD, real, O_PATH)) < 0 || fstat(pin->fd, &status) < 0)
-        return fail(error, BERTH_ERROR_NOT_FOUND, "cannot grant %s: %s; %s", typed, strerrordesc_np(errno),
-                    pin->is_new ? "a new file needs a folder that exists" : "check the path");
-    pin->path = pin->is_new ? path_join(real, strrchr(typed, '/') + 1) : g_steal_pointer(&real);
-    return S_ISDIR(status.st_mode) || S_ISREG(status.st_mode) ||
-           fail(error, BERTH_ERROR_INVALID,
-                "%s is a socket, pipe or device; only folders and files can be granted", pin->path);
+    if (grant->writable && lstat(typed, &status) < 0)
+        grant->is_new = errno == ENOENT;
+    g_autofree char *real = path_resolve(grant->is_new ? parent : typed);
+    if (!real)
+        return refuse_path(grant, typed, error);
+    grant->fd = open_no_links(AT_FDCWD, real, O_PATH);
+    if (grant->fd < 0 || fstat(grant->fd, &status) < 0)
+        return refuse_path(grant, typed, error);
+    grant->path = grant->is_new ? path_join(real, strrchr(typed, '/') + 1) : g_steal_pointer(&real);
+    if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode))
+        return fail(error, BERTH_ERROR_INVALID,
+                    "%s is a socket, pipe or device; only folders and files can be granted", grant->path);
+    return true;
 }
 
-static Share *share_of(const Pin *pin, const Spec *spec)
+static Share *share_of(const Grants *grants, const Grant *grant)
 {
-    g_autofree char *inside = spec_path_inside(spec, pin->path);
-    return share_new(pin->path, inside ? inside : pin->path, pin->writable ? SHARE_RW : SHARE_RO);
+    g_autofree char *inside = spec_path_inside(shares_spec(grants->shares), grant->path);
+    return share_new(grant->path, inside ? inside : grant->path, grant->writable ? SHARE_RW : SHARE_RO);
 }
 
-static bool check_pin(const Keeper *keeper, const Pin *pin, GError **error)
+static bool check_grant(const Grants *grants, const Grant *grant, GError **error)
 {
-    g_autoptr(Share) share = share_of(pin, keeper->spec);
-    FOR_EACH (const char, path, keeper->spec->protected)
-        if (pin->writable && path_below(pin->path, path))
+    const Spec *spec = shares_spec(grants->shares);
+    FOR_EACH (const char, path, spec->protected)
+        if (grant->writable && path_below(grant->path, path))
             return fail(error, BERTH_ERROR_INVALID, "%s is protected with --protect, which no grant lifts",
-                        pin->path);
-    return (keeper->store ||
-            fail(error, BERTH_ERROR_INVALID, "only a lasting workspace takes grants; share the path")) &&
-           shares_check(keeper, share, error);
+                        grant->path);
+    if (!grants->store)
+        return fail(error, BERTH_ERROR_INVALID, "only a lasting workspace takes grants; share the path");
+    g_autoptr(Share) share = share_of(grants, grant);
+    return share_check_now(share, spec, error);
 }
 
-static bool add_pin(Grants *grants, const char *typed, bool writable, GError **error)
+static bool add_grant(Grants *grants, const char *typed, bool writable, GError **error)
 {
-    g_autoptr(Pin) pin = g_new(Pin, 1);
-    *pin = (Pin){.writable = writable, .fd = -1};
+    g_autoptr(Grant) grant = g_new(Grant, 1);
+    *grant = (Grant){.writable = writable, .fd = -1};
     if (*typed != '/')
         return fail(error, BERTH_ERROR_PROTOCOL, "a grant is not an absolute path");
-    if (!open_pin(pin, typed, error) || !check_pin(grants->keeper, pin, error))
+    if (!open_grant(grant, typed, error))
         return false;
-    FOR_EACH (Pin, other, grants->pins) {
-        if (g_str_equal(other->path, pin->path)) {
+    if (!check_grant(grants, grant, error))
+        return false;
+    FOR_EACH (Grant, other, grants->all) {
+        if (g_str_equal(other->path, grant->path)) {
             other->writable |= writable;
             return true;
         }
     }
-    g_ptr_array_add(grants->pins, g_steal_pointer(&pin));
+    g_ptr_array_add(grants->all, g_steal_pointer(&grant));
     return true;
 }
 
-static int by_path(gconstpointer one, gconstpointer other)
+static bool add_all(Grants *grants, const Command *command, GError **error)
 {
-    return strcmp((*(Pin *const *)one)->path, (*(Pin *const *)other)->path);
+    if (command->allow_read->len + command->allow_write->len > MAX_GRANTS)
+        return fail(error, BERTH_ERROR_INVALID,
+                    "a command can have at most %u grants; grant a folder above them", MAX_GRANTS);
+    FOR_EACH (const char, path, command->allow_write)
+        if (!add_grant(grants, path, true, error))
+            return false;
+    FOR_EACH (const char, path, command->allow_read)
+        if (!add_grant(grants, path, false, error))
+            return false;
+    return true;
 }
 
-Grants *grants_pin(Keeper *keeper, const Command *command, GError **error)
+Grants *grants_new(Shares *shares, const Store *store, const AuditLog *audit, const Command *command,
+                   GError **error)
 {
     g_autoptr(Grants) grants = g_new(Grants, 1);
-    *grants = (Grants){keeper, g_ptr_array_new_with_free_func(pin_free), strings_new()};
-    if (command->allow_read->len + command->allow_write->len > MAX_GRANTS) {
-        g_set_error(error, BERTH_ERROR, BERTH_ERROR_INVALID,
-                    "a command can have at most %d grants; grant a folder above them", MAX_GRANTS);
+    *grants = (Grants){
+        .shares = shares,
+        .store = store,
+        .audit = audit,
+        .all = g_ptr_array_new_with_free_func(grant_free),
+        .as_shares = g_ptr_array_new_with_free_func(record_free),
+        .view_paths = strings_new(),
+        .staged = g_ptr_array_new_with_free_func((GDestroyNotify)staged_file_free),
+    };
+    if (!add_all(grants, command, error))
         return nullptr;
-    }
-    FOR_EACH (const char, path, command->allow_write)
-        if (!add_pin(grants, path, true, error))
-            return nullptr;
-    FOR_EACH (const char, path, command->allow_read)
-        if (!add_pin(grants, path, false, error))
-            return nullptr;
     return g_steal_pointer(&grants);
 }
 
 GPtrArray *grants_list(const Grants *grants, bool writable)
 {
     GPtrArray *paths = strings_new();
-    FOR_EACH (const Pin, pin, grants->pins)
-        if (pin->writable == writable)
-            strings_add(paths, pin->path, nullptr);
+    FOR_EACH (const Grant, grant, grants->all)
+        if (grant->writable == writable)
+            strings_add(paths, grant->path, nullptr);
     return paths;
 }
 
-/* Mounting such a grant could only take something away. */
-static bool adds_nothing(const Grants *grants, const Pin *pin, const Spec *widened)
+Spec *grants_widen(const Grants *grants, const Spec *spec)
 {
-    const Share *share = spec_share_of(widened, pin->path);
-    return share && (!pin->writable ||
-                     (is_plainly_writable(share->mode) && !rules_cover(grants->keeper->rules, pin->path)));
+    Spec *widened = record_copy(spec);
+    FOR_EACH (const Share, share, grants->as_shares)
+        g_ptr_array_add(widened->shares, record_copy(share));
+    return widened;
 }
 
-/* So does a folder to read, from the writable shares that it would cover. */
+/* Mounting such a grant could only take something away. */
+static bool adds_nothing(const Grants *grants, const Grant *grant, const Spec *widened)
+{
+    const Share *share = spec_share_of(widened, grant->path);
+    if (!share)
+        return false;
+    if (!grant->writable)
+        return true;
+    return is_plainly_writable(share->mode) && !rules_cover(shares_rules(grants->shares), grant->path);
+}
+
+/* A folder to read would cover the writable shares in it, so those are granted again on top. */
 static bool keep_covered_shares(Grants *grants, GError **error)
 {
+    const Spec *spec = shares_spec(grants->shares);
     g_autoptr(GPtrArray) readable = grants_list(grants, false);
-    FOR_EACH (const Share, share, grants->keeper->spec->shares)
-        FOR_EACH (const char, path, readable)
-            if (is_plainly_writable(share->mode) && g_str_equal(share->source, share->target) &&
-                path_below(share->source, path) && !spec_share_of(grants->keeper->spec, path) &&
-                !add_pin(grants, share->source, true, error))
+    FOR_EACH (const Share, share, spec->shares) {
+        if (!is_plainly_writable(share->mode) || !g_str_equal(share->source, share->target))
+            continue;
+        FOR_EACH (const char, path, readable) {
+            bool is_covered = path_below(share->source, path) && !spec_share_of(spec, path);
+            if (is_covered && !add_grant(grants, share->source, true, error))
                 return false;
+        }
+    }
     return true;
 }
 
-/* A time of 0 tells later that it was never written. */
-static bool stage(const Keeper *keeper, Pin *pin, guint umask, GError **error)
+/* The view mounts by path, so it is told where the granted file is now, and which file that must be. */
+static bool set_layer_source(Layer *layer, const Grant *grant, GError **error)
 {
-    g_autofree char *folder = store_file(keeper->store, STORE_STAGED);
-    g_autofree char *path = path_join(folder, "XXXXXX");
-    auto_fd fd =
-        g_mkdir_with_parents(folder, 0700) == 0 ? g_mkstemp_full(path, O_WRONLY | O_CLOEXEC, 0600) : -1;
-    if (fd >= 0)
-        pin->staged = g_steal_pointer(&path);
-    return (fd >= 0 && fchmod(fd, 0666 & ~umask) == 0 && futimens(fd, (struct timespec[2]){0}) == 0) ||
-           fail_errno(error, "cannot write to %s", folder);
-}
-
-/* The view mounts by path, so it is told where the pinned file is now, and which file that must be. */
-static bool aim_layer(Layer *layer, const Pin *pin, GError **error)
-{
-    g_autofree char *link = path_through_fd(pin->fd, "");
     struct stat status;
-    if ((pin->staged ? stat(pin->staged, &status) : fstat(pin->fd, &status)) < 0 || status.st_nlink == 0)
+    if (fstat(grant->fd, &status) < 0 || status.st_nlink == 0)
         return fail(error, BERTH_ERROR_CONFLICT,
-                    "%s was removed or replaced after it was asked for; ask again", pin->path);
+                    "%s was removed or replaced after it was asked for; ask again", grant->path);
+    g_autofree char *link = path_through_fd(grant->fd, "");
     g_free(layer->source);
-    layer->source = pin->staged ? g_strdup(pin->staged) : g_file_read_link(link, error);
+    layer->source = g_file_read_link(link, error);
     layer->device = status.st_dev;
     layer->inode = status.st_ino;
     return layer->source != nullptr;
 }
 
-static bool attach_pin(Grants *grants, Pin *pin, Command *command, Spec *widened, GError **error)
+static bool stage_layer_source(Grants *grants, Layer *layer, const Grant *grant, const Command *command,
+                               GError **error)
 {
-    Keeper *keeper = grants->keeper;
-    Share *share = share_of(pin, keeper->spec);
-    g_ptr_array_add(widened->shares, share);
-    g_autoptr(GPtrArray) rules = rules_new(widened);
-    g_autoptr(Layer) layer = plan_layer(widened, rules, share, "");
-    g_free(layer->path);
-    layer->path = g_strdup_printf(EXPORT_GRANT_FORMAT, command->scope, command->scope_mounts->len);
-    if ((pin->is_new && !stage(keeper, pin, command->umask, error)) || !aim_layer(layer, pin, error) ||
-        !view_attach(sandbox_backend(keeper->sandbox)->view, layer, error))
+    /* A file tool that fails promises to have changed nothing. */
+    bool all_or_nothing = (command->flags & COMMAND_FILE_TOOL) != 0;
+    StagedFile *file = staged_file_new(grants->store, grant->fd, strrchr(grant->path, '/') + 1,
+                                       0666 & ~command->umask, all_or_nothing, error);
+    if (!file)
         return false;
-    strings_add(grants->slots, layer->path, nullptr);
-    strings_add(command->scope_mounts, share->target, nullptr);
-
+    g_ptr_array_add(grants->staged, file);
+    g_free(layer->source);
+    layer->source = g_strdup(staged_file_path(file));
     return true;
 }
 
-bool grants_attach(Grants *grants, Command *command, Spec *widened, GError **error)
+static bool add_layer(Grants *grants, const Grant *grant, Command *command, Spec *widened, GPtrArray *layers,
+                      GError **error)
+{
+    Share *share = share_of(grants, grant);
+    g_ptr_array_add(grants->as_shares, share);
+    g_ptr_array_add(widened->shares, record_copy(share));
+    g_autoptr(GPtrArray) rules = rules_new(widened);
+    Layer *layer = plan_layer(widened, rules, share, "");
+    g_ptr_array_add(layers, layer);
+    g_free(layer->path);
+    layer->path = g_strdup_printf(EXPORT_GRANT_FORMAT, command->scope, command->scope_mounts->len);
+    strings_add(grants->view_paths, layer->path, nullptr);
+    strings_add(command->scope_mounts, share->target, nullptr);
+    if (grant->is_new)
+        return stage_layer_source(grants, layer, grant, command, error);
+    return set_layer_source(layer, grant, error);
+}
+
+static int by_path(gconstpointer one, gconstpointer other)
+{
+    return strcmp((*(Grant *const *)one)->path, (*(Grant *const *)other)->path);
+}
+
+static bool plan_layers(Grants *grants, Command *command, GPtrArray *layers, GError **error)
 {
     if (!keep_covered_shares(grants, error))
         return false;
-    g_ptr_array_sort(grants->pins, by_path);
-    const char *covering = nullptr;
-    FOR_EACH (Pin, pin, grants->pins) {
-        g_autoptr(Share) share = share_of(pin, grants->keeper->spec);
-        shares_audit(grants->keeper, "grant", share);
-        bool covered = pin->writable && covering && path_below(pin->path, covering);
-        if (!covered && adds_nothing(grants, pin, widened))
+    g_ptr_array_sort(grants->all, by_path); /* outer ones first */
+    g_autoptr(Spec) widened = record_copy(shares_spec(grants->shares));
+    const char *read_only_above = nullptr;
+    FOR_EACH (const Grant, grant, grants->all) {
+        g_autoptr(Share) share = share_of(grants, grant);
+        audit_log_share(grants->audit, "grant", share, nullptr);
+        bool is_covered = grant->writable && read_only_above && path_below(grant->path, read_only_above);
+        if (!is_covered && adds_nothing(grants, grant, widened))
             continue;
-        if (!check_pin(grants->keeper, pin, error) || !attach_pin(grants, pin, command, widened, error))
+        /* Again, because the policy may have changed while a person decided. */
+        if (!check_grant(grants, grant, error))
             return false;
-        covering = pin->writable ? covering : pin->path;
+        if (!add_layer(grants, grant, command, widened, layers, error))
+            return false;
+        if (!grant->writable)
+            read_only_above = grant->path;
     }
     return true;
 }
 
-void grants_withdraw(Grants *grants)
+static Mounter *mounter_of(const Grants *grants)
 {
-    FOR_EACH (const char, slot, grants->slots)
-        view_detach(sandbox_backend(grants->keeper->sandbox)->view, slot, nullptr);
-    g_ptr_array_set_size(grants->slots, 0);
+    return sandbox_mounter(shares_sandbox(grants->shares));
 }
 
-bool grants_have_new_files(const Grants *grants)
+void grants_attach(Grants *grants, Command *command, Callback done)
 {
-    FOR_EACH (const Pin, pin, grants->pins)
-        if (pin->staged)
-            return true;
-    return false;
+    g_autoptr(GError) error = nullptr;
+    g_autoptr(GPtrArray) layers = g_ptr_array_new_with_free_func(record_free);
+    if (plan_layers(grants, command, layers, &error))
+        mounter_attach(mounter_of(grants), layers, done);
+    else
+        callback_run(done, error);
 }
 
-bool grants_commit(Grants *grants, GError **error)
+void grants_withdraw(Grants *grants, Callback done)
 {
-    bool all = true;
-    FOR_EACH (const Pin, pin, grants->pins) {
-        struct stat status;
-        if (!pin->staged || stat(pin->staged, &status) < 0 || (status.st_mtime == 0 && status.st_size == 0))
-            continue;
-        auto_fd staged = chmod(pin->staged, 0600) == 0 ? open(pin->staged, O_RDONLY | O_CLOEXEC) : -1;
-        /* Always a copy: a guest could go on writing to the staged file. */
-        if (staged >= 0 &&
-            copy_to_new_file(staged, pin->fd, strrchr(pin->path, '/') + 1, status.st_mode & ACCESSPERMS))
-            continue;
-        int cause = errno;
-        g_autofree char *home = store_file(grants->keeper->store, STORE_HOME);
-        g_autofree char *rescued = g_strdup_printf("%s/undelivered-%s", home, strrchr(pin->staged, '/') + 1);
-        bool kept = rename(pin->staged, rescued) == 0;
-        if (all)
-            g_set_error(error, BERTH_ERROR, BERTH_ERROR_CONFLICT, "cannot create %s: %s%s%s", pin->path,
-                        strerrordesc_np(cause), kept ? "; what the command wrote is in " : "",
-                        kept ? rescued : "");
-        all = false;
-    }
-    return all;
+    mounter_detach(mounter_of(grants), grants->view_paths, done);
 }
 
-bool grants_share(Grants *grants, GError **error)
+/* A file that cannot be delivered stays in the list, and knows why. */
+static bool deliver_all(gpointer data, GError **error)
 {
-    FOR_EACH (const Pin, pin, grants->pins) {
-        struct stat pinned, present;
-        g_autoptr(Share) share = share_of(pin, grants->keeper->spec);
-        if (fstat(pin->fd, &pinned) < 0 || lstat(pin->path, &present) < 0 || !is_same_file(&pinned, &present))
-            return fail(error, BERTH_ERROR_NOT_FOUND, "%s is missing, or was replaced after it was asked for",
-                        pin->path);
-        if (!reshare(grants->keeper, share->target, share, false, error))
-            return false;
-    }
+    Grants *grants = data;
+    for (guint i = grants->staged->len; i-- > 0;)
+        if (staged_file_deliver(grants->staged->pdata[i], grants->command_succeeded))
+            g_ptr_array_remove_index(grants->staged, i);
     return true;
+}
+
+void grants_deliver(Grants *grants, bool command_succeeded, Callback done)
+{
+    grants->command_succeeded = command_succeeded;
+    if (grants->staged->len > 0)
+        run_in_thread(deliver_all, grants, done);
+    else
+        callback_run(done, nullptr);
+}
+
+void grants_take_undelivered(Grants *grants, GPtrArray *files)
+{
+    while (grants->staged->len > 0)
+        g_ptr_array_add(files, g_ptr_array_steal_index(grants->staged, 0));
+}
+
+typedef struct {
+    Grants *grants;
+    Definition *definition;
+    Client *client;
+    guint count; /* of those that are shared */
+    Callback done;
+} Sharing;
+
+static void share_next_grant(const GError *error, gpointer data)
+{
+    Sharing *sharing = data;
+    Grants *grants = sharing->grants;
+    if (error || sharing->count == grants->all->len) {
+        Callback done = sharing->done;
+        grants_free(grants);
+        client_unref(sharing->client);
+        g_free(sharing);
+        callback_run(done, error);
+        return;
+    }
+    Callback next = {share_next_grant, sharing};
+    const Grant *grant = grants->all->pdata[sharing->count++];
+    struct stat approved;
+    if (fstat(grant->fd, &approved) < 0) {
+        callback_fail(next, BERTH_ERROR_NOT_FOUND, "cannot share %s: %s", grant->path,
+                      strerrordesc_np(errno));
+        return;
+    }
+    g_autoptr(Share) share = share_of(grants, grant);
+    ShareRequest request = {sharing->client, share->target, share, .approved = &approved};
+    share_change_start(sharing->definition, grants->shares, grants->audit, &request, next);
+}
+
+void grants_make_shares(Grants *grants, Definition *definition, Client *client, Callback done)
+{
+    Sharing *sharing = g_new(Sharing, 1);
+    *sharing = (Sharing){grants, definition, client_ref(client), .done = done};
+    share_next_grant(nullptr, sharing);
 }

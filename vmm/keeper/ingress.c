@@ -1,118 +1,114 @@
-/* Ports of the sandbox, served on the host's loopback. */
-#include "keeper/keeper.h"
+#include "keeper/ingress.h"
 
+#include "base/listener.h"
 #include "base/tunnel.h"
 #include "util/values.h"
 
-#include <sys/socket.h>
-
-#define MAX_VISITORS 256
+static constexpr guint MAX_CONNECTIONS = 256;
 
 typedef struct {
     Ingress *ingress;
-    int fd;
-    guint port;
-    Watch *watch;
-} Published;
+    guint port; /* inside */
+    int fd;     /* until the listener takes it */
+    Listener *listener;
+} Port;
 
-/* The main loop never runs again after one with visitors is freed. */
 struct Ingress {
-    Keeper *keeper;
+    Agent *agent;
     GPtrArray *ports;
-    GHashTable *waiting; /* visitors whom the agent has yet to connect */
-    guint visitors;
-    guint replies; /* visitors to whom the sandbox may have more to say */
+    GHashTable *dialling; /* connections that the agent has yet to make inside */
+    guint connections;
+    guint open_replies; /* connections on which the sandbox may have more to say */
 };
 
-/* Counted: by `waiting`, and then by each direction of its connection. */
+/* Counted: by `dialling`, and then by each of its directions. */
 typedef struct {
     Ingress *ingress;
     int fd;
-} Visitor;
+} Connection;
 
-static void visitor_clear(gpointer data)
+static void connection_clear(gpointer data)
 {
-    Visitor *visitor = data;
-    visitor->ingress->visitors--;
-    close_fd(&visitor->fd);
+    Connection *connection = data;
+    connection->ingress->connections--;
+    close_fd(&connection->fd);
 }
 
-static void visitor_release(gpointer visitor)
+static void connection_unref(gpointer connection)
 {
-    g_rc_box_release_full(visitor, visitor_clear);
+    g_rc_box_release_full(connection, connection_clear);
 }
 
 static void end_reply(gpointer data)
 {
-    Visitor *visitor = data;
-    visitor->ingress->replies--;
-    visitor_release(visitor);
+    Connection *connection = data;
+    connection->ingress->open_replies--;
+    connection_unref(connection);
 }
 
-/* The agent makes the connection and hands it out. A socket of the host's network never goes in. */
 static bool on_dialled(Message *message, gpointer data)
 {
-    Visitor *visitor = data;
-    Ingress *ingress = visitor->ingress;
+    Connection *connection = data;
+    Ingress *ingress = connection->ingress;
     if (message->n_fds == 1 && socket_is_connection(message->fds[0])) {
-        ingress->replies++;
-        tunnel_start_one_way(visitor->fd, message->fds[0], visitor_release, g_rc_box_acquire(visitor));
-        tunnel_start_one_way(message->fds[0], visitor->fd, end_reply, g_rc_box_acquire(visitor));
-        close_fd(&visitor->fd);
+        ingress->open_replies++;
+        tunnel_start_one_way(connection->fd, message->fds[0], connection_unref, g_rc_box_acquire(connection));
+        tunnel_start_one_way(message->fds[0], connection->fd, end_reply, g_rc_box_acquire(connection));
+        close_fd(&connection->fd);
     }
-    g_hash_table_remove(ingress->waiting, visitor);
+    g_hash_table_remove(ingress->dialling, connection);
     return true;
 }
 
-static void on_connection(gpointer data)
+static void on_accepted(int accepted, gpointer data)
 {
-    const Published *published = data;
-    Ingress *ingress = published->ingress;
-    auto_fd fd = accept4(published->fd, nullptr, nullptr, SOCK_CLOEXEC);
-    if (fd < 0)
-        return;
+    const Port *port = data;
+    Ingress *ingress = port->ingress;
+    auto_fd fd = accepted;
     /* Until the sandbox has ended its reply in order. */
     tcp_reset_on_close(fd);
-    if (ingress->visitors >= MAX_VISITORS)
+    if (ingress->connections >= MAX_CONNECTIONS)
         return;
-    Visitor *visitor = g_rc_box_new(Visitor);
-    *visitor = (Visitor){ingress, g_steal_fd(&fd)};
-    ingress->visitors++;
-    g_hash_table_add(ingress->waiting, visitor);
-    sandbox_request(ingress->keeper->sandbox, MSG_DIAL, g_variant_new_uint16((guint16)published->port),
-                    nullptr, 0, on_dialled, visitor);
+    Connection *connection = g_rc_box_new(Connection);
+    *connection = (Connection){ingress, g_steal_fd(&fd)};
+    ingress->connections++;
+    g_hash_table_add(ingress->dialling, connection);
+    agent_request(ingress->agent, MSG_DIAL, g_variant_new_uint16((guint16)port->port), nullptr, 0, on_dialled,
+                  connection);
 }
 
-static void published_free(gpointer data)
+static void port_free(gpointer data)
 {
-    Published *published = data;
-    watch_clear(&published->watch);
-    close_fd(&published->fd);
-    g_free(published);
+    Port *port = data;
+    g_clear_pointer(&port->listener, listener_free);
+    close_fd(&port->fd);
+    g_free(port);
 }
 
 static bool publish(Ingress *ingress, const char *pair, GError **error)
 {
-    guint host_port, port;
-    if (!parse_port_pair(pair, &host_port, &port, error))
+    guint host_port, inner_port;
+    if (!parse_port_pair(pair, &host_port, &inner_port, error))
         return false;
     int fd = tcp_listen("127.0.0.1", host_port);
     if (fd < 0)
         return fail(error, BERTH_ERROR_FAILED,
                     "cannot publish on 127.0.0.1:%u: %s; free that port, or choose another with -p",
                     host_port, strerrordesc_np(errno));
-    Published *published = g_new(Published, 1);
-    *published = (Published){ingress, fd, port, watch_new(fd, 0, on_connection, published)};
-    g_ptr_array_add(ingress->ports, published);
+    Port *port = g_new(Port, 1);
+    *port = (Port){.ingress = ingress, .port = inner_port, .fd = fd};
+    g_ptr_array_add(ingress->ports, port);
     return true;
 }
 
-Ingress *ingress_new(Keeper *keeper, GError **error)
+Ingress *ingress_new(const GPtrArray *published, GError **error)
 {
     Ingress *ingress = g_new(Ingress, 1);
-    *ingress = (Ingress){keeper, g_ptr_array_new_with_free_func(published_free),
-                         .waiting = g_hash_table_new_full(nullptr, nullptr, visitor_release, nullptr)};
-    FOR_EACH (const char, pair, keeper->definition->published) {
+    *ingress = (Ingress){
+        .ports = g_ptr_array_new_with_free_func(port_free),
+        .dialling = g_hash_table_new_full(nullptr, nullptr, connection_unref, nullptr),
+    };
+    FOR_EACH (const char, pair, published) {
         if (!publish(ingress, pair, error)) {
             ingress_free(ingress);
             return nullptr;
@@ -121,20 +117,21 @@ Ingress *ingress_new(Keeper *keeper, GError **error)
     return ingress;
 }
 
-void ingress_open(Ingress *ingress)
-{
-    FOR_EACH (const Published, published, ingress->ports)
-        watch_set(published->watch, G_IO_IN);
-}
-
-bool ingress_has_replied(const Ingress *ingress)
-{
-    return ingress->replies == 0;
-}
-
 void ingress_free(Ingress *ingress)
 {
     g_ptr_array_unref(ingress->ports);
-    g_hash_table_unref(ingress->waiting);
+    g_hash_table_unref(ingress->dialling);
     g_free(ingress);
+}
+
+void ingress_open(Ingress *ingress, Agent *agent)
+{
+    ingress->agent = agent;
+    FOR_EACH (Port, port, ingress->ports)
+        port->listener = listener_new(g_steal_fd(&port->fd), on_accepted, port);
+}
+
+bool ingress_is_drained(const Ingress *ingress)
+{
+    return ingress->open_replies == 0;
 }

@@ -1,134 +1,145 @@
-/* berth-keeper: started by libberth with its first client on INHERITED_FD. */
-#include "keeper/keeper.h"
-
+/*
+ * berth-keeper: the process that keeps one workspace. libberth starts it with its first client on
+ * INHERITED_FD, and that client asks it to open a workspace or to diagnose the host. A keeper also starts
+ * another as a spare.
+ *
+ * This file holds the one main loop. workspace.h describes the parts, and async.h how they wait.
+ */
+#include "base/watch.h"
 #include "gate/spares.h"
+#include "keeper/diagnose.h"
+#include "keeper/spare.h"
+#include "keeper/workspace.h"
 
 #include <signal.h>
 
 typedef struct {
-    Keeper *keeper;
-    int fd;
-} StopSignals;
+    GMainLoop *loop;
+    int signals;
+    Clients *clients;
+    Startup *startup;
+    Spare *spare;
+    bool awaits_spare; /* its sandbox is not ready yet */
+    Workspace *workspace;
+    Diagnosis *diagnosis;
+    GError *end_reason; /* NULL until the loop is about to end */
+} Keeper;
 
-static void on_stop_signal(gpointer data)
+static void quit_loop(const GError *unused, gpointer data)
 {
-    const StopSignals *signals = data;
-    signals->keeper->stopping |= signals_next(signals->fd) != 0;
+    const Keeper *keeper = data;
+    g_main_loop_quit(keeper->loop);
 }
 
-static bool change_definition(Client *client, const Message *request, GError **error)
+static void on_workspace_stopped(const GError *reason, gpointer data)
 {
-    if (request->type == MSG_CHANGE_HOSTS) {
-        guint change;
-        g_autofree const char **rules = nullptr;
-        g_variant_get(request->body, "(u^a&ay)", &change, &rules);
-        return egress_change(client, change, rules, error);
-    }
-    gboolean force;
-    if (request->type == MSG_SHARE) {
-        g_autoptr(GVariant) packed = nullptr;
-        g_variant_get(request->body, "(@a{sv}b)", &packed, &force);
-        g_autoptr(Share) share = record_unpack(&share_type, packed);
-        if (!share->source || !share->target || share->mode > SHARE_REVIEW)
-            return fail(error, BERTH_ERROR_PROTOCOL, "the share is incomplete");
-        return reshare(client->keeper, share->target, share, force, error);
-    }
-    const char *target;
-    g_variant_get(request->body, "(^&ayb)", &target, &force);
-    return request->type == MSG_UNSHARE ? reshare(client->keeper, target, nullptr, force, error)
-                                        : reshare_hold_review(client, target, force, error);
+    Keeper *keeper = data;
+    keeper->end_reason = g_error_copy(reason);
+    quit_loop(nullptr, keeper);
 }
 
-static void open_workspace(Keeper *keeper)
+/* `reason` is NULL for an orderly stop. */
+static void stop(const GError *reason, gpointer data)
 {
-    const Opening *opening = keeper->opening;
-    keeper->opened = keeper_open(keeper, &keeper->failure);
-    if (keeper->opened)
-        spares_plan_refill(keeper);
-    if (!keeper->opened || opening->one_command)
+    Keeper *keeper = data;
+    if (keeper->end_reason)
         return;
-    client_answer(keeper->owner, nullptr);
-    if (opening->mode != OPEN_STOPPED && !opening->leased)
-        keeper->owner = nullptr;
+    if (keeper->workspace) {
+        workspace_stop(keeper->workspace, reason);
+        return;
+    }
+    keeper->end_reason = reason ? g_error_copy(reason) : stopped_error_new();
+    if (keeper->spare)
+        spare_withdraw(keeper->spare);
+    startup_kill(keeper->startup, (Callback){quit_loop, keeper});
 }
 
-static void serve(Client *client, Message *request)
+static void on_signal(gpointer data)
 {
-    Keeper *keeper = client->keeper;
+    const Keeper *keeper = data;
+    if (signals_next(keeper->signals))
+        stop(nullptr, data);
+}
+
+static void open_workspace(Client *owner, OpenRequest *request, gpointer data)
+{
+    Keeper *keeper = data;
+    keeper->workspace = workspace_new(keeper->startup, keeper->clients, owner, request,
+                                      (Callback){on_workspace_stopped, keeper});
+    if (!keeper->awaits_spare)
+        workspace_open(keeper->workspace);
+}
+
+static void on_spare_ready(gpointer data)
+{
+    Keeper *keeper = data;
+    keeper->awaits_spare = false;
+    if (keeper->workspace)
+        workspace_open(keeper->workspace);
+}
+
+static void on_first_request(Client *client, Message *message, gpointer data)
+{
+    Keeper *keeper = data;
     g_autoptr(GError) error = nullptr;
-    if (!keeper->opened && request->type == MSG_DIAGNOSE) {
-        GVariant *report = keeper_diagnose(keeper, &keeper->failure);
-        if (report)
-            client_send(client, MSG_RESULT, report);
-    } else if (request->type == MSG_DONE) {
-        client_answer(client, nullptr);
-    } else if (keeper->sandbox && request->type == MSG_SPAWN) {
-        if (!command_start(client, request, &error))
-            client_answer(client, error);
-    } else if (keeper->sandbox && keeper->store && request->type == MSG_ASK) {
-        if (!requests_ask(client, request->body, &error))
-            client_answer(client, error);
-    } else if (request->type == MSG_DECIDE) {
-        const char *id;
-        gboolean approve;
-        g_variant_get(request->body, "(^&ayb)", &id, &approve);
-        requests_decide(keeper, id, approve, &error);
-        client_answer(client, error);
-    } else if (keeper->store && (request->type >= MSG_SHARE && request->type <= MSG_CHANGE_HOSTS)) {
-        change_definition(client, request, &error);
-        client_answer(client, error);
-    } else {
-        g_set_error(&error, BERTH_ERROR, BERTH_ERROR_PROTOCOL, "the keeper did not expect this request");
-        client_answer(client, error);
-    }
+    if (keeper->end_reason)
+        return;
+    if (message->type == MSG_OPEN)
+        open_workspace(client, record_unpack(&open_request_type, message->body), keeper);
+    else if (message->type == MSG_DIAGNOSE)
+        keeper->diagnosis = diagnosis_start(keeper->startup, client, &error);
+    else
+        error = g_error_new(BERTH_ERROR, BERTH_ERROR_PROTOCOL, "the keeper did not expect this request");
+    if (error)
+        stop(error, keeper);
 }
 
-static void step(Keeper *keeper)
+static void on_first_client_gone(Client *client, gpointer keeper)
 {
-    if (keeper->opening && !keeper->opened) {
-        open_workspace(keeper);
-    } else if (keeper->sources_replaced) {
-        shares_follow_replaced_files(keeper);
-    } else if (keeper->waiting.length > 0) {
-        g_autoptr(Client) client = g_rc_box_acquire(g_queue_peek_head(&keeper->waiting));
-        g_auto(Message) request = {0};
-        client_take_request(client, &request);
-        serve(client, &request);
-    } else {
-        g_main_context_iteration(nullptr, true);
-    }
-    if (!keeper->failure && keeper->sandbox && sandbox_failure(keeper->sandbox))
-        keeper->failure = g_error_copy(sandbox_failure(keeper->sandbox));
+    stop(nullptr, keeper);
+}
+
+/* The workspace goes first, so that a client which hears of the end finds its status written and its lock
+ * free. */
+static void keeper_clear(Keeper *keeper)
+{
+    g_clear_pointer(&keeper->diagnosis, diagnosis_free);
+    g_clear_pointer(&keeper->workspace, workspace_free);
+    g_clear_pointer(&keeper->spare, spare_free);
+    startup_free(keeper->startup);
+    clients_free(keeper->clients, keeper->end_reason);
+    g_error_free(keeper->end_reason);
+    g_main_loop_unref(keeper->loop);
 }
 
 int main(int argc, char **argv)
 {
-    Keeper keeper = {.stage_began = g_get_monotonic_time(), .listener = -1};
+    static const ClientHandlers first_client = {.request = on_first_request, .gone = on_first_client_gone};
+    static const SpareHandlers spare_handlers = {open_workspace, on_spare_ready, stop};
     bool is_spare = argc == 4 && g_str_equal(argv[1], SPARE_OPTION);
-    close_other_fds(INHERITED_FD);
-    fcntl(INHERITED_FD, F_SETFD, FD_CLOEXEC);
+    close_other_fds(is_spare ? -1 : INHERITED_FD);
+    if (!is_spare && fcntl(INHERITED_FD, F_SETFD, FD_CLOEXEC) < 0) {
+        g_printerr("berth-keeper is started by berth, and is of no use by itself\n");
+        return EXIT_FAILURE;
+    }
     signal(SIGPIPE, SIG_IGN);
-    /* First, so that virtiofsd inherits it. */
+    /* Before the view helper is forked, so that virtiofsd inherits it. */
     raise_file_limit();
-    /* It sets itself up while the request is judged. A refusal is met again by whoever needs a view. */
-    keeper.early_view = view_start(nullptr);
-    keeper.clients = g_ptr_array_new_with_free_func((GDestroyNotify)client_release);
-    keeper.jobs = g_ptr_array_new_with_free_func((GDestroyNotify)command_free);
-    requests_drop_all(&keeper);
-    keeper.owner = is_spare ? nullptr : client_new(&keeper, INHERITED_FD);
-    StopSignals signals = {&keeper, signals_open((int[]){SIGTERM, SIGINT, SIGHUP, 0})};
-    Watch *signal_watch = watch_new(signals.fd, G_IO_IN, on_stop_signal, &signals);
 
+    Keeper keeper = {.awaits_spare = is_spare};
+    keeper.startup = startup_new((Callback){stop, &keeper});
+    keeper.loop = g_main_loop_new(nullptr, false);
+    keeper.clients = clients_new();
+    keeper.signals = signals_open((int[]){SIGTERM, SIGINT, SIGHUP, 0});
+    Watch *signal_watch = watch_new(keeper.signals, G_IO_IN, on_signal, &keeper);
     if (is_spare)
-        spare_open(&keeper, argv[2], argv[3], &keeper.failure);
-    while (!keeper.stopping && !keeper.failure)
-        step(&keeper);
+        keeper.spare = spare_new(keeper.startup, keeper.clients, argv[2], argv[3], &spare_handlers, &keeper);
+    else
+        clients_add(keeper.clients, INHERITED_FD, &first_client, &keeper);
 
-    g_autoptr(GError) reason = g_steal_pointer(&keeper.failure);
-    keeper_close(&keeper, &reason);
-    if (!reason)
-        reason = g_error_new(BERTH_ERROR, BERTH_ERROR_STOPPED, "the workspace was stopped");
-    clients_dismiss(&keeper, reason);
+    g_main_loop_run(keeper.loop);
+
     watch_clear(&signal_watch);
+    keeper_clear(&keeper);
     return EXIT_SUCCESS;
 }

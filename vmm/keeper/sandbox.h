@@ -1,42 +1,49 @@
-/* A running backend and the conversation with its agent, every byte of which is taken as hostile. */
+/*
+ * One running backend, with its view, its agent and the guard of nodelete. A sandbox is started, its view is
+ * filled while it comes up, and then its agent is connected. It fails once and for good: whoever finds that
+ * isolation cannot be kept up calls sandbox_fail(), and the workspace ends as broken.
+ */
 #pragma once
 
 #include "backend/backend.h"
-#include "wire/link.h"
+#include "keeper/agent.h"
+#include "keeper/mounter.h"
+#include "view/guard.h"
 
 typedef struct Sandbox Sandbox;
 
-/* Called for each message with a request's id, until it returns true. Errors have been made printable. */
-typedef bool (*AnswerFunc)(Message *message, gpointer data);
-
 /*
- * Takes the given half of `backend`, with its view. `interrupted` ends every wait once it is true.
- * Waits run the main loop, so they must not be called from it.
+ * Takes the given half of `backend`, with its view. `failed` is run from the main loop if the sandbox fails
+ * after its agent is connected, before any call learns of that.
  */
-Sandbox *sandbox_new(const Backend *backend, const bool *interrupted);
-/* Returns when everything in it is dead. */
+Sandbox *sandbox_new(const Backend *backend, Callback failed);
+/* Runs `done` when everything in it is dead. The sandbox can still be used, and all that is asked of it
+ * fails. */
+void sandbox_kill(Sandbox *sandbox, Callback done);
+/* Kills it first if need be, which is allowed only if its mounter has never been used. */
 void sandbox_free(Sandbox *sandbox);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sandbox, sandbox_free)
-Backend *sandbox_backend(Sandbox *sandbox);
 
-/* Does not wait, so that the view can be filled while the backend comes up. */
 [[nodiscard]] bool sandbox_start(Sandbox *sandbox, GError **error);
-/* Waits for the agent and has it mount `mounts`. Requests may follow at once. */
-[[nodiscard]] bool sandbox_connect(Sandbox *sandbox, GPtrArray *mounts, GError **error);
-/* Waits until the agent has confirmed that. */
-[[nodiscard]] bool sandbox_wait_ready(Sandbox *sandbox, GError **error);
+/*
+ * Waits for the agent, and sends it the setup with `mounts`. Requests may follow as soon as `done` is run,
+ * and share the fate of the setup. When this fails, `done` may free the sandbox.
+ */
+void sandbox_connect(Sandbox *sandbox, const GPtrArray *mounts, Callback done);
+/* Waits until the agent has confirmed the setup. */
+void sandbox_wait_ready(Sandbox *sandbox, Callback done);
+/* Attaches `layers` to the view, and then has the agent show the paths in `mounts` inside. */
+void sandbox_mount(Sandbox *sandbox, GPtrArray *layers, GPtrArray *mounts, Callback done);
 /* Gives commands a moment to end by themselves, and then kills them. */
-void sandbox_shut_down(Sandbox *sandbox);
+void sandbox_shut_down(Sandbox *sandbox, Callback done);
+
+/* Only the first failure counts, and none after sandbox_kill(). */
+void sandbox_fail(Sandbox *sandbox, const GError *error);
 /* Why the sandbox is no longer usable, or NULL. */
-const GError *sandbox_failure(Sandbox *sandbox);
+const GError *sandbox_failure(const Sandbox *sandbox);
 
-/* Who gets the agent's own requests, MSG_LOOK_UP and MSG_CONNECT. Without one they are dropped. */
-void sandbox_on_request(Sandbox *sandbox, void (*serve)(Message *, gpointer), gpointer data);
-
-/* Sinks `body`, takes the descriptors, and returns the request's id. */
-guint32 sandbox_request(Sandbox *sandbox, MessageType type, GVariant *body, const int *fds, guint n_fds,
-                        AnswerFunc answer, gpointer data);
-/* A further message about a request. */
-void sandbox_send(Sandbox *sandbox, MessageType type, guint32 id, GVariant *body);
-/* A request that waits for its answer. */
-[[nodiscard]] bool sandbox_call(Sandbox *sandbox, MessageType type, GVariant *body, GError **error);
+Backend *sandbox_backend(Sandbox *sandbox);
+Mounter *sandbox_mounter(const Sandbox *sandbox);
+/* NULL until it is connected. */
+Agent *sandbox_agent(const Sandbox *sandbox);
+/* NULL unless the backend is guarded and alive. */
+Guard *sandbox_guard(const Sandbox *sandbox);

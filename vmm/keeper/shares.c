@@ -1,255 +1,354 @@
-/* Keeps the view, the agent's mounts, the watcher and the guard in line with the workspace's shares. */
-#include "keeper/keeper.h"
+#include "keeper/shares.h"
 
 #include "base/mounts.h"
 #include "changes/review.h"
-#include "state/audit.h"
+#include "keeper/environment.h"
 #include "util/places.h"
+#include "view/plan.h"
 
-void shares_adopt(const Keeper *keeper, Share *share)
+struct Shares {
+    const Store *store;
+    const AuditLog *audit;
+    Sandbox *sandbox;
+
+    Spec *spec;
+    GPtrArray *rules; /* NULL until there is a sandbox */
+    Image *image;
+    Sources *sources;
+    Barrier *barrier;
+    Watcher *watcher;
+    WatchFunc replaced;
+    gpointer replaced_data;
+};
+
+static void set_spec(Shares *shares, const Spec *definition)
 {
-    if (keeper->definition->read_only)
-        share->mode = SHARE_RO;
-    g_free(share->changes);
-    share->changes = share->mode == SHARE_REVIEW ? g_uuid_string_random() : nullptr;
+    g_clear_pointer(&shares->spec, record_free);
+    shares->spec = record_copy(definition);
+    if (!shares->store)
+        return;
+    g_autofree char *home = store_file(shares->store, STORE_HOME);
+    Share *share = share_new(home, spec_home(definition), SHARE_RW);
+    share->own = true;
+    g_ptr_array_add(shares->spec->shares, share);
 }
 
-void shares_audit(Keeper *keeper, const char *event, const Share *share)
+static void on_watched_name_replaced(gpointer data);
+
+Shares *shares_new(const Spec *definition, const Store *store, const AuditLog *audit)
 {
-    GString *line = keeper_audit(keeper, event);
-    audit_text(line, "source", share->source);
-    audit_text(line, "target", share->target);
-    audit_text(line, "mode", share_mode_names[share->mode]);
-    keeper_write_audit(keeper, line, nullptr);
+    Shares *shares = g_new(Shares, 1);
+    *shares = (Shares){.store = store, .audit = audit, .sources = sources_new(), .barrier = barrier_new()};
+    shares->watcher = watcher_new(on_watched_name_replaced, shares);
+    set_spec(shares, definition);
+    return shares;
 }
 
-bool shares_check(const Keeper *keeper, const Share *share, GError **error)
+void shares_free(Shares *shares)
 {
-    /* An admin's change reaches workspaces that are running. */
-    g_autoptr(Policy) fresh = keeper->opened ? policy_load(POLICY_FILE, error) : nullptr;
-    const Policy *policy = keeper->opened ? fresh : keeper->gate->policy;
-    if (!policy || !plan_check_share(keeper->definition, share, error) ||
-        (!share->own && !policy_check_folder(policy, share->source, error)))
-        return false;
-    if ((share->mode == SHARE_REVIEW || share->mode == SHARE_NODELETE) &&
-        g_file_test(share->source, G_FILE_TEST_IS_REGULAR))
-        return fail(error, BERTH_ERROR_INVALID, "%s is a file, and %s is for folders; share it as rw or ro",
-                    share->source, share_mode_names[share->mode]);
-    /* One of berth's folders that did not exist could not be masked, and a command could make it. */
-    g_autoptr(GPtrArray) own = own_folders();
-    FOR_EACH (const char, folder, own)
-        if (share->mode != SHARE_RO && path_below(folder, share->source) &&
-            g_mkdir_with_parents(folder, 0700) < 0 && errno != EROFS)
-            return fail_errno(error, "cannot keep %s from commands", folder);
-    return true;
+    watcher_free(shares->watcher);
+    barrier_free(shares->barrier);
+    sources_free(shares->sources);
+    g_clear_pointer(&shares->image, record_free);
+    g_clear_pointer(&shares->rules, g_ptr_array_unref);
+    record_free(shares->spec);
+    g_free(shares);
+}
+
+void shares_on_replaced(Shares *shares, WatchFunc replaced, gpointer data)
+{
+    shares->replaced = replaced;
+    shares->replaced_data = data;
+}
+
+const Spec *shares_spec(const Shares *shares)
+{
+    return shares->spec;
+}
+
+const GPtrArray *shares_rules(const Shares *shares)
+{
+    return shares->rules;
+}
+
+const Image *shares_image(const Shares *shares)
+{
+    return shares->image;
+}
+
+Sandbox *shares_sandbox(const Shares *shares)
+{
+    return shares->sandbox;
+}
+
+Barrier *shares_barrier(const Shares *shares)
+{
+    return shares->barrier;
+}
+
+Sources *shares_sources(const Shares *shares)
+{
+    return shares->sources;
+}
+
+void shares_use_sandbox(Shares *shares, Sandbox *sandbox)
+{
+    shares->sandbox = sandbox;
 }
 
 static bool make_own_folder(const char *path, GError **error)
 {
-    return g_mkdir_with_parents(path, 0700) == 0 || fail_errno(error, "cannot make %s", path);
-}
-
-bool shares_check_count(guint count, GError **error)
-{
-    return count <= MAX_SHARES ||
-           fail(error, BERTH_ERROR_INVALID,
-                "a workspace can have at most %d shares; share a folder above them", MAX_SHARES);
-}
-
-bool shares_prepare(Keeper *keeper, GError **error)
-{
-    if (!shares_check_count(keeper->definition->shares->len, error))
-        return false;
-    FOR_EACH (const Share, share, keeper->definition->shares)
-        if ((!keeper->opened && !shares_check(keeper, share, error)) ||
-            (share->own && !make_own_folder(share->source, error)))
-            return false;
-    g_clear_pointer(&keeper->spec, record_free);
-    keeper->spec = record_copy(keeper->definition);
-    if (keeper->store) {
-        g_autofree char *home = store_file(keeper->store, STORE_HOME);
-        Share *share = share_new(home, spec_home(keeper->spec), SHARE_RW);
-        share->own = true;
-        g_ptr_array_add(keeper->spec->shares, share);
-    }
-    g_clear_pointer(&keeper->rules, g_ptr_array_unref);
-    keeper->rules = rules_new(keeper->spec);
+    if (g_mkdir_with_parents(path, 0700) < 0)
+        return fail_errno(error, "cannot make %s", path);
     return true;
 }
 
-static Layer *layer_of(const Keeper *keeper, const Share *share)
+/* Makes berth's own folders among the shares, and works out what is hidden and protected. */
+static bool make_rules(Shares *shares, GError **error)
 {
-    Layer *layer = plan_layer(keeper->spec, keeper->rules, share, EXPORT_SHARES);
-    layer->needs_unique_inodes = !sandbox_backend(keeper->sandbox)->shares_kernel;
-    if (share->mode == SHARE_REVIEW && keeper->store)
-        layer->review_folder = store_review_folder(keeper->store, share);
+    g_clear_pointer(&shares->rules, g_ptr_array_unref);
+    shares->rules = rules_new(shares->spec);
+    if (shares->store && !store_check_in_place(shares->store, error))
+        return false;
+    FOR_EACH (const Share, share, shares->spec->shares)
+        if (share->own && !make_own_folder(share->source, error))
+            return false;
+    return true;
+}
+
+static Layer *layer_of(const Shares *shares, const Share *share)
+{
+    Layer *layer = plan_layer(shares->spec, shares->rules, share, EXPORT_SHARES);
+    layer->needs_unique_inodes = !sandbox_backend(shares->sandbox)->shares_kernel;
+    if (share->mode == SHARE_REVIEW && shares->store)
+        layer->review_folder = store_review_folder(shares->store, share);
     else if (share->mode == SHARE_REVIEW)
         layer->read_only = true; /* a throwaway workspace has nowhere to keep changes */
     return layer;
 }
 
-static Layout *layout_of(const Keeper *keeper)
+static Layout *layout_below(const Shares *shares, const char *target)
 {
     Layout *layout = record_new(&layout_type);
-    g_autoptr(GPtrArray) shares = plan_shares_below(keeper->spec, "/");
-    FOR_EACH (const Share, share, shares)
-        g_ptr_array_add(layout->layers, layer_of(keeper, share));
+    g_autoptr(GPtrArray) below = plan_shares_below(shares->spec, target);
+    FOR_EACH (const Share, share, below)
+        g_ptr_array_add(layout->layers, layer_of(shares, share));
     return layout;
 }
 
-static guint64 source_inode(const Share *share, bool *folder)
+/* The mount point of an inner share, and a file that is shared by itself, can be replaced by the host. */
+static bool watch_share(const Shares *shares, const Share *share, GError **error)
 {
-    struct stat status = {0};
-    stat(share->source, &status);
-    if (folder)
-        *folder = S_ISDIR(status.st_mode);
-    return status.st_ino;
-}
-
-bool shares_source_is_current(const Keeper *keeper, const Share *share)
-{
-    const guint64 *mounted =
-        keeper->source_inodes ? g_hash_table_lookup(keeper->source_inodes, share->target) : nullptr;
-    return !mounted || *mounted == source_inode(share, nullptr);
-}
-
-/* An inner share reaches the sandbox as part of the outer one, so only outermost ones go into `mounts`. */
-static bool prepare_attach(Keeper *keeper, const Share *share, GPtrArray *mounts, GError **error)
-{
-    const Share *outer = plan_outer_share(keeper->spec, share);
-    bool folder;
-    guint64 inode = source_inode(share, &folder);
-    if (!keeper->source_inodes)
-        keeper->source_inodes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    g_hash_table_insert(keeper->source_inodes, g_strdup(share->target), g_memdup2(&inode, sizeof inode));
-    g_autofree char *below = outer ? path_join("/", path_below(share->target, outer->target)) : nullptr;
-    if (!outer)
-        strings_add(mounts, share->target, nullptr);
-    else if (outer->own)
-        make_own_mount_point(outer->source, below, folder);
-    return share->mode != SHARE_REVIEW || !keeper->store || review_prepare(keeper->store, share, error);
-}
-
-static void on_replaced(gpointer data)
-{
-    Keeper *keeper = data;
-    keeper->sources_replaced = true;
-    if (!keeper->failure)
-        shares_refresh(keeper, &keeper->failure);
-}
-
-static bool watch_share(const Keeper *keeper, const Share *share, GError **error)
-{
-    const Share *outer = plan_outer_share(keeper->spec, share);
-    if (outer && !outer->own &&
-        !watcher_add(keeper->watcher, outer->source, path_below(share->target, outer->target), error))
-        return false;
-    g_autofree char *parent = g_path_get_dirname(share->source);
-    return !g_file_test(share->source, G_FILE_TEST_IS_REGULAR) ||
-           watcher_add(keeper->watcher, parent, strrchr(share->source, '/') + 1, error);
-}
-
-/* Before the mounts, or a file that is replaced between the two would be missed. */
-static bool watch_and_guard(Keeper *keeper, const Layout *layout, GError **error)
-{
-    if (!keeper->watcher)
-        keeper->watcher = watcher_new(on_replaced, keeper);
-    FOR_EACH (const Layer, layer, layout->layers)
-        FOR_EACH (const Mask, mask, layer->masks)
-            if (!watcher_add(keeper->watcher, layer->source, mask->path, error))
-                return false;
-    FOR_EACH (const Share, share, keeper->spec->shares)
-        if (!watch_share(keeper, share, error))
-            return false;
-    return !keeper->guard || guard_set_shares(keeper->guard, keeper->spec, error);
-}
-
-static View *view_of(const Keeper *keeper)
-{
-    return sandbox_backend(keeper->sandbox)->view;
-}
-
-static bool prepare_image(Keeper *keeper, Layout *layout, GError **error)
-{
-    const char *name = keeper->spec->image;
-    if (!keeper->store)
-        return fail(error, BERTH_ERROR_PROTOCOL, "a throwaway workspace has no place for an image's layer");
-    if (!keeper->image && !(keeper->image = image_load(name, error)))
-        return false;
-    g_autofree char *folder = image_path(name);
-    layout->image = path_join(folder, IMAGE_ROOT);
-    layout->image_layer = store_file(keeper->store, STORE_LAYER);
-    g_autofree char *upper = path_join(layout->image_layer, REVIEW_UPPER);
-    g_autofree char *work = path_join(layout->image_layer, REVIEW_WORK);
-    /* The root folder has the upper one's mode, and a guest's agent is another user. */
-    return make_own_folder(work, error) && make_own_folder(upper, error) &&
-           (chmod(upper, 0755) == 0 || fail_errno(error, "cannot prepare %s", upper));
-}
-
-bool shares_populate(Keeper *keeper, GPtrArray *mounts, GError **error)
-{
-    FOR_EACH (const Share, share, keeper->spec->shares)
-        if (!prepare_attach(keeper, share, mounts, error))
-            return false;
-    g_autoptr(Layout) layout = layout_of(keeper);
-    layout->user = g_strdup(sandbox_user_name());
-    layout->home = g_strdup(spec_home(keeper->spec));
-    layout->trust_store = g_strdup(host_trust_store());
-    layout->git_name = g_strdup(keeper->spec->git_name);
-    layout->git_email = g_strdup(keeper->spec->git_email);
-    return (!keeper->spec->image || prepare_image(keeper, layout, error)) &&
-           watch_and_guard(keeper, layout, error) && view_populate(view_of(keeper), layout, error);
-}
-
-bool shares_refresh(Keeper *keeper, GError **error)
-{
-    g_autoptr(Layout) layout = layout_of(keeper);
-    return watch_and_guard(keeper, layout, error) && view_refresh(view_of(keeper), layout, error);
-}
-
-bool shares_attach(Keeper *keeper, const char *target, GError **error)
-{
-    g_autoptr(GPtrArray) shares = plan_shares_below(keeper->spec, target);
-    g_autoptr(GPtrArray) mounts = strings_new();
-    FOR_EACH (const Share, share, shares) {
-        g_autoptr(Layer) layer = layer_of(keeper, share);
-        if (!prepare_attach(keeper, share, mounts, error) || !view_attach(view_of(keeper), layer, error))
+    const Share *outer = plan_outer_share(shares->spec, share);
+    if (outer && !outer->own) {
+        const char *mount_point = path_below(share->target, outer->target);
+        if (!watcher_add(shares->watcher, outer->source, mount_point, error))
             return false;
     }
-    return sandbox_call(keeper->sandbox, MSG_MOUNT,
-                        g_variant_new_bytestring_array((const char *const *)strings_get(mounts), -1), error);
+    if (!g_file_test(share->source, G_FILE_TEST_IS_REGULAR))
+        return true;
+    g_autofree char *parent = g_path_get_dirname(share->source);
+    return watcher_add(shares->watcher, parent, strrchr(share->source, '/') + 1, error);
 }
 
-bool shares_detach(Keeper *keeper, const char *target, GError **error)
+/* This comes before the mounts, or a file that is replaced between the two would be missed. */
+static bool watch_and_guard(const Shares *shares, const Layout *layout, GError **error)
 {
-    g_autofree char *path = g_strconcat(EXPORT_SHARES, target, nullptr);
-    return view_detach(view_of(keeper), path, error);
+    FOR_EACH (const Layer, layer, layout->layers)
+        FOR_EACH (const Mask, mask, layer->masks)
+            if (!watcher_add(shares->watcher, layer->source, mask->path, error))
+                return false;
+    FOR_EACH (const Share, share, shares->spec->shares)
+        if (!watch_share(shares, share, error))
+            return false;
+    Guard *guard = sandbox_guard(shares->sandbox);
+    if (!guard)
+        return true;
+    g_autoptr(Spec) mounted = sources_as_mounted(shares->sources, shares->spec);
+    return guard_set_shares(guard, mounted, error);
 }
 
-void shares_note_new_files(Keeper *keeper, Client *client)
+static void refresh(const Shares *shares, Callback done)
 {
-    g_autoptr(GPtrArray) found = rules_find_new_files(keeper->rules);
+    g_autoptr(GError) error = nullptr;
+    g_autoptr(Layout) layout = layout_below(shares, "/");
+    if (watch_and_guard(shares, layout, &error))
+        mounter_refresh(sandbox_mounter(shares->sandbox), g_steal_pointer(&layout), done);
+    else
+        callback_run(done, error);
+}
+
+static void on_masks_restored(const GError *error, gpointer data)
+{
+    const Shares *shares = data;
+    if (error)
+        sandbox_fail(shares->sandbox, error);
+    barrier_end_masking(shares->barrier);
+}
+
+static void restore_masks(Shares *shares)
+{
+    barrier_begin_masking(shares->barrier);
+    refresh(shares, (Callback){on_masks_restored, shares});
+}
+
+static void on_watched_name_replaced(gpointer data)
+{
+    Shares *shares = data;
+    if (!shares->sandbox)
+        return;
+    restore_masks(shares);
+    if (shares->replaced)
+        shares->replaced(shares->replaced_data);
+}
+
+bool shares_protect_new_files(Shares *shares, Client *client)
+{
+    if (!shares->sandbox || !shares->rules)
+        return false;
+    g_autoptr(GPtrArray) found = rules_find_new_files(shares->rules);
     FOR_EACH (const char, path, found) {
-        GString *line = keeper_audit(keeper, "protected-name-created");
-        audit_text(line, "path", path);
-        keeper_write_audit(keeper, line, nullptr);
+        audit_log_event(shares->audit, "protected-name-created", "path", path, nullptr);
         client_notify(client, BERTH_NOTICE_WARNING,
                       "%s was created while the command ran; tools on the host may execute what it says, so "
                       "look at it first",
                       path);
     }
-    if (found->len > 0 && keeper->sandbox && !keeper->failure)
-        shares_refresh(keeper, &keeper->failure);
+    if (found->len > 0)
+        restore_masks(shares);
+    return found->len > 0;
 }
 
-/* An editor saves by putting a new file in the old one's place, and a mount stays with the old one. */
-void shares_follow_replaced_files(Keeper *keeper)
+void shares_update(Shares *shares, const Spec *definition, Callback done)
 {
-    keeper->sources_replaced = false;
-    FOR_EACH (const Share, share, keeper->spec->shares) {
-        struct stat status;
-        if (lstat(share->source, &status) == 0 && S_ISREG(status.st_mode) &&
-            !shares_source_is_current(keeper, share) && shares_detach(keeper, share->target, nullptr))
-            shares_attach(keeper, share->target, nullptr);
+    g_autoptr(GError) error = nullptr;
+    /* The new rules would take these for files that had always been there. */
+    shares_protect_new_files(shares, nullptr);
+    set_spec(shares, definition);
+    sources_prune(shares->sources, shares->spec);
+    if (make_rules(shares, &error))
+        refresh(shares, done);
+    else
+        callback_run(done, error);
+}
+
+/* An inner share reaches the sandbox as part of the outer one, so only outermost ones go into `mounts`. */
+static void prepare_mounts(const Shares *shares, const char *target, GPtrArray *mounts)
+{
+    g_autoptr(GPtrArray) below = plan_shares_below(shares->spec, target);
+    FOR_EACH (const Share, share, below) {
+        bool is_folder = sources_record(shares->sources, share);
+        const Share *outer = plan_outer_share(shares->spec, share);
+        if (!outer) {
+            strings_add(mounts, share->target, nullptr);
+        } else if (outer->own) {
+            g_autofree char *mount_point = path_join("/", path_below(share->target, outer->target));
+            make_own_mount_point(outer->source, mount_point, is_folder);
+        }
     }
+}
+
+static bool prepare_image(Shares *shares, Layout *layout, GError **error)
+{
+    const char *name = shares->spec->image;
+    if (!shares->store)
+        return fail(error, BERTH_ERROR_PROTOCOL, "a throwaway workspace has no place for an image's layer");
+    g_clear_pointer(&shares->image, record_free);
+    shares->image = image_load(name, error);
+    if (!shares->image)
+        return false;
+    g_autofree char *folder = image_path(name);
+    layout->image = path_join(folder, IMAGE_ROOT);
+    layout->image_layer = store_file(shares->store, STORE_LAYER);
+    g_autofree char *upper = path_join(layout->image_layer, REVIEW_UPPER);
+    g_autofree char *work = path_join(layout->image_layer, REVIEW_WORK);
+    if (!make_own_folder(work, error) || !make_own_folder(upper, error))
+        return false;
+    /* The root folder has the upper one's mode, and a guest's agent is another user. */
+    if (chmod(upper, 0755) < 0)
+        return fail_errno(error, "cannot prepare %s", upper);
+    return true;
+}
+
+bool shares_populate(Shares *shares, Sandbox *sandbox, GPtrArray *mounts, GError **error)
+{
+    const Spec *spec = shares->spec;
+    shares_use_sandbox(shares, sandbox);
+    if (!make_rules(shares, error))
+        return false;
+    prepare_mounts(shares, "/", mounts);
+
+    g_autoptr(Layout) layout = layout_below(shares, "/");
+    layout->user = g_strdup(sandbox_user_name());
+    layout->home = g_strdup(spec_home(spec));
+    layout->trust_store = g_strdup(host_trust_store());
+    layout->git_name = g_strdup(spec->git_name);
+    layout->git_email = g_strdup(spec->git_email);
+    if (spec->image && !prepare_image(shares, layout, error))
+        return false;
+    if (!watch_and_guard(shares, layout, error))
+        return false;
+    return view_populate(sandbox_backend(sandbox)->view, layout, error);
+}
+
+/* Copies, which a thread can read. */
+static GPtrArray *review_shares_below(const Shares *shares, const char *target)
+{
+    GPtrArray *reviews = g_ptr_array_new_with_free_func(record_free);
+    FOR_EACH (const Share, share, shares->spec->shares)
+        if (shares->store && share->mode == SHARE_REVIEW && path_below(share->target, target))
+            g_ptr_array_add(reviews, record_copy(share));
+    return reviews;
+}
+
+typedef struct {
+    const Store *store;
+    GPtrArray *reviews;
+    Callback done;
+} ReviewPreparation;
+
+static bool prepare_reviews(gpointer data, GError **error)
+{
+    const ReviewPreparation *preparation = data;
+    FOR_EACH (const Share, share, preparation->reviews)
+        if (!review_prepare(preparation->store, share, error))
+            return false;
+    return true;
+}
+
+static void on_reviews_prepared(const GError *error, gpointer data)
+{
+    g_autofree ReviewPreparation *preparation = data;
+    g_ptr_array_unref(preparation->reviews);
+    callback_run(preparation->done, error);
+}
+
+void shares_prepare_reviews(Shares *shares, const char *target, Callback done)
+{
+    ReviewPreparation *preparation = g_new(ReviewPreparation, 1);
+    *preparation = (ReviewPreparation){shares->store, review_shares_below(shares, target), done};
+    if (preparation->reviews->len == 0)
+        on_reviews_prepared(nullptr, preparation);
+    else
+        run_in_thread(prepare_reviews, preparation, (Callback){on_reviews_prepared, preparation});
+}
+
+void shares_mount(Shares *shares, const char *target, Callback done)
+{
+    g_autoptr(GError) error = nullptr;
+    g_autoptr(GPtrArray) mounts = strings_new();
+    prepare_mounts(shares, target, mounts);
+    g_autoptr(Layout) layout = layout_below(shares, target);
+    /* Again, because a source may be another folder than the one that was mounted before. */
+    if (watch_and_guard(shares, layout, &error))
+        sandbox_mount(shares->sandbox, layout->layers, mounts, done);
+    else
+        callback_run(done, error);
+}
+
+void shares_detach(Shares *shares, const char *target, Callback done)
+{
+    g_autoptr(GPtrArray) paths = strings_new();
+    g_ptr_array_add(paths, g_strconcat(EXPORT_SHARES, target, nullptr));
+    mounter_detach(sandbox_mounter(shares->sandbox), paths, done);
 }

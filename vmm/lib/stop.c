@@ -6,6 +6,7 @@
 #include "lib/private.h"
 
 #include "changes/review.h"
+#include "state/staged.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -71,11 +72,21 @@ static bool stop_and_lock(Store *store, GCancellable *cancellable, GError **erro
     return store_lock(store, error);
 }
 
+/* Delivers the granted files that a keeper left when it crashed. Returns false if any had to be rescued. */
+static bool recover_new_files(BerthWorkspace *workspace, const Store *store)
+{
+    g_autoptr(GPtrArray) sentences = staged_recover(store);
+    FOR_EACH (const char, sentence, sentences)
+        notify(workspace, BERTH_NOTICE_WARNING, "after an earlier command, %s", sentence);
+    return sentences->len == 0;
+}
+
 gboolean berth_workspace_stop(BerthWorkspace *workspace, GCancellable *cancellable, GError **error)
 {
     g_autoptr(Store) store = store_open(workspace->name, error);
     if (!store || !stop_and_lock(store, cancellable, error))
         return false;
+    recover_new_files(workspace, store);
     return store_write_status(store, nullptr, error);
 }
 
@@ -107,6 +118,11 @@ gboolean berth_workspace_remove(BerthWorkspace *workspace, gboolean force, GCanc
         return false;
     if (is_gone(store))
         return true;
+    if (!recover_new_files(workspace, store) && !force)
+        return fail(error, BERTH_ERROR_CONFLICT,
+                    "workspace '%s' holds a file that could not be delivered; copy it, and remove the "
+                    "workspace again",
+                    store->name);
     if (!force && !check_nothing_unapplied(store, error))
         return false;
     return store_remove(store, error);

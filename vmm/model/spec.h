@@ -114,8 +114,3 @@ typedef struct {
 } OpenRequest;
 extern const RecordType open_request_type;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(OpenRequest, record_free)
-
-/* The former names, until the keeper has moved to the ones above. */
-typedef OpenRequest Opening;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Opening, record_free)
-#define opening_type open_request_type

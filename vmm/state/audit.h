@@ -1,6 +1,6 @@
 /*
- * The format of the audit log: one JSON object per line. A log that has reached its limit is renamed, and replaces
- * the one before, so a workspace never keeps more than two files.
+ * The format of the audit log: one JSON object per line. A log that has reached its limit is renamed, and
+ * replaces the one before, so a workspace never keeps more than two files.
  */
 #pragma once
 

@@ -105,8 +105,8 @@ static bool create_on_disk(StagedFile *file, mode_t mode, GError **error)
     return record_save(note, file->note, G_FILE_SET_CONTENTS_NONE, error);
 }
 
-StagedFile *staged_file_new(const Store *store, int folder, const char *name, mode_t mode, bool all_or_nothing,
-                            GError **error)
+StagedFile *staged_file_new(const Store *store, int folder, const char *name, mode_t mode,
+                            bool all_or_nothing, GError **error)
 {
     g_autoptr(StagedFile) file = staged_file_at(store, "XXXXXX");
     file->note = record_new(&note_type);
@@ -125,7 +125,8 @@ static bool note_failure(StagedFile *file, const char *cause)
 {
     const char *destination = file->note->destination;
     g_free(file->failure);
-    file->failure = g_strdup_printf("cannot create %s: %s", destination ? destination : "a granted file", cause);
+    file->failure =
+        g_strdup_printf("cannot create %s: %s", destination ? destination : "a granted file", cause);
     return false;
 }
 

@@ -231,7 +231,8 @@ bool store_check_in_place(const Store *store, GError **error)
     bool is_held = store->lock >= 0;
     g_autofree char *path = store_file(store, is_held ? LOCK : "");
     if (leads_elsewhere(path, is_held ? store->lock : store->dir))
-        return fail(error, BERTH_ERROR_STOPPED, "the workspace's folder %s was removed or renamed", store->path);
+        return fail(error, BERTH_ERROR_STOPPED, "the workspace's folder %s was removed or renamed",
+                    store->path);
     return true;
 }
 
@@ -266,8 +267,8 @@ static bool is_whole(const Spec *spec)
         if (!share->source || !share->target || share->mode > SHARE_REVIEW ||
             (share->mode == SHARE_REVIEW && !share->changes))
             return false;
-    return spec->format == SPEC_FORMAT && spec->backend <= BACKEND_NAMESPACE &&
-           spec->last_backend <= BACKEND_NAMESPACE && spec->accel <= ACCEL_TCG;
+    return spec->format == SPEC_FORMAT && spec->backend < N_BACKEND_KINDS &&
+           spec->last_backend < N_BACKEND_KINDS && spec->accel < N_ACCELS;
 }
 
 Spec *store_read_spec(const Store *store, GError **error)
@@ -294,7 +295,7 @@ bool store_write_spec(const Store *store, const Spec *spec, GError **error)
 Status *store_read_status(const Store *store)
 {
     Status *status = read_record(store, STATUS, &status_type, nullptr);
-    if (status && status->backend <= BACKEND_NAMESPACE && status->accel <= ACCEL_TCG)
+    if (status && status->backend < N_BACKEND_KINDS && status->accel < N_ACCELS)
         return status;
     g_clear_pointer(&status, record_free);
     return record_new(&status_type);

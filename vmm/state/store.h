@@ -1,7 +1,7 @@
 /*
- * A store is a lasting workspace's folder under the state folder: its definition, its HOME, its log, and the lock,
- * socket and status of its keeper. A store appears and disappears by a rename, so nobody sees half of one. Only
- * the holder of its lock changes it.
+ * A store is a lasting workspace's folder under the state folder: its definition, its HOME, its log, and the
+ * lock, socket and status of its keeper. A store appears and disappears by a rename, so nobody sees half of
+ * one. Only the holder of its lock changes it.
  */
 #pragma once
 
@@ -64,8 +64,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Store, store_free)
 /* Also true when that cannot be found out, so that a live keeper is never taken for a dead one. */
 [[nodiscard]] bool store_is_locked(const Store *store);
 /*
- * Fails with BERTH_ERROR_STOPPED when the store's folder, or one above it, was removed or renamed. Its path may
- * then belong to another workspace, so the functions that change a store refuse to.
+ * Fails with BERTH_ERROR_STOPPED when the store's folder, or one above it, was removed or renamed. Its path
+ * may then belong to another workspace, so the functions that change a store refuse to.
  */
 [[nodiscard]] bool store_check_in_place(const Store *store, GError **error);
 

@@ -1,0 +1,54 @@
+/*
+ * The shares as they are mounted. This module keeps the view, the agent's mounts, the watcher and the guard
+ * in line with one spec: the workspace's definition, with the lasting HOME added. While a change is under
+ * way, that spec is ahead of the stored definition. The order of the steps of such a change is in remount.c.
+ */
+#pragma once
+
+#include "keeper/audit-log.h"
+#include "keeper/barrier.h"
+#include "keeper/sandbox.h"
+#include "keeper/sources.h"
+#include "state/images.h"
+#include "view/watcher.h"
+
+typedef struct Shares Shares;
+
+/* `store` is NULL for a throwaway workspace. A spare, which has no shares, needs no `audit`. */
+Shares *shares_new(const Spec *definition, const Store *store, const AuditLog *audit);
+void shares_free(Shares *shares);
+/* `replaced` is called when the host may have replaced a file that is shared by itself. */
+void shares_on_replaced(Shares *shares, WatchFunc replaced, gpointer data);
+
+/* These two are valid until the next shares_update(). */
+const Spec *shares_spec(const Shares *shares);
+const GPtrArray *shares_rules(const Shares *shares);
+/* NULL for the host's userland. */
+const Image *shares_image(const Shares *shares);
+/* NULL for a workspace that is changed without being started. */
+Sandbox *shares_sandbox(const Shares *shares);
+Barrier *shares_barrier(const Shares *shares);
+Sources *shares_sources(const Shares *shares);
+
+/*
+ * Fills the view of a sandbox that is booting, after shares_prepare_reviews(). This blocks, while there is
+ * nothing else to serve. `mounts` gets what the agent must mount.
+ */
+[[nodiscard]] bool shares_populate(Shares *shares, Sandbox *sandbox, GPtrArray *mounts, GError **error);
+/* Takes a sandbox that was booted with no shares instead, and mounts nothing yet. NULL drops the sandbox. */
+void shares_use_sandbox(Shares *shares, Sandbox *sandbox);
+
+/*
+ * Protects and audits the default names, such as .git, that have appeared, and warns `client`. Commands wait
+ * at the barrier until the masks are in place. Returns whether there were any.
+ */
+bool shares_protect_new_files(Shares *shares, Client *client);
+
+/* Takes over a new definition, and brings masks, watches and the guard in line with it. Mounts nothing. */
+void shares_update(Shares *shares, const Spec *definition, Callback done);
+/* Makes the review shares at or below `target` ready to be mounted, which can take seconds. */
+void shares_prepare_reviews(Shares *shares, const char *target, Callback done);
+/* Attaches the shares at or below `target` to the view, and has the agent mount them. */
+void shares_mount(Shares *shares, const char *target, Callback done);
+/* Takes them out of the view. */
+void shares_detach(Shares *shares, const char *target, Callback done);
