@@ -19,6 +19,13 @@ ends() {
     exits "$2" wait "${STARTED[$1]}"
 }
 has_sent_its_command() { grep -qs '^signals$' /proc/"${STARTED[$1]}"/task/*/comm; }
+serve_one_call() {
+    mkfifo "$CASE/calls"
+    exec <>"$CASE/calls"
+    printf '%s\n' '{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}' \
+        '{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"bash","arguments":{"command":"touch ran-mcp"}}}' >&0
+    exec berth mcp w
+}
 
 test_signals_and_timeouts_hold_with_a_stopped_keeper() {
     local signal large
@@ -36,6 +43,7 @@ test_signals_and_timeouts_hold_with_a_stopped_keeper() {
     start reading berth fs read w ready --timeout 100ms
     start writing sh -c 'head -c 1M /dev/zero | berth fs write w ran-writing --timeout 100ms'
     start allowing berth allow w example.org
+    start serving serve_one_call
     for signal in INT HUP TERM; do
         start "$signal" berth exec w -- touch "ran-$signal"
         eventually has_sent_its_command "$signal"
@@ -48,8 +56,10 @@ test_signals_and_timeouts_hold_with_a_stopped_keeper() {
     for name in timeout large detached reading writing; do ends "$name" 124; done
     ends asking 125
     for name in timeout TERM asking; do grep -q "keeper does not answer; 'berth stop' ends it" "$CASE/$name"; done
-    kill -TERM "${STARTED[allowing]}"
+    kill -TERM "${STARTED[allowing]}" "${STARTED[serving]}"
     ends allowing 143
+    within 30 all_dead "${STARTED[serving]}"
+    grep -q serverInfo "$CASE/serving"
 
     kill -CONT "$KEEPER"
     inside 'touch ran-afterwards'
@@ -59,7 +69,7 @@ test_signals_and_timeouts_hold_with_a_stopped_keeper() {
     is '[]' berth grants --json
     exits 0 berth log w
     printed ran-afterwards
-    not grep -E 'ran-(timeout|large|detached|asking|writing|INT|HUP|TERM)' "$CASE/out"
+    not grep -E 'ran-(timeout|large|detached|asking|writing|mcp|INT|HUP|TERM)' "$CASE/out"
 }
 
 test_the_timeout_of_the_workspace_holds_with_a_stopped_keeper() {
