@@ -2,8 +2,8 @@
  * Accepts the connections of a listening socket in the thread's main context.
  *
  * When the process or the system is out of descriptors or memory, accept() fails and leaves the connection in
- * the queue, so the socket stays readable. A listener then stops polling it for a moment, and so neither spins
- * nor loses the connection.
+ * the queue, so the socket stays readable. A listener then stops polling it for a moment, and so neither
+ * spins nor loses the connection.
  */
 #pragma once
 

@@ -27,7 +27,9 @@ struct Pump {
 static mode_t file_type(int fd)
 {
     struct stat status;
-    return fstat(fd, &status) == 0 ? status.st_mode & S_IFMT : 0;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return 0;
+    return status.st_mode & S_IFMT;
 }
 
 void pump_free(Pump *pump)

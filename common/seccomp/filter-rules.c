@@ -22,9 +22,9 @@
 /* Calls newer than some libseccomp releases. Since 5.1 a new call has one number on every architecture. */
 static constexpr unsigned NR_FCHMODAT2 = 452;
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 static const uint32_t architectures[] = {SCMP_ARCH_X86_64, SCMP_ARCH_X86};
-#elif defined(__aarch64__)
+#elifdef __aarch64__
 static const uint32_t architectures[] = {SCMP_ARCH_AARCH64, SCMP_ARCH_ARM};
 #else
 #error "berth has no seccomp rules for this architecture"

@@ -11,7 +11,7 @@ filter_rules = executable(
 )
 
 # #embed looks beside the source, so that is copied to where the filters are written.
-sources = [files('confine.c'), configure_file(input: 'filters.c', output: 'filters.c', copy: true)]
+sources = [files('confine.c'), configure_file(input: 'filters.c.in', output: 'filters.c', copy: true)]
 foreach output : [
   'command.bpf',
   'worker.bpf',

@@ -148,8 +148,9 @@ static bool store_packaged_kernel(const char *folder, GError **error)
 
 static GBytes *initramfs_of_installed_modules(GBytes *release_bytes, const char *path, GError **error)
 {
-    g_autofree char *release =
-        g_strndup(g_bytes_get_data(release_bytes, nullptr), g_bytes_get_size(release_bytes));
+    gsize size;
+    const char *text = g_bytes_get_data(release_bytes, &size);
+    g_autofree char *release = g_strndup(text, size);
     /* It comes from the parser, and names a folder to read. */
     if (!release || !g_ascii_isdigit(*release) || strchr(release, '/')) {
         g_set_error(error, BERTH_ERROR, BERTH_ERROR_PROTOCOL,
@@ -201,7 +202,7 @@ static bool make_current(const char *folder, GError **error)
 
 static bool use_packaged_kernel(GError **error)
 {
-    g_auto(Packages) packages = {0};
+    g_auto(Packages) packages = {};
     say(BUILD_PROGRESS_PREFIX, "looking up the distribution's kernel");
     if (!packages_find(&packages, error))
         return false;

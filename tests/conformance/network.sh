@@ -346,6 +346,8 @@ test_the_hosts_own_proxy_and_authority_are_used() {
     exits 0 inside env
     printed '^http_proxy=http://127.0.0.1:61080$'
     not grep -E ':3128|p%40ss' "$CASE/out"
+    ALL_PROXY=socks5h://other.test:1080 is served berth run --allow-host outside.test -- curl -s https://outside.test/file
+    was_asked '^socks outside.test 443$'
 }
 
 publish_packages() {

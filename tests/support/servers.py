@@ -2,7 +2,7 @@
 
 Ports 80 and 8080 speak HTTP and 443 HTTPS, from the folder argv[1]; 7000 echoes; 7001 counts bytes, slowly;
 7002 notes how much it receives and how that ends; 7003 sends an HTTP/1.0 body of no stated length, and then resets
-(/cut), ends (/whole) or waits (/open); 3128 is an upstream proxy. UDP 53 is a DNS server that knows nothing at 127.0.0.1,
+(/cut), ends (/whole) or waits (/open); 3128 and 1080 are upstream proxies. UDP 53 is a DNS server that knows nothing at 127.0.0.1,
 and gives every name the address 203.0.113.1 at 127.0.0.2. What they are asked goes to argv[1]/../requests.
 """
 import http.server
@@ -71,6 +71,21 @@ class Upstream(http.server.BaseHTTPRequestHandler):
             copy(server, self.connection)
 
 
+class UpstreamSocks(socketserver.StreamRequestHandler):
+    rbufsize = 0
+
+    def handle(self):
+        self.rfile.read(self.rfile.read(2)[1])
+        self.wfile.write(b"\5\0")
+        host = self.rfile.read(self.rfile.read(5)[4]).decode()
+        port = int.from_bytes(self.rfile.read(2), "big")
+        note(f"socks {host} {port}")
+        with socket.create_connection(("127.0.0.1", port)) as server:
+            self.wfile.write(b"\5\0\0\1" + bytes(6))
+            threading.Thread(target=copy, args=(self.connection, server), daemon=True).start()
+            copy(server, self.connection)
+
+
 class Echo(socketserver.BaseRequestHandler):
     def handle(self):
         self.request.sendall(b"hello\n")
@@ -124,7 +139,7 @@ class Server(socketserver.ThreadingTCPServer):
         pass
 
 
-kinds = {80: Web, 8080: Web, 443: Web, 7000: Echo, 7001: Count, 7002: Receive, 7003: Send, 3128: Upstream}
+kinds = {80: Web, 8080: Web, 443: Web, 7000: Echo, 7001: Count, 7002: Receive, 7003: Send, 3128: Upstream, 1080: UpstreamSocks}
 servers = {port: Server(("", port), kind) for port, kind in kinds.items()}
 context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
 context.load_cert_chain("../server.pem", "../server.key")

@@ -172,9 +172,9 @@ static pid_t start_bystander(void)
     pid_t child = fork();
     g_assert_no_errno(child);
     if (child == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        /* Or Yama would refuse the probes that have no filter. */
-        prctl(PR_SET_PTRACER, getppid());
+        g_assert_no_errno(prctl(PR_SET_PDEATHSIG, SIGKILL));
+        /* Or Yama would refuse the probes that have no filter. Without Yama it fails. */
+        (void)prctl(PR_SET_PTRACER, getppid());
         close(ready[1]);
         for (;;)
             pause();

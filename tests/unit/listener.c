@@ -26,6 +26,7 @@ static void on_accepted(int fd, gpointer data)
 static void set_up(Fixture *fixture, gconstpointer unused)
 {
     int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+    g_assert(fd >= 0);
     fixture->address.sun_family = AF_UNIX;
     fixture->address_size = sizeof fixture->address;
     /* The kernel chooses a free abstract name. */
@@ -43,6 +44,7 @@ static void tear_down(Fixture *fixture, gconstpointer unused)
 static void connect_once(const Fixture *fixture)
 {
     auto_fd fd = socket(AF_UNIX, SOCK_STREAM, 0);
+    g_assert(fd >= 0);
     g_assert_no_errno(connect(fd, (const struct sockaddr *)&fixture->address, fixture->address_size));
 }
 

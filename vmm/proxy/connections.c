@@ -229,10 +229,10 @@ static void take_connection(Message *message, GThreadPool *threads)
         g_debug("a connection is refused, because %u are open", MAX_CONNECTIONS);
         return;
     }
-    /* GSocket closes it even if it fails. */
-    g_autoptr(GSocket) socket = g_socket_new_from_fd(g_steal_fd(&message->fds[0]), nullptr);
+    g_autoptr(GSocket) socket = g_socket_new_from_fd(message->fds[0], nullptr);
     if (!socket)
         return;
+    message->fds[0] = -1; /* The socket owns it now. */
     Handshake *handshake = g_new(Handshake, 1);
     handshake->connection = connection_new(socket);
     g_variant_get(message->body, "(u^ayq)", &handshake->connection->scope, &handshake->host,

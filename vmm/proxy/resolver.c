@@ -88,6 +88,7 @@ static void answer_lookup(gpointer data, gpointer unused)
 
 /* The proxy's side. */
 
+/* NOLINTNEXTLINE(misc-use-internal-linkage): GObject has no static form of this. */
 G_DECLARE_FINAL_TYPE(ChildResolver, child_resolver, BERTH, CHILD_RESOLVER, GResolver)
 
 struct _ChildResolver { /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): GObject's name */
