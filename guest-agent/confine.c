@@ -1,4 +1,4 @@
-#include "guest-agent/agent.h"
+#include "guest-agent/confine.h"
 
 #include "seccomp/filters.h"
 
@@ -8,11 +8,11 @@
 #include <sched.h>
 
 /* Newer than many kernels' headers. */
-#define ACCESS_RESOLVE_UNIX (1ULL << 16)
+static constexpr guint64 ACCESS_RESOLVE_UNIX = 1ULL << 16;
 
 /* dpkg writes to files that it has made read-only. It reaches only the user's own, which a chmod would open
  * too. */
-#define ROOT_CAPABILITIES (1U << CAP_DAC_OVERRIDE)
+static constexpr guint32 ROOT_CAPABILITIES = 1U << CAP_DAC_OVERRIDE;
 
 /*
  * A guest checks modes before the host does, and sees every group but the user's own as this one. As its
@@ -32,48 +32,70 @@ static bool limit_bounding_set(guint32 kept)
 static bool become_root(const Setup *setup)
 {
     /* Only now, before there is any command, so that the maps can be written. */
-    return prctl(PR_SET_DUMPABLE, 1) == 0 && unshare(CLONE_NEWUSER) == 0 &&
-           map_single_user(0, 0, setup->uid, setup->gid, nullptr) && limit_bounding_set(ROOT_CAPABILITIES);
+    if (prctl(PR_SET_DUMPABLE, 1) < 0 || unshare(CLONE_NEWUSER) < 0)
+        return false;
+    if (!map_single_user(0, 0, setup->uid, setup->gid, nullptr))
+        return false;
+    return limit_bounding_set(ROOT_CAPABILITIES);
+}
+
+/* Only a guest's agent is another user than its commands. */
+static bool become_user(const Setup *setup)
+{
+    if (getuid() == setup->uid && getgid() == setup->gid)
+        return true;
+    if (setgroups(1, &unmapped_group) < 0)
+        return false;
+    if (setresgid(setup->gid, setup->gid, setup->gid) < 0)
+        return false;
+    return setresuid(setup->uid, setup->uid, setup->uid) == 0;
 }
 
 static bool drop_privileges(const Setup *setup, bool as_root)
 {
     guint32 kept = as_root ? ROOT_CAPABILITIES : 0;
-    if (!limit_bounding_set(kept))
-        return false;
-    /* Only a guest's agent is another user than its commands. */
-    if ((getuid() != setup->uid || getgid() != setup->gid) &&
-        (setgroups(1, &unmapped_group) < 0 || setresgid(setup->gid, setup->gid, setup->gid) < 0 ||
-         setresuid(setup->uid, setup->uid, setup->uid) < 0))
+    if (!limit_bounding_set(kept) || !become_user(setup))
         return false;
     if (as_root && setup->uid != 0 && !become_root(setup))
         return false;
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {{.effective = kept, .permitted = kept}};
-    return syscall(SYS_capset, &header, sets) == 0 && prctl(PR_SET_DUMPABLE, 0) == 0;
+    if (syscall(SYS_capset, &header, sets) < 0)
+        return false;
+    return prctl(PR_SET_DUMPABLE, 0) == 0;
 }
 
-/* Commands may then connect only to Unix sockets that their own scope made, not to the host's in a share. */
+/*
+ * Commands may then connect only to Unix sockets that their own scope made, not to the host's in a share. Where
+ * Landlock is too old, switched off or filtered away, `berth doctor` says so.
+ */
 static bool restrict_unix_sockets(void)
 {
-    if (syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION) <
-        LANDLOCK_ABI_WITH_SOCKETS)
+    long version = syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION);
+    if (version < LANDLOCK_ABI_WITH_SOCKETS)
         return true;
     /* Any ruleset forbids moving files between folders unless it grants that. */
     struct landlock_ruleset_attr handled = {.handled_access_fs =
                                                 ACCESS_RESOLVE_UNIX | LANDLOCK_ACCESS_FS_REFER};
     auto_fd ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
+    if (ruleset < 0)
+        return false;
     auto_fd root = open("/", O_PATH | O_CLOEXEC);
     struct landlock_path_beneath_attr moves = {.allowed_access = LANDLOCK_ACCESS_FS_REFER, .parent_fd = root};
-    return syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &moves, 0) == 0 &&
-           syscall(SYS_landlock_restrict_self, ruleset, 0) == 0;
+    if (root < 0 || syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &moves, 0) < 0)
+        return false;
+    return syscall(SYS_landlock_restrict_self, ruleset, 0) == 0;
 }
 
 bool confine(const Setup *setup, bool as_root, GError **error)
 {
     if (!drop_privileges(setup, as_root))
         return fail_errno(error, "cannot drop privileges");
-    if (filter_install(&command_filter, 0) < 0 || (as_root && filter_install(&root_filter, 0) < 0))
+    if (filter_install(&command_filter, 0) < 0)
         return fail_errno(error, "cannot install the seccomp filter");
-    return restrict_unix_sockets() || fail_errno(error, "cannot restrict Unix sockets");
+    if (as_root && filter_install(&root_filter, 0) < 0)
+        return fail_errno(error, "cannot install the seccomp filter");
+    if (!restrict_unix_sockets())
+        return fail_errno(error, "cannot restrict Unix sockets");
+    return true;
 }

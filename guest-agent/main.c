@@ -1,13 +1,18 @@
+/* The agent's main loop: it serves the keeper's requests, and passes commands on to the runner of their scope. */
 #include "guest-agent/agent.h"
 
+#include "guest-agent/holders.h"
+#include "guest-agent/inodes.h"
 #include "guest-agent/network.h"
-#include "guest-agent/watchdog.h"
+#include "guest-agent/processes.h"
+#include "guest-agent/runner.h"
+#include "guest-agent/scope.h"
 #include "guest-agent/software.h"
+#include "guest-agent/watchdog.h"
 
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/reboot.h>
-#include <sys/wait.h>
 #include <termios.h>
 
 typedef struct Agent Agent;
@@ -15,6 +20,7 @@ typedef struct Agent Agent;
 typedef struct {
     Agent *agent;
     guint32 command; /* the request that a private scope exists for */
+    guint number; /* 0 for the workspace's own */
     pid_t pid;
     Link *link;
     Network *network;
@@ -43,12 +49,10 @@ void agent_die(const char *reason)
     exit(EXIT_FAILURE);
 }
 
-/* Returns once everything in the scope is dead: the kernel reaps a namespace before its PID 1. */
 static void scope_free(gpointer data)
 {
     Scope *scope = data;
-    kill(scope->pid, SIGKILL);
-    waitpid(scope->pid, nullptr, 0);
+    scope_end(scope->agent->root, scope->number, scope->pid);
     link_free(scope->link);
     g_clear_pointer(&scope->network, network_free);
     g_free(scope);
@@ -89,15 +93,17 @@ static Scope *scope_new(Agent *agent, guint32 id, const Command *command, GError
     if (fd < 0)
         return nullptr;
     Scope *scope = g_new(Scope, 1);
-    *scope = (Scope){agent, id, pid, link_new(channel_new(fd, true), &handlers, scope)};
-    scope->network = network_new(agent->host, command ? command->scope : 0, command ? pid : 0, error);
-    /* A route that cannot be had takes nothing from the proxy, or from the isolation. */
-    if (scope->network && command)
-        network_route(scope->network, command->scope_routes->pdata[0], nullptr);
-    if (scope->network)
-        return scope;
-    scope_free(scope);
-    return nullptr;
+    *scope = (Scope){.agent = agent, .command = id, .number = command ? command->scope : 0, .pid = pid};
+    scope->link = link_new(channel_new(fd, true), &handlers, scope);
+    scope->network = network_new(agent->host, scope->number, command ? pid : 0, error);
+    if (!scope->network) {
+        scope_free(scope);
+        return nullptr;
+    }
+    /* Without routes, programs that ignore the proxy reach nothing. The proxy and the isolation are the same. */
+    if (command)
+        (void)network_route(scope->network, command->scope_routes->pdata[0], nullptr);
+    return scope;
 }
 
 static bool mount_all(Agent *agent, const char *const *paths, GError **error)
@@ -108,18 +114,29 @@ static bool mount_all(Agent *agent, const char *const *paths, GError **error)
     return true;
 }
 
+static bool build_sandbox(Agent *agent, GError **error)
+{
+    if (in_guest && !guest_configure(agent->setup, error))
+        return false;
+    agent->root = root_enter(agent->setup, error);
+    if (!agent->root)
+        return false;
+    agent->software = mounted_software_new(agent->root);
+    if (!mount_all(agent, (const char *const *)strings_get(agent->setup->mounts), error))
+        return false;
+    agent->own_scope = scope_new(agent, 0, nullptr, error);
+    return agent->own_scope != nullptr;
+}
+
 /* The runner gives the answer, so that success means that commands can run. */
 static void set_up(Agent *agent, Message *message)
 {
     g_autoptr(GError) error = nullptr;
     agent->setup = record_unpack(&setup_type, message->body);
-    if ((in_guest && !guest_configure(agent->setup, &error)) ||
-        !(agent->root = root_enter(agent->setup, &error)) ||
-        !mount_all(agent, (const char *const *)strings_get(agent->setup->mounts), &error) ||
-        !(agent->own_scope = scope_new(agent, 0, nullptr, &error)))
-        link_answer(agent->host, message->id, error);
-    else
+    if (build_sandbox(agent, &error))
         link_forward(agent->own_scope->link, message->id, message);
+    else
+        link_answer(agent->host, message->id, error);
 }
 
 static void note_process(int pid, int proc_dir, gpointer found)
@@ -130,29 +147,34 @@ static void note_process(int pid, int proc_dir, gpointer found)
 static bool is_idle(gpointer data)
 {
     const Agent *agent = data;
-    bool busy = agent->unanswered > 0 || g_hash_table_size(agent->private_scopes) > 0;
-    if (!busy)
-        processes_foreach(note_process, &busy);
-    return !busy;
+    if (agent->unanswered > 0 || g_hash_table_size(agent->private_scopes) > 0)
+        return false;
+    bool found = false;
+    return processes_foreach(note_process, &found) && !found;
+}
+
+/* Returns the scope that the command runs in. */
+static Scope *prepare_command(Agent *agent, guint32 id, const Command *command, GError **error)
+{
+    if (!mounted_software_update(agent->software, command->software, error))
+        return nullptr;
+    if (command->scope) {
+        Scope *scope = scope_new(agent, id, command, error);
+        if (scope)
+            g_hash_table_insert(agent->private_scopes, GUINT_TO_POINTER(id), scope);
+        return scope;
+    }
+    if (command->flags & COMMAND_MAKE_WORKDIR)
+        root_make_folder(agent->root, command->workdir);
+    agent->unanswered++;
+    return agent->own_scope;
 }
 
 static void spawn(Agent *agent, Message *message)
 {
     g_autoptr(GError) error = nullptr;
     g_autoptr(Command) command = record_unpack(&command_type, message->body);
-    Scope *scope = agent->own_scope;
-    if (!agent->software)
-        agent->software = mounted_software_new(agent->root);
-    if (!mounted_software_update(agent->software, command->software, &error)) {
-        scope = nullptr;
-    } else if (command->scope) {
-        scope = scope_new(agent, message->id, command, &error);
-        if (scope)
-            g_hash_table_insert(agent->private_scopes, GUINT_TO_POINTER(message->id), scope);
-    } else if (command->flags & COMMAND_MAKE_WORKDIR) {
-        root_make_folder(agent->root, command->workdir);
-    }
-    agent->unanswered += scope == agent->own_scope;
+    const Scope *scope = prepare_command(agent, message->id, command, &error);
     inodes_watch(is_idle, agent);
     if (scope)
         link_forward(scope->link, message->id, message);
@@ -174,41 +196,76 @@ static bool release(Agent *agent, GVariant *body, GError **error)
     return release_share(agent->root, path, force, error);
 }
 
+static bool mount_shares(Agent *agent, GVariant *body, GError **error)
+{
+    g_autofree const char **paths = g_variant_get_bytestring_array(body, nullptr);
+    return mount_all(agent, paths, error);
+}
+
+static bool set_routes(Agent *agent, GVariant *body, GError **error)
+{
+    g_autoptr(Routes) routes = record_unpack(&routes_type, body);
+    return network_route(agent->own_scope->network, routes, error);
+}
+
+static void serve(Agent *agent, const Message *message, bool (*handler)(Agent *, GVariant *, GError **))
+{
+    g_autoptr(GError) error = nullptr;
+    bool done = handler(agent, message->body, &error);
+    link_answer(agent->host, message->id, done ? nullptr : error);
+}
+
+/* A signal, a new size or the end of one command. */
+static void pass_to_runner(Agent *agent, Message *message)
+{
+    Scope *scope = g_hash_table_lookup(agent->private_scopes, GUINT_TO_POINTER(message->id));
+    if (scope && message->type == MSG_FORGET)
+        end_private_scope(scope);
+    else
+        link_forward((scope ? scope : agent->own_scope)->link, message->id, message);
+}
+
 static void on_host_message(Link *link, Message *message, gpointer data)
 {
     Agent *agent = data;
-    g_autoptr(GError) error = nullptr;
-    Scope *scope = g_hash_table_lookup(agent->private_scopes, GUINT_TO_POINTER(message->id));
     if (message->type == MSG_SET_CLOCK) {
         if (in_guest)
             guest_set_clock(g_variant_get_int64(message->body));
-    } else if (!agent->own_scope) {
-        /* After a failed setup the host ends the sandbox, and nothing is run meanwhile. */
-        if (!agent->setup)
-            set_up(agent, message);
-    } else if (message->type == MSG_SPAWN) {
+        return;
+    }
+    if (!agent->setup) {
+        set_up(agent, message);
+        return;
+    }
+    /* After a failed setup the host ends the sandbox, and nothing is run meanwhile. */
+    if (!agent->own_scope)
+        return;
+    switch (message->type) {
+    case MSG_SPAWN:
         spawn(agent, message);
-    } else if (message->type == MSG_MOUNT) {
-        g_autofree const char **paths = g_variant_get_bytestring_array(message->body, nullptr);
-        mount_all(agent, paths, &error);
-        link_answer(link, message->id, error);
-    } else if (message->type == MSG_RELEASE) {
-        release(agent, message->body, &error);
-        link_answer(link, message->id, error);
-    } else if (message->type == MSG_ROUTES) {
-        g_autoptr(Routes) routes = record_unpack(&routes_type, message->body);
-        network_route(agent->own_scope->network, routes, &error);
-        link_answer(link, message->id, error);
-    } else if (message->type == MSG_DIAL) {
+        break;
+    case MSG_MOUNT:
+        serve(agent, message, mount_shares);
+        break;
+    case MSG_RELEASE:
+        serve(agent, message, release);
+        break;
+    case MSG_ROUTES:
+        serve(agent, message, set_routes);
+        break;
+    case MSG_DIAL:
         network_dial(agent->own_scope->network, message->id, g_variant_get_uint16(message->body));
-    } else if (message->type == MSG_DONE || message->type == MSG_ERROR) {
+        break;
+    case MSG_DONE:
+    case MSG_ERROR:
         dns_take_verdict(message->id, message->type == MSG_DONE);
-    } else if (message->type == MSG_FORGET && scope) {
-        end_private_scope(scope);
-    } else {
-        if (message->type == MSG_SHUTDOWN)
-            g_hash_table_remove_all(agent->private_scopes);
-        link_forward((scope ? scope : agent->own_scope)->link, message->id, message);
+        break;
+    case MSG_SHUTDOWN:
+        g_hash_table_remove_all(agent->private_scopes);
+        link_forward(agent->own_scope->link, message->id, message);
+        break;
+    default:
+        pass_to_runner(agent, message);
     }
 }
 
@@ -222,14 +279,15 @@ int main(int argc, char **argv)
     static const LinkHandlers handlers = {on_host_message, on_host_closed};
     signal(SIGPIPE, SIG_IGN);
     if (argc == 2 && g_str_equal(argv[1], AGENT_OUTSIDE_OPTION)) {
-        fcntl(INHERITED_FD, F_SETFD, FD_CLOEXEC);
-        prctl(PR_SET_CHILD_SUBREAPER, 1);
+        if (fcntl(INHERITED_FD, F_SETFD, FD_CLOEXEC) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+            agent_die("cannot become the runner of a command on the host");
         runner_serve(INHERITED_FD);
     }
     if (getpid() != 1)
         agent_die("this program is the init of a berth sandbox, and runs nowhere else");
     /* Or commands could read its memory and descriptors through /proc. Runners inherit this. */
-    prctl(PR_SET_DUMPABLE, 0);
+    if (prctl(PR_SET_DUMPABLE, 0) < 0)
+        agent_die("cannot keep commands out of the agent");
 
     g_autoptr(GError) error = nullptr;
     Agent agent = {.private_scopes = g_hash_table_new_full(nullptr, nullptr, nullptr, scope_free)};

@@ -1,13 +1,22 @@
-#include "guest-agent/agent.h"
+#include "guest-agent/processes.h"
 
-void processes_foreach(ProcessFunc func, gpointer data)
+#include "base/mounts.h"
+
+bool processes_foreach(ProcessFunc func, gpointer data)
 {
-    g_autoptr(GDir) entries = g_dir_open("/proc", 0, nullptr);
-    for (const char *name; entries && (name = g_dir_read_name(entries));) {
+    auto_fd proc = open("/proc", O_PATH | O_CLOEXEC);
+    g_autoptr(GPtrArray) names = proc < 0 ? nullptr : folder_names(proc);
+    if (!names)
+        return false;
+    FOR_EACH (const char, name, names) {
         int pid = (int)g_ascii_strtoll(name, nullptr, 10);
-        g_autofree char *path = path_join("/proc", name);
-        auto_fd dir = pid > 1 ? open(path, O_DIRECTORY | O_CLOEXEC) : -1;
+        if (pid <= 1)
+            continue;
+        auto_fd dir = openat(proc, name, O_DIRECTORY | O_CLOEXEC);
         if (dir >= 0)
             func(pid, dir, data);
+        else if (errno != ENOENT && errno != ESRCH)
+            return false;
     }
+    return true;
 }

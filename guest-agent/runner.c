@@ -1,18 +1,17 @@
-/*
- * Starts commands, carries their streams, signals and reaps them. It is PID 1 of a scope, or for an
- * escalation the subreaper of one command on the host.
- */
-#include "guest-agent/agent.h"
+#include "guest-agent/runner.h"
 
 #include "base/pump.h"
 #include "base/watch.h"
+#include "wire/link.h"
+#include "guest-agent/processes.h"
+#include "guest-agent/spawn.h"
 
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 #include <termios.h>
 
-#define SHUTDOWN_GRACE_MS 2000
+static constexpr guint SHUTDOWN_GRACE_MS = 2000;
 
 typedef struct {
     guint32 id;
@@ -31,6 +30,13 @@ typedef struct {
     guint32 shutdown_request;
 } Runner;
 
+/* The agent or the keeper notices, and ends the scope. */
+[[noreturn]] static void die(const char *reason)
+{
+    fprintf(stderr, "berth-agent: %s\n", reason);
+    _exit(EXIT_FAILURE);
+}
+
 /* Whether there was any. Outside a namespace of its own, that is only its children. */
 static bool signal_everyone(int number)
 {
@@ -38,8 +44,11 @@ static bool signal_everyone(int number)
         return kill(-1, number) == 0;
     g_autofree char *children = nullptr;
     bool any = false;
-    g_file_get_contents("/proc/thread-self/children", &children, nullptr, nullptr);
-    for (char *next = children; next && g_ascii_isdigit(*next); next += *next == ' ')
+    if (!g_file_get_contents("/proc/thread-self/children", &children, nullptr, nullptr)) {
+        fputs("berth: cannot list what the command has started, so some of it may still run\n", stderr);
+        return false;
+    }
+    for (char *next = children; g_ascii_isdigit(*next); next += *next == ' ')
         any |= kill((pid_t)g_ascii_strtoll(next, &next, 10), number) == 0;
     return any;
 }
@@ -62,7 +71,8 @@ static void on_pump_done(Pump *pump, int sink, int failure, gpointer data)
     /* A terminal has no end of file. The first key hands over an unfinished line, the second ends the input.
      */
     if (pump == job->pumps[STDIN_FILENO] && !failure && tcgetattr(sink, &modes) == 0)
-        write_all(sink, (cc_t[]){modes.c_cc[VEOF], modes.c_cc[VEOF]}, 2);
+        /* It fails when the command has closed its terminal, or has long stopped reading it. */
+        (void)write_all(sink, (cc_t[]){modes.c_cc[VEOF], modes.c_cc[VEOF]}, 2);
     /* Nobody reads the terminal any more, as when its window is closed. */
     if (pump == job->pumps[STDOUT_FILENO] && failure && job->terminal >= 0)
         kill(-job->pid, SIGHUP);
@@ -113,33 +123,34 @@ static void finish_job(Runner *runner, Job *job, int status)
     g_clear_pointer(&job->pumps[STDERR_FILENO], pump_finish);
     close_fd(&job->terminal);
     WorkerReport *report = job->report;
-    g_autoptr(GError) failure = report && report->failed
-                                    ? g_error_new_literal(BERTH_ERROR, (int)report->code, report->message)
-                                    : nullptr;
-    flags |= (report && report->cut ? EXIT_CUT : 0) | (killed ? EXIT_SIGNALLED : 0);
-    if (failure)
+    if (killed)
+        flags |= EXIT_SIGNALLED;
+    if (report && report->cut)
+        flags |= EXIT_CUT;
+    if (report && report->failed) {
+        g_autoptr(GError) failure = g_error_new_literal(BERTH_ERROR, (int)report->code, report->message);
         link_answer(runner->link, job->id, failure);
-    else
+    } else {
         link_send(runner->link, MSG_EXITED, job->id, g_variant_new("(yu)", code, flags));
+    }
     g_clear_pointer(&report, worker_report_free);
     g_ptr_array_remove_fast(runner->jobs, job);
 }
 
-static gboolean has_pid(gconstpointer job, gconstpointer pid)
+static Job *find_job(const Runner *runner, guint32 id)
 {
-    return ((const Job *)job)->pid == GPOINTER_TO_INT(pid);
+    FOR_EACH (Job, job, runner->jobs)
+        if (job->id == id)
+            return job;
+    return nullptr;
 }
 
-static gboolean has_id(gconstpointer job, gconstpointer id)
+static Job *find_job_of_process(const Runner *runner, pid_t pid)
 {
-    return ((const Job *)job)->id == GPOINTER_TO_UINT(id);
-}
-
-static Job *find_job(const Runner *runner, GEqualFunc matches, gconstpointer key)
-{
-    guint index;
-    return g_ptr_array_find_with_equal_func(runner->jobs, key, matches, &index) ? runner->jobs->pdata[index]
-                                                                                : nullptr;
+    FOR_EACH (Job, job, runner->jobs)
+        if (job->pid == pid)
+            return job;
+    return nullptr;
 }
 
 static void reap(gpointer data)
@@ -151,7 +162,7 @@ static void reap(gpointer data)
             link_send(runner->link, MSG_INPUT_ENDED, job->id, nullptr);
     pid_t pid;
     for (int status; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-        Job *job = find_job(runner, has_pid, GINT_TO_POINTER(pid));
+        Job *job = find_job_of_process(runner, pid);
         if (job)
             finish_job(runner, job, status);
     }
@@ -172,9 +183,9 @@ static void shut_down(Runner *runner, guint32 request)
     runner->shutdown_request = request;
     signal_everyone(SIGTERM);
     /* An interactive shell ignores the first, and a stopped job hears neither. */
-    for (guint i = 0; i < runner->jobs->len; i++)
-        if (((Job *)runner->jobs->pdata[i])->terminal >= 0)
-            kill(((Job *)runner->jobs->pdata[i])->pid, SIGHUP);
+    FOR_EACH (const Job, job, runner->jobs)
+        if (job->terminal >= 0)
+            kill(job->pid, SIGHUP);
     signal_everyone(SIGCONT);
     g_autoptr(GSource) grace = g_timeout_source_new(SHUTDOWN_GRACE_MS);
     g_source_set_callback(grace, kill_everything, nullptr, nullptr);
@@ -194,14 +205,14 @@ static void signal_job(const Job *job, int number)
     if (kill(-job->pid, number) < 0)
         kill(job->pid, number);
     /* A shell with job control puts what it runs in other groups. */
-    if (number == SIGKILL)
-        processes_foreach(kill_if_in_session, GINT_TO_POINTER(job->pid));
+    if (number == SIGKILL && !processes_foreach(kill_if_in_session, GINT_TO_POINTER(job->pid)))
+        die("cannot list the processes of a command that must be killed");
 }
 
 static void on_message(Link *link, Message *message, gpointer data)
 {
     Runner *runner = data;
-    const Job *job = find_job(runner, has_id, GUINT_TO_POINTER(message->id));
+    const Job *job = find_job(runner, message->id);
     if (message->type == MSG_SETUP) {
         link_answer(link, message->id, nullptr);
     } else if (message->type == MSG_SPAWN) {
@@ -213,9 +224,10 @@ static void on_message(Link *link, Message *message, gpointer data)
     } else if (job && message->type == MSG_FORGET) {
         signal_job(job, SIGKILL);
     } else if (job && message->type == MSG_RESIZE) {
-        struct winsize size = {0};
+        struct winsize size = {};
         g_variant_get(message->body, "(qq)", &size.ws_row, &size.ws_col);
-        ioctl(job->terminal, TIOCSWINSZ, &size);
+        /* It fails for a command without a terminal, which has no size. */
+        (void)ioctl(job->terminal, TIOCSWINSZ, &size);
     }
 }
 
@@ -233,6 +245,8 @@ void runner_serve(int fd)
     g_main_context_push_thread_default(context);
     Runner runner = {.signals = signals_open((int[]){SIGCHLD, 0}),
                      .jobs = g_ptr_array_new_with_free_func(g_free)};
+    if (runner.signals < 0)
+        die("cannot watch for the end of commands");
     watch_new(runner.signals, G_IO_IN, reap, &runner);
     runner.link = link_new(channel_new(fd, true), &handlers, &runner);
     for (;;)

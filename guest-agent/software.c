@@ -23,12 +23,8 @@ static bool is_same(const Software *one, const Software *other)
     return one->device == other->device && one->inode == other->inode;
 }
 
-static bool put_in_place(Root *root, const Software *software, const Software *old, GError **error)
+static bool put_in_place(Root *root, const Software *software, GError **error)
 {
-    /* A folder goes on top of its older self, which running commands may still use. */
-    bool must_remove = old && (old->link || software->link);
-    if (must_remove && !root_remove(root, software->path, error))
-        return false;
     if (software->link)
         return root_make_link(root, software->path, software->link, error);
     g_autofree char *in_view = software_path_in_view(software);
@@ -41,7 +37,7 @@ bool mounted_software_update(MountedSoftware *mounted, const GPtrArray *wanted, 
         const Software *old = g_hash_table_lookup(mounted->by_path, software->path);
         if (old && is_same(old, software))
             continue;
-        if (!put_in_place(mounted->root, software, old, error))
+        if (!put_in_place(mounted->root, software, error))
             return false;
         g_hash_table_insert(mounted->by_path, g_strdup(software->path), record_copy(software));
     }

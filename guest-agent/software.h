@@ -1,7 +1,7 @@
 /* The folders and links of the host's /opt that the sandbox has. */
 #pragma once
 
-#include "guest-agent/agent.h"
+#include "guest-agent/root.h"
 
 typedef struct MountedSoftware MountedSoftware;
 

@@ -1,5 +1,4 @@
-/* Starts one command, in a session of its own, on pipes or a terminal. */
-#include "guest-agent/agent.h"
+#include "guest-agent/spawn.h"
 
 #include <pty.h>
 #include <sched.h>
@@ -9,28 +8,44 @@
 #include <sys/wait.h>
 
 /* execvp() builds a copy of argv on the stack to run a script without "#!". Untouched pages cost nothing. */
-#define CHILD_STACK_SIZE ((gsize)8 * 1024 * 1024)
+static constexpr gsize CHILD_STACK_SIZE = (gsize)8 * 1024 * 1024;
 
 #define NO_PROCESS_MESSAGE "cannot start a process (the limit of --pids may be reached)"
+
+typedef enum : int {
+    STEP_STREAMS,
+    STEP_DIRECTORY,
+    STEP_EXEC,
+} Step;
 
 typedef struct {
     const Command *command;
     int stdio[3];
-    bool reached_exec, program_exists;
-    int failure;
+    /* Written by the child. */
+    Step step;
+    int failure; /* the errno of that step */
+    bool program_exists;
 } Launch;
 
-/* False when the working directory cannot be entered. */
-static bool prepare_process(const Launch *launch)
+static bool has_terminal(const Command *command)
+{
+    return command->flags & COMMAND_TERMINAL && !(command->flags & COMMAND_DETACH);
+}
+
+static bool prepare_process(Launch *launch)
 {
     const Command *command = launch->command;
     reset_signals();
     umask(command->umask);
-    setsid();
+    launch->step = STEP_STREAMS;
+    if (setsid() < 0)
+        return false;
     for (int fd = 0; fd < 3; fd++)
-        dup2(launch->stdio[fd], fd);
-    if (command->flags & COMMAND_TERMINAL)
-        ioctl(STDIN_FILENO, TIOCSCTTY, 0);
+        if (dup2(launch->stdio[fd], fd) < 0)
+            return false;
+    if (has_terminal(command) && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0)
+        return false;
+    launch->step = STEP_DIRECTORY;
     return chdir(command->workdir) == 0;
 }
 
@@ -39,44 +54,60 @@ static int become_command(void *data)
 {
     Launch *launch = data;
     const Command *command = launch->command;
-    launch->reached_exec = prepare_process(launch);
-    if (launch->reached_exec)
+    if (prepare_process(launch)) {
+        launch->step = STEP_EXEC;
         execvp(command->argv->pdata[0], strings_get(command->argv));
+    }
     launch->failure = errno;
     launch->program_exists = access(command->argv->pdata[0], F_OK) == 0;
     _exit(EXIT_FAILURE);
 }
 
-static bool open_terminal(const Command *command, int *inner, int *outer, GError **error)
+/* Fills the first two of `inner`, the command's ends, and of `outer`, the runner's. Sets errno. */
+static bool open_terminal(const Command *command, int *inner, int *outer)
 {
     struct winsize size = {.ws_row = (guint16)command->rows, .ws_col = (guint16)command->columns};
+    if (openpty(&outer[0], &inner[0], nullptr, nullptr, &size) < 0)
+        return false;
+    if (fcntl(inner[0], F_SETFD, FD_CLOEXEC) < 0 || fcntl(outer[0], F_SETFD, FD_CLOEXEC) < 0)
+        return false;
     struct termios modes;
-    if (openpty(&outer[0], &inner[0], nullptr, nullptr, &size) < 0 || tcgetattr(inner[0], &modes) < 0)
-        return fail_errno(error, "cannot open a terminal");
+    if (tcgetattr(inner[0], &modes) < 0)
+        return false;
     modes.c_iflag |= IUTF8;
-    tcsetattr(inner[0], TCSANOW, &modes);
-    fcntl(inner[0], F_SETFD, FD_CLOEXEC);
-    fcntl(outer[0], F_SETFD, FD_CLOEXEC);
+    if (tcsetattr(inner[0], TCSANOW, &modes) < 0)
+        return false;
     inner[1] = fcntl(inner[0], F_DUPFD_CLOEXEC, 3);
     outer[1] = fcntl(outer[0], F_DUPFD_CLOEXEC, 3);
-    return (inner[1] >= 0 && outer[1] >= 0) || fail_errno(error, "cannot open a terminal");
+    return inner[1] >= 0 && outer[1] >= 0;
+}
+
+static bool open_stream(const Command *command, int fd, int *inner, int *outer)
+{
+    if (inner[fd] >= 0)
+        return true;
+    if (command->flags & COMMAND_DETACH) {
+        inner[fd] = open("/dev/null", O_RDWR | O_CLOEXEC);
+        return inner[fd] >= 0;
+    }
+    if (fd == STDERR_FILENO && command->flags & COMMAND_MERGE_STDERR) {
+        inner[fd] = fcntl(inner[STDOUT_FILENO], F_DUPFD_CLOEXEC, 3);
+        return inner[fd] >= 0;
+    }
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return false;
+    inner[fd] = ends[fd != STDIN_FILENO];
+    outer[fd] = ends[fd == STDIN_FILENO];
+    return true;
 }
 
 static bool open_stdio(const Command *command, int *inner, int *outer, GError **error)
 {
-    if (command->flags & COMMAND_TERMINAL && !open_terminal(command, inner, outer, error))
-        return false;
+    if (has_terminal(command) && !open_terminal(command, inner, outer))
+        return fail_errno(error, "cannot open a terminal");
     for (int fd = 0; fd < 3; fd++) {
-        int ends[2];
-        if (command->flags & COMMAND_DETACH) {
-            inner[fd] = open("/dev/null", O_RDWR | O_CLOEXEC);
-        } else if (fd == STDERR_FILENO && command->flags & COMMAND_MERGE_STDERR) {
-            inner[fd] = fcntl(inner[STDOUT_FILENO], F_DUPFD_CLOEXEC, 3);
-        } else if (inner[fd] < 0 && make_pipe(ends, nullptr)) {
-            inner[fd] = ends[fd != STDIN_FILENO];
-            outer[fd] = ends[fd == STDIN_FILENO];
-        }
-        if (inner[fd] < 0)
+        if (!open_stream(command, fd, inner, outer))
             return fail_errno(error, "cannot open the command's standard streams");
         if (outer[fd] >= 0)
             set_nonblocking(outer[fd]);
@@ -88,7 +119,9 @@ static bool explain(const Launch *launch, GError **error)
 {
     const char *program = launch->command->argv->pdata[0];
     const char *cause = strerrordesc_np(launch->failure);
-    if (!launch->reached_exec)
+    if (launch->step == STEP_STREAMS)
+        return fail(error, BERTH_ERROR_FAILED, "cannot give the command its session and streams: %s", cause);
+    if (launch->step == STEP_DIRECTORY)
         return fail(error, BERTH_ERROR_INVALID,
                     "cannot work in %s: %s; share it with -v, or choose another folder with -w",
                     launch->command->workdir, cause);
@@ -102,7 +135,7 @@ static bool explain(const Launch *launch, GError **error)
     return fail(error, BERTH_ERROR_COMMAND_NOT_FOUND, "%s: command not found", program);
 }
 
-static bool start(Launch *launch, pid_t *pid, GError **error)
+static bool start_program(Launch *launch, pid_t *pid, GError **error)
 {
     static char *stack;
     if (!stack)
@@ -117,19 +150,24 @@ static bool start(Launch *launch, pid_t *pid, GError **error)
     return !launch->failure || explain(launch, error);
 }
 
+[[noreturn]] static void become_worker(Launch *launch, WorkerReport *report)
+{
+    if (prepare_process(launch))
+        worker_main(launch->command, report);
+    g_autoptr(GError) error = nullptr;
+    launch->failure = errno;
+    explain(launch, &error);
+    worker_exit(report, error);
+}
+
 static bool start_worker(Launch *launch, Child *child, GError **error)
 {
-    auto_fd workdir = open(launch->command->workdir, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (workdir < 0) {
-        launch->failure = errno;
-        return explain(launch, error);
-    }
     child->report = worker_report_new();
-    child->pid = child->report ? fork() : -1;
-    if (child->pid == 0 && prepare_process(launch))
-        worker_main(launch->command, child->report);
+    if (!child->report)
+        return fail_errno(error, "cannot start a file tool");
+    child->pid = fork();
     if (child->pid == 0)
-        _exit(EXIT_FAILURE);
+        become_worker(launch, child->report);
     if (child->pid > 0)
         return true;
     set_errno_error(error, NO_PROCESS_MESSAGE);
@@ -137,13 +175,20 @@ static bool start_worker(Launch *launch, Child *child, GError **error)
     return false;
 }
 
+static bool start(Launch *launch, Child *child, GError **error)
+{
+    if (!open_stdio(launch->command, launch->stdio, child->stdio, error))
+        return false;
+    if (launch->command->flags & COMMAND_FILE_TOOL)
+        return start_worker(launch, child, error);
+    return start_program(launch, &child->pid, error);
+}
+
 bool spawn_command(const Command *command, Child *child, GError **error)
 {
     Launch launch = {command, .stdio = {-1, -1, -1}};
     *child = (Child){.stdio = {-1, -1, -1}};
-    bool started = open_stdio(command, launch.stdio, child->stdio, error) &&
-                   (command->flags & COMMAND_FILE_TOOL ? start_worker(&launch, child, error)
-                                                       : start(&launch, &child->pid, error));
+    bool started = start(&launch, child, error);
     for (int fd = 0; fd < 3; fd++) {
         close_fd(&launch.stdio[fd]);
         if (!started)

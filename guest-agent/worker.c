@@ -1,5 +1,4 @@
-/* The process of one file tool: a fork of the runner, with a command's rights and no sockets. */
-#include "guest-agent/agent.h"
+#include "guest-agent/worker.h"
 
 #include "seccomp/filters.h"
 
@@ -18,20 +17,24 @@ void worker_report_free(WorkerReport *report)
     munmap(report, sizeof *report);
 }
 
-void worker_await_go_ahead(WorkerReport *report)
+bool worker_await_go_ahead(WorkerReport *report, GError **error)
 {
     sigset_t go_ahead;
-    siginfo_t sender = {0};
     sigemptyset(&go_ahead);
     sigaddset(&go_ahead, SIGNAL_GO_AHEAD);
-    sigprocmask(SIG_BLOCK, &go_ahead, nullptr);
+    if (sigprocmask(SIG_BLOCK, &go_ahead, nullptr) < 0)
+        return fail_errno(error, "cannot wait for the caller");
     g_atomic_int_set(&report->input_ended, true);
-    kill(getppid(), SIGCHLD);
+    /* The runner looks at the reports whenever a child has news. */
+    if (kill(getppid(), SIGCHLD) < 0)
+        return fail_errno(error, "cannot reach the runner");
+    siginfo_t sender = {};
     while (sigwaitinfo(&go_ahead, &sender) < 0 || sender.si_pid != getppid())
         continue;
+    return true;
 }
 
-bool worker_fail(GError **error, const char *path)
+void worker_set_error(GError **error, const char *path)
 {
     static const char unshared[] = "; the sandbox has only its shares, and what was granted";
     static const char unwritable[] = "; only a writable share, or what was granted, can be written";
@@ -46,30 +49,39 @@ bool worker_fail(GError **error, const char *path)
         {EISDIR, BERTH_ERROR_NOT_A_FILE, ""},      {ENOSPC, BERTH_ERROR_NO_SPACE, ""},
         {EDQUOT, BERTH_ERROR_NO_SPACE, ""},        {ENAMETOOLONG, BERTH_ERROR_INVALID, ""},
     };
-    for (gsize i = 0; i < G_N_ELEMENTS(kinds); i++)
-        if (kinds[i].number == errno)
-            return fail(error, (int)kinds[i].code, "%s: %s%s", path, strerrordesc_np(errno), kinds[i].advice);
-    return fail_errno(error, "%s", path);
+    for (gsize i = 0; i < G_N_ELEMENTS(kinds); i++) {
+        if (kinds[i].number == errno) {
+            g_set_error(error, BERTH_ERROR, (int)kinds[i].code, "%s: %s%s", path, strerrordesc_np(errno),
+                        kinds[i].advice);
+            return;
+        }
+    }
+    set_errno_error(error, "%s", path);
 }
 
-bool outlet_write(Outlet *outlet, const char *data, gsize size)
+/* How much of the data lies within the limit of lines. Counts those lines. */
+static gsize take_lines(LimitedOutput *output, const char *data, gsize size)
 {
-    const Command *command = outlet->command;
-    const char *end = data + size;
-    if (command->max_lines) {
-        const char *next = data;
-        while (next && next < end && outlet->lines < command->max_lines) {
-            next = memchr(next, '\n', (gsize)(end - next));
-            outlet->lines += next != nullptr;
-            next += next != nullptr;
-        }
-        end = next ? next : end;
+    gsize taken = 0;
+    while (taken < size && output->lines < output->command->max_lines) {
+        const char *line_end = memchr(data + taken, '\n', size - taken);
+        if (!line_end)
+            return size;
+        taken = (gsize)(line_end - data) + 1;
+        output->lines++;
     }
-    if (command->max_bytes && (guint64)(end - data) > command->max_bytes - outlet->bytes)
-        end = data + (command->max_bytes - outlet->bytes);
-    outlet->bytes += (guint64)(end - data);
-    outlet->report->cut |= end < data + size;
-    return write_all(STDOUT_FILENO, data, (gsize)(end - data)) && !outlet->report->cut;
+    return taken;
+}
+
+bool limited_output_write(LimitedOutput *output, const char *data, gsize size)
+{
+    const Command *command = output->command;
+    gsize taken = command->max_lines ? take_lines(output, data, size) : size;
+    if (command->max_bytes)
+        taken = MIN(taken, command->max_bytes - output->bytes);
+    output->bytes += taken;
+    output->report->cut |= taken < size;
+    return write_all(STDOUT_FILENO, data, taken) && !output->report->cut;
 }
 
 static bool run_tool(const Command *command, WorkerReport *report, GError **error)
@@ -90,15 +102,21 @@ static bool run_tool(const Command *command, WorkerReport *report, GError **erro
     return fail(error, BERTH_ERROR_PROTOCOL, "there is no such file tool");
 }
 
-void worker_main(const Command *command, WorkerReport *report)
+void worker_exit(WorkerReport *report, const GError *error)
 {
-    g_autoptr(GError) error = nullptr;
-    close_other_fds(-1);
-    prctl(PR_SET_NAME, "berth-fs");
-    if (run_tool(command, report, &error))
-        _exit(EXIT_SUCCESS);
     g_strlcpy(report->message, error->message, sizeof report->message);
     report->code = error->code;
     report->failed = true;
     _exit(EXIT_FAILURE);
+}
+
+void worker_main(const Command *command, WorkerReport *report)
+{
+    g_autoptr(GError) error = nullptr;
+    close_other_fds(-1);
+    /* The name is only for people who read ps. */
+    (void)prctl(PR_SET_NAME, "berth-fs");
+    if (!run_tool(command, report, &error))
+        worker_exit(report, error);
+    _exit(EXIT_SUCCESS);
 }

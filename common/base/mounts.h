@@ -1,12 +1,15 @@
-/* Bind mounts by descriptor, for the view on the host and for the root inside a sandbox. */
+/*
+ * Bind mounts by descriptor, for the view on the host and for the root inside a sandbox. A path that is opened once,
+ * following no link, cannot be swapped by a command between a check and the mount.
+ */
 #pragma once
 
 #include "base/base.h"
 
 #include <sys/mount.h>
 
-#define MOUNT_PLAIN (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
-#define MOUNT_READ_ONLY (MOUNT_PLAIN | MOUNT_ATTR_RDONLY)
+constexpr guint64 MOUNT_PLAIN = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
+constexpr guint64 MOUNT_READ_ONLY = MOUNT_PLAIN | MOUNT_ATTR_RDONLY;
 
 /*
  * A detached copy of the tree at `path` ("" for `dir` itself; a final link is not followed), with
@@ -17,13 +20,16 @@ int tree_clone(int dir, const char *path, guint64 attributes, guint64 propagatio
 [[nodiscard]] bool tree_attach(int tree, int dir, const char *path);
 /* tree_clone(), then tree_attach(). */
 [[nodiscard]] bool tree_bind(int from_dir, const char *from, int to_dir, const char *to, guint64 attributes);
-/* 0 when there is no such file. */
+/* 0, with errno set, when the file cannot be reached. */
 guint64 mount_id(int dir, const char *path);
+/* False also when it cannot tell. */
 [[nodiscard]] bool is_mount_root(int fd);
 
 /* An array of descriptors, such as trees, which closes them when it is freed. */
 GArray *descriptors_new(void);
 
+/* The names in a folder, without "." and "..". NULL with errno set. It needs no /proc. */
+GPtrArray *folder_names(int folder);
 /* Makes an empty folder or file. */
 [[nodiscard]] bool make_empty(int dir, const char *name, bool folder);
 

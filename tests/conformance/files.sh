@@ -39,7 +39,7 @@ test_read_write_and_edit() {
     refuses 'ambiguous' berth fs edit w overlap --old aa --new b
     refuses 'invalid: the old text is empty' berth fs edit w overlap --old '' --new b
     refuses 'invalid: edit needs --old and --new' berth fs edit w overlap --old a
-    is "" find . -name '.berth*'
+    is ./overlap find . -name '.berth*' -o -name overlap
 }
 
 test_they_have_a_commands_rights_and_stable_errors() {
@@ -61,7 +61,7 @@ test_they_have_a_commands_rights_and_stable_errors() {
     refuses '^berth: denied: ' berth fs write w locked
     truncate -s 300M huge
     refuses '^berth: too-large: .*256 MiB' berth fs edit w huge --old a --new b
-    is "" berth fs grep w marker --include 'secret' --include escape
+    is locked:1:marker berth fs grep w marker --include secret --include escape --include locked
     echo changed | tee >(berth fs write w /kept/file) | berth fs write w /single
     eventually grep -q changed kept/file
     is $'changed\nmarker\nmarker' cat "$CASE/single" locked "$CASE/outside/file"
@@ -82,7 +82,7 @@ test_a_write_that_is_interrupted_changes_nothing() {
         eventually inside 'pgrep berth-fs'
         kill -$signal $!
         exec 8>&-
-        eventually inside '! pgrep berth-fs'
+        eventually inside 'pgrep berth-fs; test $? = 1'
     done
     refuses 'cannot pass on the input' berth fs write w file <.
     is 'file whole' echo "$(ls -A)" "$(cat file)"

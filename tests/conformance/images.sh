@@ -45,9 +45,14 @@ test_root_can_install_and_gains_nothing() {
     berth create w --image box
     is '0 0 root' berth exec w --root -- sh -ec 'tar -C / -xpf package.tar; chown 5:5 /usr/bin/tool; touch made; chmod u+s made
         chmod 440 /etc/kept; echo more >>/etc/kept
-        ! touch .git/hook 2>/dev/null; test ! -u made; echo $(id -u) $(stat -c %u made) $USER'
+        if touch .git/hook 2>/dev/null; then echo wrote a hook; fi; test ! -u made; echo $(id -u) $(stat -c %u made) $USER'
     is installed inside 'cat /usr/bin/tool'
     is "$(id -u) 644" stat -c '%u %a' made
-    is $'root\n0000000000000000\n0000000000000002' berth run --root -v .:ro --hide package.tar -- sh -c 'whoami; cat package.tar /proc/1/environ /proc/1/mem 2>/dev/null; ! touch x /usr/x 2>/dev/null && ! unshare -m true 2>/dev/null &&
+    echo marker >shown
+    is $'root\nmarker\n0000000000000000\n0000000000000002' berth run --root -v .:ro --hide package.tar -- sh -c 'exec 2>/dev/null
+        whoami; cat shown package.tar /proc/1/environ /proc/1/mem
+        for path in x /usr/x; do touch $path && echo wrote $path; done
+        touch /tmp/x && unshare --version >/dev/null || echo the probes do not work
+        unshare -m true && echo unshared
         grep ^Cap /proc/self/status | cut -f2 | sort -u'
 }

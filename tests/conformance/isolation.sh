@@ -1,17 +1,26 @@
 # shellcheck shell=bash disable=SC2016
 # What a command cannot reach, shown on marker files and sockets that the tests make.
 
+# Shell for a sandbox, which prints those of its arguments that can be read, written or seen. Each use names
+# one that can, to show that the probe works.
+READABLE='for path; do if head -c1 "$path" >/dev/null 2>&1; then echo "$path"; fi; done'
+WRITABLE='for path; do if touch "$path" 2>/dev/null; then echo "$path"; fi; done'
+PRESENT='for path; do if test -e "$path"; then echo "$path"; fi; done'
+which_are() { berth exec w -- sh -c "$1" sh "${@:2}"; }
+
 test_nothing_of_the_host_but_its_tools() {
     mkdir "$CASE/sibling"
-    echo marker | tee "$CASE/sibling/marker" >"$HOME/marker"
+    echo marker | tee "$CASE/sibling/marker" own >"$HOME/marker"
     ln -s ../sibling/marker relative
     ln -s "$CASE/sibling/marker" absolute
     berth create w
-    is "" inside "cat relative absolute ../sibling/marker '$HOME/marker' /etc/shadow /proc/1/root/view/export/secret 2>/dev/null || true"
-    is "" inside 'for path in /x /usr/x /etc/x /etc/passwd /dev/x /home/x; do touch $path 2>/dev/null && echo $path; done; true'
-    is "" inside 'ls -d /view /../view /sys /root 2>/dev/null || true'
+    local markers=(relative absolute ../sibling/marker "$HOME/marker")
+    is "$(printf '%s\n' "${markers[@]}")" sh -c "$READABLE" sh "${markers[@]}"
+    is own which_are "$READABLE" own "${markers[@]}" /etc/shadow /proc/1/root/view/export/secret
+    is /tmp/x which_are "$WRITABLE" /tmp/x /x /usr/x /etc/x /etc/passwd /dev/x /home/x /opt/x
+    is /usr which_are "$PRESENT" /usr /view /../view /sys /root /scratch /../scopes /software /etc/shadow
     is lo inside 'sed -n "s/^ *\([^ ]*\):.*/\1/p" /proc/net/dev'
-    is "" inside 'grep -l berth-keeper /proc/[0-9]*/comm || true'
+    is $'berth-agent\nsh' inside 'for file in /proc/[0-9]*/comm; do read -r name <$file; echo $name; done'
 }
 
 test_the_view_itself_holds_only_what_was_granted() {
@@ -63,7 +72,11 @@ plain-mode EBADF" inside '/support/probe calls'
 test_the_agent_and_the_callers_files_are_out_of_reach() {
     echo untouched >"$CASE/input"
     berth create w
-    is "" inside 'for path in fd/3 mem environ root/ exe; do head -c1 /proc/1/$path 2>/dev/null; done; ls /proc/1/fd 2>/dev/null; kill -KILL 1; kill -TERM 1; kill -STOP 1; true'
+    is /proc/self/environ which_are "$READABLE" /proc/self/environ /proc/1/{environ,exe,maps,root/etc/passwd}
+    is /proc/self/fd/0 which_are "$PRESENT" /proc/self/fd/0 /proc/1/fd/{0..9}
+    exits 2 inside ': </proc/1/mem'
+    says 'Permission denied'
+    inside 'kill -KILL 1; kill -TERM 1; kill -STOP 1; true'
     is '0 1 2 3' inside 'echo $(ls /proc/self/fd)' 9<"$CASE/input"
     is pipe inside 'readlink /proc/self/fd/0 | cut -d: -f1; echo changed >/proc/self/fd/0' <"$CASE/input"
     is untouched cat "$CASE/input"
@@ -75,10 +88,17 @@ test_sockets() {
     berth create w -v . -v "$SUPPORT:/support:ro"
     berth exec w -d -- /support/probe listen /tmp/own.socket
     eventually inside '/support/probe connect /tmp/own.socket'
-    if on_vm || grep -q 'ABI [0-9]* keeps' <(berth doctor --json); then
-        exits 1 inside '/support/probe connect host.socket'
-    fi
     refuses 'only folders and files' berth mount w host.socket
+    "$SUPPORT/probe" connect host.socket
+    exits 0 berth doctor --json
+    if on_vm || grep -q 'ABI [0-9]* keeps' "$CASE/out"; then
+        exits 1 inside '/support/probe connect host.socket'
+    else
+        # What this kernel cannot prevent, the doctor must own up to.
+        inside '/support/probe connect host.socket'
+        printed 'is too old to keep'
+        skip "without Landlock 9 a command reaches the host's sockets in a share"
+    fi
 }
 
 test_berths_own_folders_are_in_no_view() {
@@ -86,10 +106,14 @@ test_berths_own_folders_are_in_no_view() {
     berth create w -v "$HOME" -v /:/host:ro
     local before
     before=$(cat "$SETTINGS")
-    is "" inside "test -e $HOME/visible && test -e /host$HOME/visible || echo missing
-        find $STATE ${SETTINGS%/*} /host$STATE /host$XDG_CACHE_HOME/berth /host/proc /host/dev/pts -mindepth 1 2>/dev/null
-        mv $HOME/.config $HOME/moved 2>/dev/null && echo moved
-        echo x 2>/dev/null >$SETTINGS && echo written; true"
+    is "$HOME/visible"$'\n'"/host$HOME/visible" which_are "$PRESENT" {,/host}"$HOME/visible" \
+        {,/host}"$SETTINGS" {,/host}"$STATE/workspaces" /host/proc/{1,cpuinfo} /host/dev/pts/{ptmx,view}
+    exits 1 inside "find /host$XDG_CACHE_HOME/berth -mindepth 1"
+    says 'Permission denied'
+    inside "mv $HOME/visible $HOME/renamed"
+    exits 1 inside "mv $HOME/.config $HOME/moved"
+    says busy
+    exits 2 inside "echo x >$SETTINGS"
     is "$before" cat "$SETTINGS"
     refuses "berth's own" berth mount w "$STATE/workspaces"
 }
@@ -98,15 +122,36 @@ test_a_grant_is_for_one_command_alone() {
     mkdir -p "$CASE/granted/.git"
     echo marker >"$CASE/granted/file"
     berth create w
-    is marker berth exec w --allow-read "$CASE/granted" -- sh -c "cat $CASE/granted/file; ! touch $CASE/granted/new 2>/dev/null"
+    is marker berth exec w --allow-read "$CASE/granted" -- sh -c "cat $CASE/granted/file && ! touch $CASE/granted/new 2>/dev/null"
     berth exec w --allow-write "$CASE/granted" -- sh -c "
         cd $CASE/granted; ! touch .git/hook 2>/dev/null || exit
         setsid sh -c 'while :; do echo x >>log; sleep 0.05; done' &
         touch $PWD/holding; until test -e $PWD/go; do sleep 0.1; done" &
     eventually test -e holding -a -s "$CASE/granted/log"
-    is "" inside "cat $CASE/granted/file /proc/[0-9]*/root$CASE/granted/file /proc/[0-9]*/cwd/file 2>/dev/null; touch go"
+    # The same ways lead to a file of the project.
+    echo own >file
+    is own inside "cat $CASE/granted/file /proc/[0-9]*/root$CASE/granted/file /proc/[0-9]*/cwd/file 2>/dev/null | sort -u"
+    touch go
     wait $!
     rm "$CASE/granted/log"
-    is "" inside "sleep 0.3; cat $CASE/granted/file 2>/dev/null || true"
+    exits 1 inside "sleep 0.3; cat $CASE/granted/file"
+    says 'No such file'
     not test -e "$CASE/granted/log"
+}
+
+test_all_temporary_folders_draw_on_one_allowance() {
+    mkdir "$CASE/granted"
+    local memory used='df -B1M --output=used /var/tmp | tail -1 | xargs' size='df -k --output=size'
+    exits 0 berth run -- sh -ec "awk '/^MemTotal/ { print \$2 }' /proc/meminfo; $size /tmp | tail -1
+        for folder in /tmp /var/tmp /dev/shm ~; do head -c 2M /dev/zero >\$folder/file; done; $used"
+    mapfile -t memory <"$CASE/out"
+    ((memory[1] * 2 <= memory[0] + 8 && memory[1] * 2 >= memory[0] - 8)) || fail "not half: ${memory[*]}"
+    ((memory[2] >= 8 && memory[2] <= 9)) || fail "not one file system: ${memory[*]}"
+
+    # A grant below /tmp gives its command a private /tmp, which is given back at its end, whatever is in it.
+    berth create w -v .:/work:nodelete
+    [[ $CASE == /tmp/* ]] || skip "TMPDIR is not below /tmp"
+    is 6 berth exec w --allow-read "$CASE/granted" -- sh -ec "mkdir -p /tmp/a/b; head -c 6M /dev/zero >/tmp/a/b/private; chmod 0 /tmp/a/b /tmp/a; $used"
+    exits 1 inside 'test -e /tmp/a'
+    eventually inside "test \$($used) = 0"
 }

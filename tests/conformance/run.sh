@@ -129,6 +129,7 @@ test_helpers_are_gone_and_nothing_is_left_after_sigkill() {
         eventually test -s "$CASE/up"
         is "$before" snapshot .
         helpers=$(descendants $!)
+        [[ $helpers ]] || fail 'no helper was found'
         if [[ $victim == client ]]; then kill -KILL $!; else kill -KILL "$(pgrep -P $!)"; fi
         # shellcheck disable=SC2086
         within 2 all_dead $helpers
@@ -136,7 +137,7 @@ test_helpers_are_gone_and_nothing_is_left_after_sigkill() {
         is "$before" snapshot .
         rm "$CASE/up"
     done
-    is "" find "$STATE" -type f -not -name runs.log -not -name 'kvm-*' -not -name 'fallback-*'
+    is "$STATE/runs.log" find "$STATE" -type f -not -name 'kvm-*' -not -name 'fallback-*'
 }
 
 test_any_path_argument_and_value_arrives_unchanged() {

@@ -10,7 +10,7 @@ test_modes_and_places() {
     berth create w -v . -v "$CASE/link:ro" -v "$CASE/two/same" -v "$CASE/with space:/at space" -v "$CASE/single:/etc/single.conf:ro" \
         -v inner/deep/ro:ro -v "$CASE/single:~/.single"
     is $'one\ntwo\nsingle\nsingle' inside "cat $CASE/one/same/file $CASE/two/same/file /etc/single.conf ~/.single"
-    is "" inside "for path in $CASE/one/same/file /etc/single.conf inner/deep/ro/x; do touch \$path 2>/dev/null && echo \$path; done
+    is "$CASE/two/same/file" inside "for path in $CASE/two/same/file $CASE/one/same/file /etc/single.conf inner/deep/ro/x; do touch \$path 2>/dev/null && echo \$path; done
         mv inner/deep inner/aside 2>/dev/null && echo moved; touch '/at space/new' inner/new"
     test -e "$CASE/with space/new" -a -e inner/new
 }
@@ -19,13 +19,13 @@ test_the_read_only_profile() {
     berth create w --profile read-only
     mkdir "$CASE/later"
     berth mount w "$CASE/later:/later:rw"
-    is "" inside 'for path in x /later/x; do touch $path 2>/dev/null && echo $path; done; touch /tmp/x ~/x'
+    is $'/tmp/x\n/home/berth/x' inside 'test -d /later || exit; for path in x /later/x /tmp/x ~/x; do touch $path 2>/dev/null && echo $path; done'
 }
 
 test_a_share_that_cannot_be_mounted_fails_the_start() {
     mkdir "$CASE/other"
     refuses 'inside another share.*make one there' berth run -v . -v "$CASE/other:$PWD/absent" -- touch ran
-    is 'env new' berth run -v . -v "$CASE/other:/usr/new" -- sh -c 'touch /usr/new/x; ! touch /usr/x 2>/dev/null && cd /usr && echo $(basename bin/env) $(ls -d new)'
+    is 'env new' berth run -v . -v "$CASE/other:/usr/new" -- sh -c 'touch /usr/new/x && ! touch /usr/x 2>/dev/null && cd /usr && echo $(basename bin/env) $(ls -d new)'
     is "" ls -A
 }
 
@@ -71,7 +71,7 @@ test_what_the_host_executes_is_protected() {
     ln -s settings/claude .claude
     local before
     before=$(snapshot .)
-    berth run -- sh -c 'exec 2>/dev/null
+    berth run -- sh -c 'echo x >plain && mv plain moved && ln moved hard && rm moved hard || exit; exec 2>/dev/null
         for path in .git/hooks/x .agents/x .codex/x .claude/x settings/claude/x .mcp.json; do echo x >$path; done
         for path in .git .claude .mcp.json settings settings/claude; do mv $path $path.aside; done
         ln .mcp.json hard; rm -rf .git .claude .mcp.json settings; cat .mcp.json' >"$CASE/read"
@@ -97,7 +97,7 @@ test_hiding_and_protecting_outlast_an_editors_save() {
     echo kept | tee deep/notes >.mcp.json
     berth create w -v .:/work --hide .env --hide /work/deep/keys --hide link --protect "$PWD/deep/notes"
     for _ in 1 2 3; do
-        is "" inside 'exec 2>/dev/null; cat .env deep/keys/key real link; ls deep/keys; chmod 644 .env
+        is kept inside 'exec 2>/dev/null; cat deep/notes .env deep/keys/key real link; ls deep/keys; chmod 644 .env
             echo x >.env; echo x >deep/notes; echo x >.mcp.json; mv deep aside; true'
         is $'secret\nkept\nkept' cat .env deep/notes .mcp.json
         for file in .env deep/notes .mcp.json; do cp $file "$CASE/new" && mv "$CASE/new" $file; done
@@ -145,6 +145,7 @@ test_presets() {
     is "$HOME/.pyenv"$'\n1' berth run --preset mine -- sh -c "snake; echo \$MINE; echo $token >~/.cache/pip/kept; ! cat .env 2>/dev/null && ! touch $HOME/.pyenv/x 2>/dev/null"
     berth create w --preset python --preset node --preset rust --preset go
     is "$token" inside 'cat ~/.cache/pip/kept; touch ~/.npm/x ~/.cargo/registry/x ~/go/pkg/mod/x ~/.cache/other'
+    is kept berth run --preset python -- ls /home/berth/.cache/pip
     is "" berth run -v "$CASE/another" --preset python -- ls /home/berth/.cache/pip
     field '.shares[] | select(.target | startswith("/home/berth")).source' | xargs -d '\n' rm -r
 }
@@ -153,6 +154,30 @@ test_random_rules_give_what_they_say() {
     local seed rounds=25
     if on_vm; then rounds=2; fi
     for seed in $(seq $rounds); do python3 "$SUPPORT/policy.py" "$seed"; done
+}
+
+test_nodelete_holds_where_the_guard_cannot_follow() {
+    mkdir -p outer/inner
+    touch outer/inner/file file
+    berth create w -v .:/work:nodelete
+    inside 'touch outer/inner/own own; ln -s /work link; cd outer/inner; rm own /proc/self/cwd/../../own'
+    exits 1 inside 'cd outer/inner; chmod 0 ..; rm file; status=$?; chmod 755 /work/outer; exit $status'
+    exits 1 berth exec w --root -- sh -c 'chmod 0 outer/inner; rm outer/inner/file; status=$?; chmod 755 outer/inner; exit $status'
+    for path in //proc/self/cwd/file /proc/thread-self/cwd/file /proc/self/cwd/link/file /../work/file; do
+        exits 1 inside "test -e $path || exit 9; rm $path"
+    done
+    test -e outer/inner/file -a -e file
+}
+
+test_hooks_stay_protected_behind_a_folder_that_cannot_be_read() {
+    mkdir -p .git/modules/sub/hooks
+    touch .git/modules/sub/HEAD
+    berth run --unprotect .git -- sh -c 'touch .git/modules/sub/index && chmod 300 .git/modules'
+    exits 1 berth run --unprotect .git -- touch .git/modules/sub/hooks/post-checkout
+    says Read-only
+    chmod 300 .git
+    refuses 'cannot watch .*/.git, .*chmod u\+rx' berth run --unprotect .git -- true
+    chmod 755 .git .git/modules
 }
 
 test_a_further_group_gives_what_it_gives_on_the_host() {

@@ -1,4 +1,7 @@
-/* Where berth's own files and the host's system files are. */
+/*
+ * Where things are on the host: berth's folders after the XDG specification, its helper programs, and the system's
+ * own folders, which every sandbox gets read-only.
+ */
 #pragma once
 
 #include "base/base.h"

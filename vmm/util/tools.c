@@ -2,15 +2,16 @@
 
 #include "seccomp/filters.h"
 
-#define TOOL_DEADLINE_S 5
+static constexpr unsigned TOOL_DEADLINE_S = 5;
 
 static char *try_place(const char *path, GString *tried)
 {
     struct stat status;
     if (tried)
         g_string_append_printf(tried, "%s%s", tried->len ? ", " : "", path);
-    return access(path, X_OK) == 0 && stat(path, &status) == 0 && S_ISREG(status.st_mode) ? g_strdup(path)
-                                                                                          : nullptr;
+    if (access(path, X_OK) < 0 || stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+        return nullptr;
+    return g_strdup(path);
 }
 
 char *find_tool(const char *name, const char *const *extra, GString *tried)
@@ -36,8 +37,11 @@ static void prepare_tool(gpointer unused)
 {
     reset_signals();
     alarm(TOOL_DEADLINE_S);
-    /* Or the C virtiofsd would not even print its help for a user who is in any group. */
-    filter_install(&file_server_filter, 0);
+    /*
+     * Or the C virtiofsd would not even print its help for a user who is in any group. The filter confines nothing,
+     * and without it only that output is missing.
+     */
+    (void)filter_install(&file_server_filter, 0);
 }
 
 char *tool_output(const char *const *argv, bool with_stderr)

@@ -1,4 +1,4 @@
-/* Finding and asking the host's programs. */
+/* Finds the host's programs that berth itself runs, such as bubblewrap and git, and asks them short questions. */
 #pragma once
 
 #include "base/base.h"

@@ -1,8 +1,7 @@
 #include "view/plan.h"
 
+#include "base/mounts.h"
 #include "util/places.h"
-
-#include <dirent.h>
 
 static const char *const executed_by_host[] = {".git", ".agents", ".codex", ".claude", ".mcp.json"};
 
@@ -93,19 +92,15 @@ static void search_git_folders(GPtrArray *rules, const Spec *spec, const char *c
     auto_fd fd = open(container, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0 && means_absent(errno))
         return;
-    DIR *entries = fd >= 0 && depth < MAX_SUBMODULE_DEPTH ? fdopendir(fd) : nullptr;
-    if (!entries) {
+    g_autoptr(GPtrArray) names = fd >= 0 && depth < MAX_SUBMODULE_DEPTH ? folder_names(fd) : nullptr;
+    if (!names) {
         add_rule(rules, container, MASK_PROTECT, true);
         return;
     }
-    g_steal_fd(&fd);
-    for (const struct dirent *entry; (entry = readdir(entries));) {
-        if (g_str_equal(entry->d_name, ".") || g_str_equal(entry->d_name, ".."))
-            continue;
-        g_autofree char *inner = path_join(container, entry->d_name);
+    FOR_EACH (const char, name, names) {
+        g_autofree char *inner = path_join(container, name);
         add_inner_git_rules(rules, spec, inner, depth + 1);
     }
-    closedir(entries);
 }
 
 /* Submodules and linked worktrees have git folders of their own inside the main one. */

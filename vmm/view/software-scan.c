@@ -3,7 +3,6 @@
 #include "util/places.h"
 #include "util/scripts.h"
 
-#include <dirent.h>
 #include <sys/xattr.h>
 
 #define LOADER_CACHE "/etc/ld.so.cache"
@@ -270,15 +269,9 @@ static void scan_loader_cache(Scan *scan)
 static bool has_entries(const Scan *scan, const char *folder)
 {
     g_autofree char *full = g_strconcat(scan->host->root, folder, nullptr);
-    DIR *entries = opendir(full);
-    /* One that can be entered and not listed may hold anything. */
-    if (!entries)
-        return errno == EACCES;
-    guint count = 0;
-    while (count <= 2 && readdir(entries))
-        count++;
-    closedir(entries);
-    return count > 2;
+    g_autoptr(GDir) entries = g_dir_open(full, 0, nullptr);
+    /* One that cannot be listed may hold anything. */
+    return !entries || g_dir_read_name(entries);
 }
 
 static void scan_everything(Scan *scan, const GPtrArray *folders)
