@@ -21,7 +21,7 @@ programs = [berth, helpers, probe, hold_review, stand_in_agent]
 shell_suites = [['host', 'usage', 'namespace'], ['host', 'readiness', 'namespace'], ['host', 'vm', 'vm']]
 shell_suites += [['host', 'import', 'namespace'], ['host', 'faults', 'namespace']]
 shell_suites += [['host', 'soak', 'namespace'], ['host', 'soak', 'vm']]
-foreach name : ['run', 'isolation', 'shares', 'mounts', 'review', 'workspaces', 'terminal', 'client', 'network', 'files', 'grants', 'images']
+foreach name : ['run', 'software', 'isolation', 'shares', 'mounts', 'review', 'workspaces', 'terminal', 'client', 'network', 'files', 'grants', 'images']
   shell_suites += [['conformance', name, 'namespace'], ['conformance', name, 'vm']]
 endforeach
 
@@ -96,6 +96,9 @@ test(
 
 # Each unit test, and the folders that it looks into.
 unit_tests = {
+  'environment': ['keeper'],
+  'software': ['view'],
+  'view': ['view'],
   'allowlist': ['net'],
   'audit': ['state', 'json'],
   'builders': ['qemu'],

@@ -13,8 +13,8 @@ static const char *const launchers[] = {"env", "nice", "nohup", "setsid", "time"
 static const char *const keywords[] = {"!",  "{",  "command", "do",    "elif",  "else",
                                        "exec", "if", "then",    "until", "while", nullptr};
 
-/* A shell runs its own, even where PATH has a program of that name. */
-static const char *const builtins[] = {"[",      "cd",  "echo", "false", "kill",
+/* A shell handles these itself, even where PATH has a program of that name. */
+static const char *const builtins[] = {".", "done", "esac", "fi", "[",      "cd",  "echo", "false", "kill",
                                        "printf", "pwd", "test", "true",  nullptr};
 
 char *script_read(const char *path)
