@@ -105,6 +105,7 @@ unit_tests = {
   'desktop': ['desktop'],
   'gate': ['gate'],
   'json': ['json'],
+  'keeper': ['keeper'],
   'mcp': ['mcp'],
   'qemu': ['qemu'],
   'qmp': ['launcher'],
