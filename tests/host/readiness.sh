@@ -98,6 +98,16 @@ test_virtiofsd_is_found_in_every_place_and_as_either_kind() {
     matches '^fail: .*too old' check virtiofsd
 }
 
+test_only_a_qemu_that_lists_its_machines_can_lack_microvm() {
+    local entry
+    printf '[tools]\nqemu = %s\n' "$CASE/qemu" >>"$SETTINGS"
+    for entry in 'microvm|^pass' 'pc|^fail: .*has no microvm machine' '|^warn: .*did not list its machines'; do
+        printf '#!/bin/sh\necho %s\n' "${entry%|*}" | install /dev/stdin "$CASE/qemu"
+        exits 0 berth doctor --json
+        matches "${entry#*|}" check qemu
+    done
+}
+
 test_remedies_suit_the_distribution() {
     new_host
     fake /usr/bin/bwrap ''

@@ -17,6 +17,8 @@ static void check_qemu(Gate *gate, Check *check)
     if (!machines)
         check_set(check, STATUS_FAIL, host_install_remedy(PACKAGE_QEMU), "%s; it cannot be run",
                   check->detail);
+    else if (!*machines) /* as on a host too busy to answer in time, where a launch would still use it */
+        check_set(check, STATUS_WARN, nullptr, "%s; it did not list its machines", check->detail);
     else if (!strstr(machines, host_architecture->machine))
         check_set(check, STATUS_FAIL, host_install_remedy(PACKAGE_QEMU), "%s; it has no %s machine",
                   check->detail, host_architecture->machine);
