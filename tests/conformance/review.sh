@@ -3,6 +3,25 @@
 
 changes() { berth diff w --json | jq -r '.[] | "\(.status) \(.path)"'; }
 seen_inside() { berth exec w -- bash -c "$(declare -f snapshot); snapshot ."; }
+applies_exactly() {
+    local seen
+    seen=$(seen_inside)
+    berth apply w
+    is "$seen" snapshot .
+    is "$seen" seen_inside
+    is "" changes
+    # That was a diff, and the test may go on to change more.
+    berth apply w
+}
+# refuses_to_apply PATTERN ARGUMENTS...: nothing is written.
+refuses_to_apply() {
+    local before
+    before=$(snapshot .)
+    exits 125 berth apply w "${@:2}"
+    says "$1"
+    says 'nothing was applied'
+    is "$before" snapshot .
+}
 
 test_every_kind_of_change_is_shown_and_applied() {
     mkdir -p gone/deep becomes-file
@@ -23,28 +42,214 @@ test_every_kind_of_change_is_shown_and_applied() {
     is "$(printf 'diff --git a/mode b/mode\nold mode 100644\nnew mode 100755')" berth diff w mode
     berth diff w | git -C "$CASE/patched" apply
     is "$(seen_inside)" snapshot "$CASE/patched"
-    berth apply w
-    is "$(seen_inside)" snapshot .
+    applies_exactly
     is "" berth diff w
     berth rm w
 }
 
 test_applying_gives_the_tree_that_the_sandbox_saw() {
-    local seed seen
-    python3 "$SUPPORT/mutate.py" 0 150
-    berth create w -v .:review -v "$SUPPORT:/support:ro"
-    for seed in $(seq "${REVIEW_ROUNDS:-6}"); do
-        inside "python3 /support/mutate.py $seed 60"
-        # Some of it first, one way or the other.
-        berth diff w --json | jq -r '.[].path' | sed -n '2p;7p;12p' >"$CASE/some"
-        if ((seed % 2)); then xargs -rd '\n' berth discard w <"$CASE/some"; else xargs -rd '\n' berth apply w <"$CASE/some"; fi
-        seen=$(seen_inside)
-        if ((seed % 3 == 0)); then berth stop w; fi
-        berth apply w
-        is "$seen" snapshot .
-        is "" changes
-        is "$seen" seen_inside
-    done
+    local runs=200
+    if on_vm; then runs=2; elif grep -q libasan <(ldd "$BIN/berth"); then runs=10; fi
+    python3 -B "$SUPPORT/review_model.py" "${REVIEW_ROUNDS:-$runs}"
+}
+
+test_renames_and_hard_links_are_applied() {
+    echo one >a
+    echo two >kept
+    echo three >left
+    ln left right
+    berth create w -v .:review
+    inside 'mv a b; ln kept link; echo l >>left; echo r >>right'
+    is $'three\nl\nthree\nr' inside 'cat left right'
+    berth apply w left
+    applies_exactly
+    test kept -ef link
+    not test left -ef right
+    is one cat b
+}
+
+test_what_was_applied_can_be_deleted_and_renamed() {
+    berth create w -v .:review
+    inside 'mkdir d; echo f >d/f; echo g >d/g'
+    berth apply w
+    inside 'rm d/f; mv d/g d/h'
+    applies_exactly
+    is h ls d
+    # A file that the host puts there is the host's own.
+    echo host >d/host
+    inside 'rm d/h'
+    berth stop w
+    is host inside 'ls d'
+    applies_exactly
+}
+
+test_a_folder_that_the_host_has_swapped_is_a_conflict() {
+    mkdir -p src/lib "$CASE"/{other/src,inner}/lib
+    echo older | tee "$CASE"/{other/src,inner}/lib/f >/dev/null
+    echo old >src/lib/f
+    berth create w -v .:review
+    inside 'echo sandbox >src/lib/f'
+    mv src "$CASE/aside"
+    mv "$CASE/inner" src
+    touch src/new src/lib/new
+    refuses_to_apply 'src/lib/f was not applied: it changed on the host'
+    mv "$PROJECT" "$CASE/first"
+    mv "$CASE/other" "$PROJECT"
+    cd "$PROJECT" || exit
+    refuses_to_apply 'src/lib/f was not applied: it changed on the host'
+    berth stop w
+    berth start w
+    refuses_to_apply 'src/lib/f was not applied: it changed on the host'
+    # With the first folder back, nothing is in the way.
+    rm -r src
+    mv "$CASE/aside" src
+    berth apply w
+    is sandbox cat src/lib/f
+}
+
+test_what_the_host_did_to_a_folder_stays() {
+    mkdir closed removed both
+    echo old | tee {closed,removed}/f >/dev/null
+    berth create w -v .:review
+    inside 'echo new | tee closed/f removed/f >/dev/null; chmod 711 both'
+    chmod 700 closed both
+    rm -r removed
+    refuses_to_apply '/removed was not applied: it changed on the host'
+    says '/both was not applied'
+    says 'to apply the rest: berth apply w closed$'
+    berth apply w closed
+    is '700 700 new' echo "$(stat -c %a closed)" "$(stat -c %a both)" "$(cat closed/f)"
+    not test -e removed
+    berth apply w --force
+    is '711 new' echo "$(stat -c %a both)" "$(cat removed/f)"
+}
+
+test_holes_stay_holes() {
+    berth create w -v .:review
+    inside 'truncate -s 300M empty; truncate -s 100G huge; echo middle | dd of=huge bs=1M seek=51200 conv=notrunc status=none'
+    exits 0 berth diff w --stat
+    berth apply w
+    is $'314572800\n107374182400' stat -c %s empty huge
+    is middle dd if=huge bs=1 skip=50G count=7 status=none
+    (($(du -sk . | cut -f1) < 1024))
+    is "" changes
+}
+
+test_no_mode_is_in_the_way() {
+    mkdir cache gone gone/deep
+    echo old | tee cache/f gone/deep/f >/dev/null
+    chmod 555 cache gone/deep
+    berth create w -v .:review
+    inside 'mkdir closed; echo secret >closed/f; chmod 0 closed/f closed; echo new >cache/f; chmod -R u+w gone; rm -r gone; chmod 750 .'
+    exits 0 berth diff w
+    printed '^\+secret$'
+    berth stop w
+    berth start w
+    berth apply w
+    is "" changes
+    is $'750\n555\n0' stat -c %a . cache closed
+    chmod -R u+rwX .
+    is $'new\nsecret' cat cache/f closed/f
+    is $'cache\nclosed' ls -A
+}
+
+test_applied_files_are_new_and_keep_their_order() {
+    touch "$CASE/before"
+    berth create w -v .:review
+    inside 'touch -d 2001-01-01 c; touch -d 2002-01-01 a; touch -d 2003-01-01 b'
+    sleep 0.05
+    berth apply w
+    is $'../before\nc\na\nb' ls -tr a b c ../before
+}
+
+test_paths_that_mean_nothing_are_refused() {
+    mkdir d
+    echo 1 >d/f
+    touch calm
+    berth create w -v .:review
+    inside 'rm -r d; echo 2 >d'
+    refuses 'd/f cannot come back.*discard .*/d, which drops' berth discard w d/f
+    refuses "no file at 'nosuch'" berth diff w nosuch
+    refuses "no change at 'calm'" berth apply w calm
+    is "" berth diff w calm
+    berth discard w d
+    is 1 inside 'cat d/f'
+}
+
+test_only_what_a_diff_has_shown_is_applied() {
+    berth create w -v .:review
+    inside 'echo good | tee a b check unlisted >/dev/null'
+    exits 0 berth diff w --stat a b check
+    inside 'echo evil >b; rm check; echo evil >new'
+    refuses_to_apply '/b was not applied: it changed inside after the last' --force
+    says '/new was not applied'
+    says '/check was not applied: the change that .* showed is gone'
+    says 'to apply the rest: berth apply w --force a unlisted$'
+    # Neither a diff nor an apply of other paths approves them.
+    exits 0 berth diff w a
+    berth apply w a unlisted
+    refuses_to_apply '/b was not applied' b
+    exits 0 berth diff w b
+    berth apply w b
+    refuses_to_apply '/new was not applied'
+    exits 0 berth diff w
+    berth apply w
+    # Without a diff, nobody has approved anything in particular.
+    inside 'echo later >b'
+    berth apply w
+    is $'good\nlater\nevil\ngood' cat a b new unlisted
+}
+
+test_a_change_that_leaves_no_time_is_not_applied_unseen() {
+    berth create w -v .:review
+    inside 'echo good >file'
+    exits 0 berth diff w
+    # As a command could through a mapping.
+    python3 - "$STATE"/workspaces/w/review/*/upper/file <<'END'
+import mmap, subprocess, sys
+with open(sys.argv[1], "r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+    mapped[:4] = b"good"
+    subprocess.run(["berth", "diff", "w"], check=True, stdout=subprocess.DEVNULL)
+    mapped[:4] = b"evil"
+END
+    refuses_to_apply '/file (is being changed|was not applied)'
+    exits 0 berth diff w
+    berth apply w
+    is evil cat file
+}
+
+test_a_large_folder_is_known_too() {
+    mkdir many
+    (cd many && seq 3000 | xargs touch)
+    berth create w -v .:review
+    inside 'echo new | tee many/1 many/2 many/3000 >/dev/null; mv many/7 many/renamed'
+    echo host >many/2
+    refuses_to_apply 'to apply the rest: berth apply w many/1 many/3000 many/7 many/renamed$'
+    # As if the walk had been killed.
+    truncate -s 1000 "$STATE"/workspaces/w/review/*/snapshot
+    refuses_to_apply 'to apply the rest: berth apply w many/1 many/3000 many/7 many/renamed$'
+}
+
+test_a_start_takes_in_what_the_host_has_changed() {
+    echo old | tee pending later >/dev/null
+    berth create w -v .:review
+    inside 'echo sandbox >pending'
+    echo host >later
+    berth stop w
+    inside 'echo sandbox >>later'
+    applies_exactly
+    is $'host\nsandbox' cat later
+}
+
+test_several_shares_are_applied_together_or_not_at_all() {
+    mkdir one two
+    echo old >two/f
+    berth create w -v one:review -v two:review
+    inside "echo new | tee $PWD/one/f $PWD/two/f >/dev/null"
+    echo host >two/f
+    refuses_to_apply "to apply the rest: berth apply w $PWD/one$"
+    berth apply w --force
+    is $'new\nnew' cat one/f two/f
 }
 
 test_some_paths_are_applied_and_others_discarded() {
@@ -71,8 +276,9 @@ test_what_the_host_changed_meanwhile_is_refused() {
     inside 'echo sandbox | tee -a edited removed calm both-new >/dev/null; rm deleted-inside'
     echo host | tee edited both-new deleted-inside >/dev/null
     rm removed
-    exits 125 berth apply w
+    refuses_to_apply 'to apply the rest: berth apply w calm$'
     for name in edited removed both-new deleted-inside; do says "/$name was not applied: it changed on the host"; done
+    berth apply w calm
     is $'host\nhost\nhost\nold\nsandbox' cat edited both-new deleted-inside calm
     not test -e removed
     berth apply w edited --force
@@ -91,23 +297,25 @@ test_apply_stays_in_the_folder_and_off_protected_paths() {
     inside "echo x >folder/file; mkdir .claude; echo x >.claude/settings; echo x >.mcp.json; ln -s $CASE/outside out; echo x >plain" 2>/dev/null
     rmdir folder
     ln -s "$CASE/outside" folder
-    exits 125 berth apply w
-    says '/.mcp.json was not applied: it is protected'
-    exits 125 berth apply w --force
+    refuses_to_apply '/.mcp.json was not applied: it is protected'
+    refuses_to_apply '/.claude/settings was not applied: it is protected' --force
+    refuses_to_apply '/folder was not applied: it changed on the host' folder/file
+    berth apply w --force folder out plain
     is "" ls "$CASE/outside"
+    is x cat folder/file
     is $'folder\nout\nplain' ls -A
 }
 
-test_an_interrupted_apply_resumes() {
+test_an_apply_that_fails_writes_nothing() {
+    echo old >a
     berth create w -v .:review
-    inside 'mkdir d; echo small >d/a; head -c 3000000 /dev/urandom >d/b; echo small >d/c; chmod 555 d'
-    local seen
-    seen=$(seen_inside)
-    # The limit kills it in the middle of the second file.
-    exits 153 bash -c 'ulimit -c 0 -f 1000; berth apply w'
-    is a ls -A d
-    berth apply w
-    is "$seen" snapshot .
+    inside 'echo new >a; mkdir d; echo small >d/a; head -c 3000000 /dev/urandom >d/b; echo small >d/c; chmod 555 d'
+    # The limit stops it in the middle of a file, as a full disk would.
+    (
+        ulimit -f 1000
+        refuses_to_apply 'cannot write .*/d/b: File too large'
+    )
+    applies_exactly
 }
 
 test_unapplied_changes_are_never_lost_silently() {
@@ -138,14 +346,127 @@ test_a_diff_cannot_drive_the_terminal() {
     done
 }
 
-test_what_a_killed_apply_wrote_is_no_conflict_later() {
+test_a_change_that_the_host_made_too_is_no_conflict_later() {
     berth create w -v .:review
     inside 'echo first >file'
-    berth apply w
-    # As if it had been killed before its last step.
-    rm "$STATE"/workspaces/w/review/*/applied
+    berth diff w | git apply
     berth apply w
     inside 'echo second >file'
     berth apply w
     is second cat file
+}
+
+test_the_formatter_is_confined() {
+    berth create w -v .:review
+    inside 'seq 100000 >file'
+    mkfifo "$CASE/pager"
+    berth diff w >"$CASE/pager" &
+    local client=$! formatter
+    exec 5<"$CASE/pager"
+    read -r -u 5 _
+    formatter=$(find_below $client berth-diff)
+    is $'0\n1\n2' ls "/proc/$formatter/fd"
+    (($(awk '/^Seccomp_filters/ { print $2 }' "/proc/$formatter/status") > $(awk '/^Seccomp_filters/ { print $2 }' /proc/$$/status)))
+    # A pager that is still open keeps nobody from applying what it shows.
+    berth apply w
+    exec 5<&-
+    wait $client
+    is 100000 tail -1 file
+}
+
+# A change of each kind of step: an exchange, a new tree, a removed one, a folder's mode.
+make_changes_to_interrupt() {
+    chmod -R u+w .
+    rm -rf ./*
+    mkdir gone mode
+    echo old | tee edited gone/f becomes-folder >/dev/null
+    before=$(snapshot .)
+    berth exec w -- true
+    inside 'echo new >edited; rm -r gone becomes-folder; mkdir new becomes-folder; echo new >new/f; chmod 700 mode'
+    seen=$(seen_inside)
+}
+
+# interrupt CALL HOW [STRACE OPTIONS]: makes each such system call of an apply fail in turn. Whatever that leaves, the
+# next berth command finds the old tree or the new one, and the next apply gives the new one.
+interrupt() {
+    local count before seen status
+    for ((count = 1; ; count++)); do
+        berth stop w
+        make_changes_to_interrupt
+        status=0
+        ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 strace -f -o "$CASE/trace" -e "inject=$1:$2:when=$count" "${@:3}" berth apply w 2>"$CASE/err" || status=$?
+        if ((status == 0)); then break; fi
+        same 125 $status
+        says 'was killed|Input/output error'
+        if grep -q 'nothing was applied' "$CASE/err"; then is "$before" snapshot .; fi
+        berth diff w >/dev/null 2>&1
+        [[ $(snapshot .) == "$before" ]] || is "$seen" snapshot .
+        applies_exactly
+        is "$seen" snapshot .
+    done
+    is "$seen" snapshot .
+    not grep 'EIO.*INJECTED' "$CASE/trace"
+    ((count > 2))
+}
+
+test_an_interrupted_apply_is_finished_or_taken_back() {
+    # The worker is the same for both backends, and this restarts the workspace often.
+    berth create w -v .:review --backend namespace
+    interrupt renameat2 signal=KILL
+    interrupt renameat2 error=EIO
+    interrupt renameat signal=KILL
+    interrupt unlinkat signal=KILL
+    interrupt fchmod error=EIO
+    interrupt fdatasync error=EIO
+    # As on NFS, which cannot exchange two names.
+    interrupt renameat signal=KILL -e inject=renameat2:error=EINVAL
+}
+
+test_what_the_host_does_after_an_interrupted_apply_stays() {
+    local before seen
+    berth create w -v .:review
+    berth stop w
+    make_changes_to_interrupt
+    exits 125 strace -f -o /dev/null -e inject=renameat2:signal=KILL:when=2 berth apply w
+    echo host | tee becomes-folder/host edited gone/host >/dev/null
+    exits 125 berth apply w
+    says 'an interrupted apply .* is now finished, but for'
+    says '/edited was not applied: it changed on the host'
+    is $'host\nhost\nhost\nold\nnew' cat becomes-folder/host edited gone/host gone/f new/f
+    is "" find . -name '.berth-apply*'
+}
+
+# The archive has a project, a workspace that a95c107 stored for it after one apply, and what that sandbox saw.
+test_changes_stored_by_an_earlier_release_are_applied() {
+    tar --xattrs -xpzf "$SUPPORT/store-a95c107.tar.gz" -C "$CASE"
+    mkdir -p "$STATE/workspaces"
+    mv "$CASE/w" "$STATE/workspaces"
+    sed -i "s|/tmp/berth-fixture/project|$PROJECT|" "$STATE/workspaces/w/definition"
+    # Unpacking has given every file a new ctime, so the stored times must move with them.
+    python3 - "$STATE"/workspaces/w/review/* <<'END'
+import os, sys, time
+from gi.repository import GLib
+def ctime(folder, path, otherwise):
+    full = os.path.join(os.fsencode(folder), bytes(path[:-1]))
+    return os.lstat(full).st_ctime_ns if os.path.isfile(full) else otherwise
+with open(sys.argv[1] + "/applied", "r+b") as file:
+    stored = GLib.Variant.new_from_bytes(GLib.VariantType("a(ayxx)"), GLib.Bytes(file.read()), False).unpack()
+    moved = [(path, ctime(sys.argv[1] + "/upper", path, upper), ctime(".", path, host)) for path, upper, host in stored]
+    file.seek(0)
+    file.write(GLib.Variant("a(ayxx)", moved).get_data_as_bytes().get_data())
+time.sleep(0.05)
+os.utime(sys.argv[1] + "/baseline")
+time.sleep(0.05)
+END
+    echo host >on-host
+    touch src/unrelated
+    refuses_to_apply 'because of 1 path'
+    says '/on-host was not applied: it changed on the host'
+    rm src/unrelated
+    berth start w --backend "$BACKEND"
+    is "$(cat "$CASE/seen")" seen_inside
+    refuses_to_apply 'because of 1 path'
+    berth apply w --force
+    is "$(cat "$CASE/seen")" snapshot .
+    test linked -ef link
 }

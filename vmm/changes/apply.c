@@ -1,115 +1,204 @@
-/* Each change is put in place in one step, and one that is in place is no change, so a second run resumes. */
-#include "changes/review.h"
+/* `berth apply`: judges every selected path, and then writes all of them, or explains why it writes none. */
+#include "changes/worker.h"
 
-#include "util/files.h"
+#include "changes/journal.h"
+#include "changes/overlay.h"
+#include "changes/shown.h"
+#include "changes/transaction.h"
+#include "util/values.h"
 #include "view/plan.h"
 
-/* Only rename() replaces a file in one step, and it needs a name to start from. */
-#define TEMPORARY_NAME ".berth-apply"
+#include <signal.h>
 
-static bool stage_file(const Review *review, const Change *change, int dir)
+static constexpr guint MAX_LISTED_REFUSALS = 50;
+/* A longer command is of no use to a person. */
+static constexpr guint MAX_SUGGESTION_LENGTH = 4000;
+
+/* The verdict on one share. The sets own their paths. */
+typedef struct {
+    ReviewShare *review;
+    Shown *shown;
+    GHashTable *unseen;  /* changed inside since a diff */
+    GHashTable *refused; /* of the selected paths */
+} Verdict;
+
+static void verdict_free(gpointer data)
 {
-    auto_fd from = open_no_links(review->upper, change->path, O_RDONLY | O_NONBLOCK);
-    return from >= 0 && copy_to_new_file(from, dir, TEMPORARY_NAME, change->new.mode & 0777);
+    Verdict *verdict = data;
+    g_clear_pointer(&verdict->shown, shown_free);
+    g_hash_table_unref(verdict->unseen);
+    g_hash_table_unref(verdict->refused);
+    g_free(verdict);
 }
 
-static bool stage_link(const Review *review, const Change *change, int dir)
+/* NULL when the change may be written. */
+static const char *objection_to(const Worker *worker, const Verdict *verdict, const GPtrArray *rules,
+                                const Change *change)
 {
-    g_autoptr(GBytes) target = read_side(review->upper, change->path, &change->new, nullptr);
-    return target && symlinkat(g_bytes_get_data(target, nullptr), dir, TEMPORARY_NAME) == 0;
-}
-
-static bool remove_old(const Change *change, int dir, const char *name)
-{
-    return !change->old.mode || unlinkat(dir, name, S_ISDIR(change->old.mode) ? AT_REMOVEDIR : 0) == 0;
-}
-
-/* Looked at again just before each step, because a large apply takes a while. */
-static bool is_as_scanned(const Change *change, int dir, const char *name)
-{
-    Side now = side_of(dir, name);
-    errno = ESTALE;
-    return now.mode == change->old.mode && (S_ISDIR(now.mode) || now.changed_at == change->old.changed_at);
-}
-
-static bool carry_out(const Review *review, const Change *change, int dir, const char *name)
-{
-    if (!change->new.mode)
-        return is_as_scanned(change, dir, name) && remove_old(change, dir, name);
-    if (S_ISDIR(change->new.mode))
-        return S_ISDIR(change->old.mode) || (is_as_scanned(change, dir, name) &&
-                                             remove_old(change, dir, name) && mkdirat(dir, name, 0700) == 0);
-    unlinkat(dir, TEMPORARY_NAME, 0);
-    if ((S_ISLNK(change->new.mode) ? stage_link(review, change, dir) : stage_file(review, change, dir)) &&
-        is_as_scanned(change, dir, name) && (!S_ISDIR(change->old.mode) || remove_old(change, dir, name)) &&
-        renameat(dir, TEMPORARY_NAME, dir, name) == 0)
-        return true;
-    int cause = errno;
-    unlinkat(dir, TEMPORARY_NAME, 0);
-    errno = cause;
-    return false;
-}
-
-static void record(Review *review, const Change *change, int dir, const char *name)
-{
-    journal_put(review, change->path,
-                (JournalEntry){side_stamp(&change->new), side_of(dir, name).changed_at});
-}
-
-/* NULL when it is applied, else why not. */
-static const char *apply_change(Review *review, const Change *change, const GPtrArray *rules, bool force)
-{
-    g_autofree char *on_host = path_join(review->share->source, change->path);
-    g_autofree char *parent = g_path_get_dirname(change->path);
-    const char *name = strrchr(on_host, '/') + 1;
+    g_autofree char *on_host = path_join(verdict->review->set.folder, change->path);
     if (rules_cover(rules, on_host))
-        return "it is protected";
-    if (g_str_equal(name, TEMPORARY_NAME))
-        return "berth needs that name";
-    if (change->conflict && !force)
+        return "it is protected, so it can only be discarded";
+    if (strstr(on_host, "/" TEMPORARY_PREFIX))
+        return "berth needs that name, so it can only be discarded";
+    if (g_hash_table_contains(verdict->unseen, change->path))
+        return change->conflict
+                   ? "it changed on the host meanwhile, and 'berth diff' has not shown it as it is now"
+                   : "it changed inside after the last 'berth diff'; run that again";
+    if (change->conflict && !worker->request->force)
         return "it changed on the host meanwhile (--force overwrites it)";
-    auto_fd dir = open_no_links(review->lower, parent, O_PATH | O_DIRECTORY);
-    if (dir < 0 || !carry_out(review, change, dir, name))
-        return errno == ESTALE  ? "it changed on the host just now"
-               : errno == ELOOP ? "the way to it has a link on the host"
-                                : strerrordesc_np(errno);
-    if (!S_ISDIR(change->new.mode))
-        record(review, change, dir, name);
     return nullptr;
 }
 
-/* Last, and from the inside out, since a folder's mode may forbid writing to it. */
-static void set_folder_modes(Review *review, const GPtrArray *folders)
+static void refuse(const Worker *worker, Verdict *verdict, const char *path, const char *why, guint *count)
 {
-    for (guint i = folders->len; i-- > 0;) {
-        const Change *change = folders->pdata[i];
-        auto_fd dir = open_no_links(review->lower, change->path, O_RDONLY | O_DIRECTORY);
-        struct stat status;
-        /* With the host's own setgid and sticky bits. */
-        if (dir >= 0 && fstat(dir, &status) == 0 &&
-            fchmod(dir, (status.st_mode & 07000) | (change->new.mode & 0777)) == 0)
-            record(review, change, dir, ".");
+    g_hash_table_add(verdict->refused, g_strdup(path));
+    g_autofree char *on_host = path_join(verdict->review->set.folder, path);
+    if (++*count <= MAX_LISTED_REFUSALS)
+        worker_warn(worker, "%s was not applied: %s", on_host, why);
+}
+
+static bool is_asked_for(const ReviewShare *review, const char *path)
+{
+    FOR_EACH (const char, asked, review->paths)
+        if (is_at_or_below(path, asked))
+            return true;
+    return false;
+}
+
+static bool judge(const Worker *worker, Verdict *verdict, const GPtrArray *rules, guint *count,
+                  GError **error)
+{
+    ChangeSet *set = &verdict->review->set;
+    if (set->host < 0 && change_set_has_selection(set))
+        return fail(error, BERTH_ERROR_NOT_FOUND, "%s is gone, or has become a link; restore it",
+                    set->folder);
+    verdict->shown = shown_load(set->state, error);
+    if (!verdict->shown)
+        return false;
+    if (set->host >= 0 && !shown_find_unseen(verdict->shown, set, verdict->unseen, error))
+        return false;
+    change_set_select_new_folders(set);
+    FOR_EACH (const Change, change, set->changes) {
+        const char *objection = change->selected ? objection_to(worker, verdict, rules, change) : nullptr;
+        if (objection)
+            refuse(worker, verdict, change->path, objection, count);
+    }
+    GHashTableIter iter;
+    g_hash_table_iter_init(&iter, verdict->unseen);
+    for (gpointer path; g_hash_table_iter_next(&iter, &path, nullptr);)
+        if (is_asked_for(verdict->review, path) && !g_hash_table_contains(verdict->refused, path))
+            refuse(worker, verdict, path, "the change that 'berth diff' showed is gone; run that again",
+                   count);
+    return true;
+}
+
+static bool needs_refused_folder(const Verdict *verdict, const Change *change)
+{
+    for (const Change *up = change->parent; up && change_makes_folder(up); up = up->parent)
+        if (g_hash_table_contains(verdict->refused, up->path))
+            return true;
+    return false;
+}
+
+/* The shortest start of the path that was asked for and has nothing refused below it, or NULL. */
+static char *widest_free_path(const Verdict *verdict, GHashTable *above_refused, const char *path)
+{
+    for (const char *end = path;; end = strchrnul(end + 1, '/')) {
+        g_autofree char *start = g_strndup(path, (gsize)(end - path));
+        if (!g_hash_table_contains(above_refused, start) && is_asked_for(verdict->review, start))
+            return g_steal_pointer(&start);
+        if (!*end)
+            return nullptr;
     }
 }
 
-bool review_apply(Review *review, const Spec *spec, bool force, GPtrArray *refusals, GError **error)
+/* As short as it can be typed here. */
+static char *path_to_type(const Worker *worker, const ReviewShare *review, const char *path)
 {
-    if (review->lower < 0)
-        return fail(error, BERTH_ERROR_NOT_FOUND, "%s is gone, or has become a link; restore it",
-                    review->share->source);
-    g_autoptr(GPtrArray) rules = rules_new(spec);
-    g_autoptr(GPtrArray) folders = g_ptr_array_new();
-    review_select_folders_above(review, true);
-    FOR_EACH (Change, change, review->changes) {
-        const char *cause = change->selected ? apply_change(review, change, rules, force) : nullptr;
-        if (cause)
-            g_ptr_array_add(refusals, g_strdup_printf("%s/%s was not applied: %s", review->share->source,
-                                                      change->path, cause));
-        else if (change->selected && S_ISDIR(change->new.mode))
-            g_ptr_array_add(folders, change);
+    g_autofree char *again = review_share_resolve(review->share, path);
+    if (worker->reviews->len == 1 && *path != '-' && g_strcmp0(again, path) == 0)
+        return shell_word(path);
+    g_autofree char *on_host = path_join(review->set.folder, path);
+    return shell_word(on_host);
+}
+
+/* Adds the fewest paths that name all that could be applied. */
+static void list_the_rest(const Worker *worker, const Verdict *verdict, GString *words)
+{
+    g_autoptr(GHashTable) above_refused = path_set_new();
+    g_autoptr(GHashTable) listed = path_set_new();
+    GHashTableIter iter;
+    g_hash_table_iter_init(&iter, verdict->refused);
+    for (gpointer path; g_hash_table_iter_next(&iter, &path, nullptr);)
+        add_with_parents(above_refused, path);
+    FOR_EACH (const Change, change, verdict->review->set.changes) {
+        if (!change->selected || needs_refused_folder(verdict, change) || words->len > MAX_SUGGESTION_LENGTH)
+            continue;
+        g_autofree char *path = widest_free_path(verdict, above_refused, change->path);
+        if (!path || !g_hash_table_add(listed, g_strdup(path)))
+            continue;
+        g_autofree char *word = path_to_type(worker, verdict->review, path);
+        g_string_append_printf(words, " %s", word);
     }
-    set_folder_modes(review, folders);
-    /* What is applied gets cleared out of the upper folder, so it must be safe on disk first. */
-    return (syncfs(review->lower) == 0 || fail_errno(error, "cannot write to %s", review->share->source)) &&
-           journal_save(review, error);
+}
+
+static bool fail_as_refused(const Worker *worker, const GPtrArray *verdicts, guint count, GError **error)
+{
+    const char *name = worker->store->name;
+    g_autoptr(GString) words = g_string_new(nullptr);
+    FOR_EACH (const Verdict, verdict, verdicts)
+        list_the_rest(worker, verdict, words);
+    g_autoptr(GString) text = g_string_new(nullptr);
+    g_string_printf(text, "nothing was applied, because of %u path%s; ", count, count == 1 ? "" : "s");
+    if (words->len == 0)
+        g_string_append_printf(text, "see 'berth diff %s'", name);
+    else if (words->len > MAX_SUGGESTION_LENGTH)
+        g_string_append_printf(text,
+                               "name the rest with 'berth apply %s PATH...', or first drop these with "
+                               "'berth discard %s PATH...'",
+                               name, name);
+    else
+        g_string_append_printf(text, "to apply the rest: berth apply %s%s%s", name,
+                               worker->request->force ? " --force" : "", words->str);
+    return fail(error, BERTH_ERROR_CONFLICT, "%s", text->str);
+}
+
+/* Ctrl-C ends the caller, and that stops the apply where it can still be taken back cleanly. */
+static void ignore_interruptions(void)
+{
+    signal(SIGINT, SIG_IGN);
+    signal(SIGTERM, SIG_IGN);
+    signal(SIGHUP, SIG_IGN);
+}
+
+bool worker_apply(Worker *worker, GError **error)
+{
+    g_autoptr(GPtrArray) rules = rules_new(worker->spec);
+    g_autoptr(GPtrArray) verdicts = g_ptr_array_new_with_free_func(verdict_free);
+    g_autoptr(GPtrArray) sets = g_ptr_array_new();
+    guint refusals = 0;
+    FOR_EACH (ReviewShare, review, worker->reviews) {
+        Verdict *verdict = g_new(Verdict, 1);
+        *verdict = (Verdict){review, nullptr, path_set_new(), path_set_new()};
+        g_ptr_array_add(verdicts, verdict);
+        g_ptr_array_add(sets, &review->set);
+        if (!judge(worker, verdict, rules, &refusals, error))
+            return false;
+    }
+    if (refusals > 0)
+        return fail_as_refused(worker, verdicts, refusals, error);
+
+    ignore_interruptions();
+    worker_audit(worker, "apply");
+    const ReviewShare *first = worker->reviews->pdata[0];
+    if (!transaction_write(sets, first->shared_state, channel_fd(worker->channel), error))
+        return false;
+    FOR_EACH (const Verdict, verdict, verdicts) {
+        ChangeSet *set = &verdict->review->set;
+        overlay_note_applied(set);
+        shown_note_apply(verdict->shown, verdict->unseen);
+        if (set->host >= 0 && !(shown_save(verdict->shown, error) && baseline_save(set->baseline, error)))
+            return false;
+    }
+    return true;
 }

@@ -1,7 +1,13 @@
-/* berth-diff FORMAT NAME [PATH...]: apart from berth itself, which would otherwise load libgit2 at every
- * start. */
+/*
+ * berth-diff FORMAT: turns the changes on its standard input, as changes/diff-input.h describes them, into a
+ * patch, a summary or JSON. Only this program loads libgit2, and it can do nothing but read and write its
+ * three streams.
+ */
+#include "changes/diff-input.h"
 #include "diff/patch.h"
+#include "seccomp/confine.h"
 #include "util/values.h"
+#include "wire/record.h"
 #include "json/report.h"
 
 #include <git2.h>
@@ -12,23 +18,65 @@ typedef struct {
     gsize files, added, removed;
 } Printer;
 
-static const char *type_name(mode_t mode)
+typedef struct {
+    DiffHeader header;
+    GBytes *texts[N_DIFF_TEXTS];
+} Input;
+
+static void input_clear(Input *input)
 {
-    return S_ISDIR(mode) ? "directory" : S_ISLNK(mode) ? "symlink" : "file";
+    for (DiffText i = 0; i < N_DIFF_TEXTS; i++)
+        g_clear_pointer(&input->texts[i], g_bytes_unref);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Input, input_clear)
+
+static bool read_texts(Input *input, GError **error)
+{
+    for (DiffText i = 0; i < N_DIFF_TEXTS; i++) {
+        if (input->header.sizes[i] == DIFF_NO_TEXT)
+            continue;
+        gsize size = (gsize)input->header.sizes[i];
+        g_autofree char *text = size <= DIFF_MAX_CONTENT_SIZE ? g_malloc0(size + 1) : nullptr;
+        if (!text || fread(text, 1, size, stdin) != size)
+            return fail(error, BERTH_ERROR_PROTOCOL, "the diff was cut short");
+        input->texts[i] = g_bytes_new_take(g_steal_pointer(&text), size);
+    }
+    return true;
 }
 
-static const char *status_name(const Change *change)
+static const char *text_of(const Input *input, DiffText which)
 {
-    return !change->old.mode ? "added" : !change->new.mode ? "deleted" : "modified";
+    return g_bytes_get_data(input->texts[which], nullptr);
+}
+
+/* Of what the path has in the end, or of what is deleted. */
+static const char *type_name(const DiffHeader *change)
+{
+    guint32 mode = change->new_mode ? change->new_mode : change->old_mode;
+    if (S_ISDIR(mode))
+        return "directory";
+    return S_ISLNK(mode) ? "symlink" : "file";
+}
+
+static const char *status_name(const DiffHeader *change)
+{
+    if (!change->old_mode)
+        return "added";
+    return change->new_mode ? "modified" : "deleted";
 }
 
 static const char *colour_of(const char *line)
 {
-    return *line == '+'                      ? "32"
-           : *line == '-'                    ? "31"
-           : *line == '@'                    ? "36"
-           : g_str_has_prefix(line, "diff ") ? "1"
-                                             : "0";
+    switch (*line) {
+    case '+':
+        return "32";
+    case '-':
+        return "31";
+    case '@':
+        return "36";
+    default:
+        return g_str_has_prefix(line, "diff ") ? "1" : "0";
+    }
 }
 
 /* Files hold whatever a command wrote, and a terminal would obey it. */
@@ -49,17 +97,18 @@ static void print_for_terminal(const Printer *printer, GString *text)
     }
 }
 
-static void print_stat(const Change *change, const char *name, const Patch *patch)
+static void print_stat(const Input *input, const Patch *patch)
 {
-    g_autofree char *safe = printable(name);
-    bool folder = S_ISDIR(change->new.mode ? change->new.mode : change->old.mode);
+    const DiffHeader *change = &input->header;
+    g_autofree char *safe = printable(text_of(input, DIFF_NAME));
+    bool folder = g_str_equal(type_name(change), "directory");
     printf(" %s%s | %s", safe, folder ? "/" : "", status_name(change));
     if (patch->binary)
         printf(", binary");
     else if (patch->added + patch->removed > 0)
         printf(", +%zu -%zu", patch->added, patch->removed);
-    if (change->old.mode && change->new.mode && change->old.mode != change->new.mode)
-        printf(", mode %o => %o", change->old.mode, change->new.mode);
+    if (change->old_mode && change->new_mode && change->old_mode != change->new_mode)
+        printf(", mode %o => %o", change->old_mode, change->new_mode);
     puts(change->conflict ? ", changed on the host" : "");
 }
 
@@ -69,36 +118,37 @@ static void put_mode(GVariantBuilder *object, const char *key, mode_t mode)
     put_text(object, key, octal);
 }
 
-static void print_json(const Printer *printer, const Review *review, const Change *change, const Patch *patch)
+static void print_json(const Printer *printer, const Input *input, const Patch *patch)
 {
+    const DiffHeader *change = &input->header;
     GVariantBuilder object = G_VARIANT_BUILDER_INIT(G_VARIANT_TYPE_VARDICT);
-    put_text(&object, "share", review->share->target);
-    put_text(&object, "path", change->path);
+    put_text(&object, "share", text_of(input, DIFF_SHARE));
+    put_text(&object, "path", text_of(input, DIFF_PATH));
     put_text(&object, "status", status_name(change));
-    put_text(&object, "type", type_name(change->new.mode ? change->new.mode : change->old.mode));
-    put_mode(&object, "old_mode", change->old.mode);
-    put_mode(&object, "new_mode", change->new.mode);
+    put_text(&object, "type", type_name(change));
+    put_mode(&object, "old_mode", change->old_mode);
+    put_mode(&object, "new_mode", change->new_mode);
     g_variant_builder_add(&object, "{sv}", "binary", g_variant_new_boolean(patch->binary));
     g_variant_builder_add(&object, "{sv}", "added", g_variant_new_int64((gint64)patch->added));
     g_variant_builder_add(&object, "{sv}", "removed", g_variant_new_int64((gint64)patch->removed));
-    g_variant_builder_add(&object, "{sv}", "conflict", g_variant_new_boolean(change->conflict));
+    g_variant_builder_add(&object, "{sv}", "conflict", g_variant_new_boolean(change->conflict != 0));
     g_autoptr(GVariant) whole = g_variant_ref_sink(g_variant_builder_end(&object));
     g_autofree char *text = json_text(whole, false);
     printf("%s%s", printer->files ? ",\n " : "[", text);
 }
 
-static bool print_change(Printer *printer, const Review *review, const Change *change, bool several_shares,
-                         GError **error)
+static bool print_change(Printer *printer, const Input *input, GError **error)
 {
-    g_autofree char *name = path_join(several_shares ? review->share->target + 1 : "", change->path);
     g_autoptr(GString) text = g_string_new(nullptr);
     Patch patch = {.text = text};
-    if (!patch_add_change(&patch, review, change, name, error))
+    Side old = {input->header.old_mode, input->texts[DIFF_OLD]};
+    Side new = {input->header.new_mode, input->texts[DIFF_NEW]};
+    if (!patch_add_change(&patch, &old, &new, text_of(input, DIFF_NAME), error))
         return false;
     if (printer->format == BERTH_DIFF_JSON)
-        print_json(printer, review, change, &patch);
+        print_json(printer, input, &patch);
     else if (printer->format == BERTH_DIFF_STAT)
-        print_stat(change, name, &patch);
+        print_stat(input, &patch);
     else if (printer->terminal)
         print_for_terminal(printer, text);
     else
@@ -109,44 +159,25 @@ static bool print_change(Printer *printer, const Review *review, const Change *c
     return true;
 }
 
-/* A folder that comes or goes with its contents needs no line of its own. */
-static bool is_implied(const GPtrArray *changes, guint index)
+static bool print_changes(Printer *printer, GError **error)
 {
-    const Change *change = changes->pdata[index];
-    guint neighbour = change->new.mode ? index + 1 : index - 1;
-    return (!change->old.mode || !change->new.mode) && neighbour < changes->len &&
-           path_below(((Change *)changes->pdata[neighbour])->path, change->path);
-}
-
-static bool print_changes(Printer *printer, const char *name, const char *const *paths, GError **error)
-{
-    g_autoptr(Store) store = store_open(name, error);
-    g_autoptr(Spec) spec = store ? store_read_spec(store, error) : nullptr;
-    g_autoptr(GPtrArray) reviews = spec ? reviews_select(store, spec, paths, nullptr, error) : nullptr;
-    if (!reviews)
-        return false;
-    /* A pager may keep this waiting for hours. */
-    FOR_EACH (Review, review, reviews)
-        close_fd(&review->folder);
-    FOR_EACH (const Review, review, reviews) {
-        for (guint i = 0; i < review->changes->len; i++) {
-            const Change *change = review->changes->pdata[i];
-            if (change->selected && !is_implied(review->changes, i) &&
-                !print_change(printer, review, change, reviews->len > 1, error))
-                return false;
-        }
-    }
+    for (g_auto(Input) input = {}; fread(&input.header, sizeof input.header, 1, stdin) == 1;
+         input_clear(&input))
+        if (!read_texts(&input, error) || !print_change(printer, &input, error))
+            return false;
     if (printer->format == BERTH_DIFF_JSON)
         puts(printer->files ? "]" : "[]");
     if (printer->format == BERTH_DIFF_STAT && printer->files)
         printf(" %zu changed, %zu insertions(+), %zu deletions(-)\n", printer->files, printer->added,
                printer->removed);
-    return (fflush(stdout) == 0 && !ferror(stdout)) || fail_errno(error, "cannot write the diff");
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return fail_errno(error, "cannot write the diff");
+    return true;
 }
 
 int main(int argc, char **argv)
 {
-    if (argc < 3)
+    if (argc != 2)
         return EXIT_FAILURE;
     g_autoptr(GError) error = nullptr;
     Printer printer = {.format = (BerthDiffFormat)g_ascii_strtoull(argv[1], nullptr, 10),
@@ -154,7 +185,7 @@ int main(int argc, char **argv)
                        .colour = wants_colour(STDOUT_FILENO)};
     reset_signals();
     git_libgit2_init();
-    if (print_changes(&printer, argv[2], (const char *const *)argv + 3, &error))
+    if (confine_helper(&parser_filter, nullptr, &error) && print_changes(&printer, &error))
         return EXIT_SUCCESS;
     fputs(error->message, stderr);
     return EXIT_FAILURE;

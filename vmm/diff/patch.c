@@ -1,32 +1,22 @@
+/* libgit2 makes the hunks. The lines above them are written here, since it knows nothing of modes and links.
+ */
 #include "diff/patch.h"
 
 #include <git2.h>
 
-/* A larger file is named in the patch, without its content. */
-#define MAX_CONTENT_SIZE ((gint64)256 * 1024 * 1024)
-
-/* One side of a patch. */
+/* A side as git sees it. */
 typedef struct {
-    unsigned mode; /* as git has it; 0 for no file */
+    unsigned mode; /* 0 for no file */
     GBytes *content;
 } Blob;
 
-static void blob_clear(Blob *blob)
+static Blob blob_of(const Side *side)
 {
-    g_clear_pointer(&blob->content, g_bytes_unref);
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Blob, blob_clear)
-
-static bool blob_read(Blob *blob, int root, const char *path, const Side *side, GError **error)
-{
-    blob->mode = S_ISLNK(side->mode)    ? GIT_FILEMODE_LINK
-                 : !S_ISREG(side->mode) ? 0
-                 : side->mode & S_IXUSR ? GIT_FILEMODE_BLOB_EXECUTABLE
-                                        : GIT_FILEMODE_BLOB;
-    if (!blob->mode || side->size > MAX_CONTENT_SIZE)
-        return true;
-    blob->content = read_side(root, path, side, error);
-    return blob->content != nullptr;
+    if (S_ISLNK(side->mode))
+        return (Blob){GIT_FILEMODE_LINK, side->content};
+    if (S_ISREG(side->mode))
+        return (Blob){side->mode & S_IXUSR ? GIT_FILEMODE_BLOB_EXECUTABLE : GIT_FILEMODE_BLOB, side->content};
+    return (Blob){};
 }
 
 static const void *blob_data(const Blob *blob)
@@ -55,11 +45,11 @@ static char *quote(const char *side, const char *name)
                                       : g_strconcat("\"", side, escaped, "\"", nullptr);
 }
 
-/* libgit2 knows nothing of modes and links here, so only its hunks are used. */
 static bool append_hunks(Patch *patch, const Blob *old, const Blob *new, const char *file_lines,
                          GError **error)
 {
-    git_diff_options options = GIT_DIFF_OPTIONS_INIT;
+    git_diff_options options;
+    git_diff_options_init(&options, GIT_DIFF_OPTIONS_VERSION);
     options.flags = GIT_DIFF_SHOW_BINARY;
     git_patch *made = nullptr;
     git_buf text = {0};
@@ -115,16 +105,14 @@ static bool append_patch(Patch *patch, const Blob *old, const Blob *new, const c
     return append_hunks(patch, old, new, file_lines, error);
 }
 
-bool patch_add_change(Patch *patch, const Review *review, const Change *change, const char *name,
-                      GError **error)
+bool patch_add_change(Patch *patch, const Side *old, const Side *new, const char *name, GError **error)
 {
-    g_auto(Blob) old = {0};
-    g_auto(Blob) new = {0};
-    const Blob none = {0};
-    if (!blob_read(&old, review->lower, change->path, &change->old, error) ||
-        !blob_read(&new, review->upper, change->path, &change->new, error))
+    Blob before = blob_of(old), after = blob_of(new), none = {};
+    bool type_changes = before.mode && after.mode && S_ISLNK(old->mode) != S_ISLNK(new->mode);
+    if (!type_changes)
+        return append_patch(patch, &before, &after, name, error);
+    /* git knows that only as a deletion and an addition. */
+    if (!append_patch(patch, &before, &none, name, error))
         return false;
-    if (old.mode && new.mode && (old.mode == GIT_FILEMODE_LINK) != (new.mode == GIT_FILEMODE_LINK))
-        return append_patch(patch, &old, &none, name, error) && append_patch(patch, &none, &new, name, error);
-    return append_patch(patch, &old, &new, name, error);
+    return append_patch(patch, &none, &after, name, error);
 }

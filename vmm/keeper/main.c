@@ -6,6 +6,7 @@
  * This file holds the one main loop. workspace.h describes the parts, and async.h how they wait.
  */
 #include "base/watch.h"
+#include "changes/review.h"
 #include "gate/spares.h"
 #include "keeper/diagnose.h"
 #include "keeper/spare.h"
@@ -114,6 +115,8 @@ static void keeper_clear(Keeper *keeper)
 
 int main(int argc, char **argv)
 {
+    if (argc == 2 && g_str_equal(argv[1], REVIEW_WORKER_OPTION))
+        return review_worker_main();
     static const ClientHandlers first_client = {.request = on_first_request, .gone = on_first_client_gone};
     static const SpareHandlers spare_handlers = {open_workspace, on_spare_ready, stop};
     bool is_spare = argc == 4 && g_str_equal(argv[1], SPARE_OPTION);
