@@ -249,6 +249,21 @@ test_a_mount_that_waits_delays_no_other_client() {
     is 'stop /data' echo "$(berth log w --json | jq -r .event | tail -1)" "$(field '.shares[1].target')"
 }
 
+test_a_protected_file_that_the_host_keeps_replacing_starves_no_command() {
+    echo text >.mcp.json
+    berth create w
+    python3 -c 'import os
+while True:
+    open("new", "w").close()
+    os.rename("new", ".mcp.json")' &
+    eventually test ! -s .mcp.json
+    for _ in 1 2 3 4 5; do berth exec w --timeout 60s -- true; done
+    kill $!
+    wait $! || true
+    exits 1 inside 'touch own && touch .mcp.json'
+    says 'Read-only'
+}
+
 test_nodelete_keeps_the_users_names() {
     mkdir -p folder/empty "$CASE/free"
     touch victim{,2,3,4} folder/file "$CASE/free/file"

@@ -26,7 +26,9 @@ test_an_agent_that_floods() {
     grep -q 'stopped reading' "$CASE/said"
     ((peak - before < 49152))
     in_state broken
-    not grep forged <(berth log w --json | jq -r .event)
+    berth log w --json | jq -r .event >"$CASE/events"
+    grep -qx broken "$CASE/events"
+    not grep forged "$CASE/events"
 }
 
 test_an_agent_that_lies_about_a_length() {
@@ -37,8 +39,8 @@ test_an_agent_that_lies_about_a_length() {
 
 test_an_agent_that_stalls() {
     with_hostile_agent stall
-    berth fs read w file --timeout 100ms 2>"$CASE/said" &
-    refuses 'the agent has not ended it' berth exec w --timeout 100ms -- true
+    berth fs read w file --timeout 1s 2>"$CASE/said" &
+    refuses 'the agent has not ended it' berth exec w --timeout 1s -- true
     exits 125 wait $!
     berth rm w
 }
@@ -52,7 +54,8 @@ test_an_agent_that_answers_what_was_never_asked() {
     refuses 'forged line' berth exec w -- "$CASE/private"
     not grep $'\e' "$CASE/err"
     same "$before" "$(snapshot "$CASE/private" && berth inspect w --json)"
-    is "" find "/proc/$(find_below "$(field .pid)" berth-view)/root/dev/pts/view/export" -name 'taken*'
+    is unasked find "/proc/$(find_below "$(field .pid)" berth-view)/root/dev/pts/view/export" \
+        \( -name 'taken*' -o -name unasked \) -printf '%f\n'
     is '[]' berth grants --json
 }
 

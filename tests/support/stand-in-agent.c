@@ -3,7 +3,7 @@
 
 #include <signal.h>
 
-#define ROUNDS 300000
+static constexpr guint32 ROUNDS = 300'000;
 
 static void flood(Channel *channel)
 {
@@ -32,21 +32,27 @@ static void say_everything(Channel *channel, guint32 command, const char *path)
 {
     for (guint32 id = 0; id < 20; id++)
         for (MessageType type = MSG_HELLO; type < N_MESSAGE_TYPES; type++)
-            if (id != command || (type != MSG_ERROR && type != MSG_EXITED))
+            if (type != MSG_STREAM_RESET && (id != command || (type != MSG_ERROR && type != MSG_EXITED)))
                 channel_queue(channel, type, id, body_with_path(type, path), nullptr, 0);
     g_autoptr(GError) error = g_error_new(BERTH_ERROR, 12345, "\033[2J\nforged line");
     channel_queue(channel, MSG_ERROR, command, error_to_body(error), nullptr, 0);
 }
 
-static void misbehave(Channel *channel, const char *manner, const Message *message)
+static void lie_about_length(Channel *channel, guint32 id)
+{
+    const guint32 header[] = {G_MAXUINT32, id, MSG_EXITED, 0};
+    if (!write_all(channel_fd(channel), header, sizeof header))
+        exit(EXIT_FAILURE);
+}
+
+static void misbehave(Channel *channel, GPtrArray *mounts, const Message *message)
 {
     g_autoptr(Command) command = record_unpack(&command_type, message->body);
-    if (g_str_equal(manner, "/flood"))
+    if (strings_contain(mounts, "/flood"))
         flood(channel);
-    else if (g_str_equal(manner, "/lie"))
-        write_all(channel_fd(channel), (guint32[]){G_MAXUINT32, message->id, MSG_EXITED, 0},
-                  4 * sizeof(guint32));
-    else if (g_str_equal(manner, "/unasked"))
+    else if (strings_contain(mounts, "/lie"))
+        lie_about_length(channel, message->id);
+    else if (strings_contain(mounts, "/unasked"))
         say_everything(channel, message->id, command->argv->pdata[0]);
     else
         pause();
@@ -57,15 +63,16 @@ int main(void)
     g_autoptr(Channel) channel = channel_new(INHERITED_FD, true);
     g_autoptr(Setup) setup = nullptr;
     signal(SIGPIPE, SIG_IGN);
-    for (g_auto(Message) message = {0}; channel_receive(channel, &message, -1, nullptr);
-         message_clear(&message)) {
+    do {
+        g_auto(Message) message = {};
+        if (!channel_receive(channel, &message, -1, nullptr))
+            break;
         if (!setup)
             setup = record_unpack(&setup_type, message.body);
         if (message.type == MSG_SPAWN)
-            misbehave(channel, setup->mounts->pdata[0], &message);
+            misbehave(channel, setup->mounts, &message);
         else
             channel_queue(channel, MSG_DONE, message.id, nullptr, nullptr, 0);
-        channel_drain(channel, nullptr);
-    }
+    } while (channel_drain(channel, nullptr));
     return EXIT_SUCCESS;
 }

@@ -159,15 +159,25 @@ static void test_who_waits_at_the_barrier(void)
     g_assert_true(is_blocked(barrier, "/a/other", "x", 0));
 
     barrier_wait(barrier, noting("woken"));
-    barrier_begin_masking(barrier);
-    barrier_begin_masking(barrier);
     assert_events("");
     barrier_set(barrier, BARRIER_OPEN, nullptr);
     assert_events("woken ");
+    barrier_free(barrier);
+}
+
+static void test_later_masks_delay_nobody(void)
+{
+    Barrier *barrier = barrier_new();
+    barrier_wait_for_masks(barrier, noting("at-once"));
+    barrier_begin_masking(barrier);
+    barrier_wait_for_masks(barrier, noting("first"));
+    barrier_begin_masking(barrier);
+    barrier_wait_for_masks(barrier, noting("second"));
+    assert_events("at-once ");
     barrier_end_masking(barrier);
-    g_assert_true(is_blocked(barrier, "/a/other", "x", 0));
+    assert_events("first ");
     barrier_end_masking(barrier);
-    g_assert_false(is_blocked(barrier, "/a/other", "x", 0));
+    assert_events("second ");
     barrier_free(barrier);
 }
 
@@ -337,6 +347,7 @@ int main(int argc, char **argv)
     g_test_add_func("/async/a-lock-is-given-in-order", test_a_lock_is_given_in_order);
     g_test_add_func("/definition/a-failed-change-is-undone", test_a_failed_change_is_undone_before_the_next);
     g_test_add_func("/barrier/who-waits", test_who_waits_at_the_barrier);
+    g_test_add_func("/barrier/later-masks", test_later_masks_delay_nobody);
     g_test_add_func("/share-rules/how-much-is-mounted-again", test_how_much_is_mounted_again);
     g_test_add_func("/sources/a-source-that-leaves-its-path", test_a_source_that_leaves_its_path);
     g_test_add_func("/sources/a-shared-file-that-is-saved", test_a_shared_file_that_is_saved);

@@ -3,9 +3,16 @@
 struct Barrier {
     BarrierLevel level;
     char *target;
-    guint maskings;
     GArray *waiting; /* of Callback */
+
+    guint64 rounds_begun, rounds_ended;
+    GQueue waiting_for_masks;
 };
+
+typedef struct {
+    guint64 round;
+    Callback done;
+} MaskWaiter;
 
 Barrier *barrier_new(void)
 {
@@ -36,22 +43,6 @@ void barrier_set(Barrier *barrier, BarrierLevel level, const char *target)
     wake_all(barrier);
 }
 
-void barrier_begin_masking(Barrier *barrier)
-{
-    barrier->maskings++;
-}
-
-void barrier_end_masking(Barrier *barrier)
-{
-    barrier->maskings--;
-    wake_all(barrier);
-}
-
-bool barrier_is_masking(const Barrier *barrier)
-{
-    return barrier->maskings > 0;
-}
-
 static bool is_likely_to_use(const Command *command, const char *target)
 {
     if (path_below(command->workdir, target) || path_below(target, command->workdir))
@@ -66,7 +57,7 @@ static bool is_likely_to_use(const Command *command, const char *target)
 
 bool barrier_blocks(const Barrier *barrier, const Command *command)
 {
-    if (barrier_is_masking(barrier) || barrier->level == BARRIER_EVERYONE)
+    if (barrier->level == BARRIER_EVERYONE)
         return true;
     if (barrier->level == BARRIER_OPEN)
         return false;
@@ -77,4 +68,31 @@ bool barrier_blocks(const Barrier *barrier, const Command *command)
 void barrier_wait(Barrier *barrier, Callback changed)
 {
     g_array_append_val(barrier->waiting, changed);
+}
+
+void barrier_begin_masking(Barrier *barrier)
+{
+    barrier->rounds_begun++;
+}
+
+void barrier_end_masking(Barrier *barrier)
+{
+    barrier->rounds_ended++;
+    for (MaskWaiter *first; (first = g_queue_peek_head(&barrier->waiting_for_masks));) {
+        if (first->round > barrier->rounds_ended)
+            break;
+        callback_run_later(first->done, nullptr);
+        g_free(g_queue_pop_head(&barrier->waiting_for_masks));
+    }
+}
+
+void barrier_wait_for_masks(Barrier *barrier, Callback done)
+{
+    if (barrier->rounds_ended == barrier->rounds_begun) {
+        callback_run(done, nullptr);
+        return;
+    }
+    MaskWaiter *waiter = g_new(MaskWaiter, 1);
+    *waiter = (MaskWaiter){barrier->rounds_begun, done};
+    g_queue_push_tail(&barrier->waiting_for_masks, waiter);
 }

@@ -23,12 +23,13 @@ void barrier_free(Barrier *barrier);
 
 /* For the one share that is being changed, whose path inside is `target`. */
 void barrier_set(Barrier *barrier, BarrierLevel level, const char *target);
-/* Every command waits between these two, which may nest. */
-void barrier_begin_masking(Barrier *barrier);
-void barrier_end_masking(Barrier *barrier);
-[[nodiscard]] bool barrier_is_masking(const Barrier *barrier);
-
 /* The command's working directory must be absolute, and its scope set. */
 [[nodiscard]] bool barrier_blocks(const Barrier *barrier, const Command *command);
 /* Runs `changed` when it is worth asking again. */
 void barrier_wait(Barrier *barrier, Callback changed);
+
+/* Around each round of putting masks in place. Rounds end in the order in which they began. */
+void barrier_begin_masking(Barrier *barrier);
+void barrier_end_masking(Barrier *barrier);
+/* Waits for the rounds that have begun by now. Later ones do not count, or they could put it off for good. */
+void barrier_wait_for_masks(Barrier *barrier, Callback done);

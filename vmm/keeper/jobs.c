@@ -136,25 +136,14 @@ static void deliver_new_files(gpointer state, Callback next)
     grants_deliver(job->grants, job->was_sent && !job->error && job->status == 0, next);
 }
 
-static void wait_for_masks(const GError *unused, gpointer data)
-{
-    Job *job = data;
-    Barrier *barrier = shares_barrier(job->jobs->context.shares);
-    if (barrier_is_masking(barrier))
-        barrier_wait(barrier, (Callback){wait_for_masks, job});
-    else
-        callback_run(callback_take(&job->next_step), nullptr);
-}
-
 static void protect_new_files(gpointer state, Callback next)
 {
-    Job *job = state;
-    if (!job->was_sent || !shares_protect_new_files(job->jobs->context.shares, job->client)) {
+    const Job *job = state;
+    Shares *shares = job->jobs->context.shares;
+    if (job->was_sent && shares_protect_new_files(shares, job->client))
+        barrier_wait_for_masks(shares_barrier(shares), next);
+    else
         callback_run(next, nullptr);
-        return;
-    }
-    job->next_step = next;
-    wait_for_masks(nullptr, job);
 }
 
 /* Returns the sentence of each file, and empties the list. */

@@ -89,7 +89,7 @@ static void wait_at_barrier(gpointer state, Callback next)
     command->workdir = g_strdup(preparation->asked_workdir);
     environment_resolve_directory(shares_spec(shares), command);
     if (barrier_blocks(shares_barrier(shares), command)) {
-        g_debug("a command waits, because shares are being mounted or masked");
+        g_debug("a command waits, because shares are being mounted");
         barrier_wait(shares_barrier(shares), again(preparation, wait_at_barrier, next));
     } else {
         callback_run(next, nullptr);
@@ -99,8 +99,9 @@ static void wait_at_barrier(gpointer state, Callback next)
 static void protect_new_files(gpointer state, Callback next)
 {
     const Preparation *preparation = state;
-    shares_protect_new_files(preparation->context->shares, nullptr);
-    callback_run(next, nullptr);
+    Shares *shares = preparation->context->shares;
+    shares_protect_new_files(shares, nullptr);
+    barrier_wait_for_masks(shares_barrier(shares), next);
 }
 
 static void follow_sources(gpointer state, Callback next)
@@ -209,8 +210,8 @@ void preparation_run(Preparation *preparation, Callback ready)
 {
     static const Step inside[] = {
         yield_to_watcher, wait_at_barrier, protect_new_files, follow_sources, check_callers_directory,
-        provide_tools,    attach_grants,   wait_at_barrier, /* again, for the masks, and because the steps
-                                                               between may have waited */
+        provide_tools,    attach_grants,   wait_at_barrier, /* again, because the steps between may have
+                                                               waited */
         complete_inside,  nullptr,
     };
     static const Step outside[] = {protect_new_files, complete_outside, nullptr};

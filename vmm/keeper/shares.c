@@ -16,6 +16,7 @@ struct Shares {
     Image *image;
     Sources *sources;
     Barrier *barrier;
+    guint masking_rounds; /* the one under way, and at most one that follows it */
     Watcher *watcher;
     WatchFunc replaced;
     gpointer replaced_data;
@@ -180,16 +181,22 @@ static void refresh(const Shares *shares, Callback done)
 
 static void on_masks_restored(const GError *error, gpointer data)
 {
-    const Shares *shares = data;
+    Shares *shares = data;
     if (error)
         sandbox_fail(shares->sandbox, error);
     barrier_end_masking(shares->barrier);
+    if (--shares->masking_rounds > 0)
+        refresh(shares, (Callback){on_masks_restored, shares});
 }
 
+/* The round under way may have passed the file already. One more covers all that happens until it starts. */
 static void restore_masks(Shares *shares)
 {
+    if (shares->masking_rounds == 2)
+        return;
     barrier_begin_masking(shares->barrier);
-    refresh(shares, (Callback){on_masks_restored, shares});
+    if (++shares->masking_rounds == 1)
+        refresh(shares, (Callback){on_masks_restored, shares});
 }
 
 static void on_watched_name_replaced(gpointer data)

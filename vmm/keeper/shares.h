@@ -39,8 +39,8 @@ Sources *shares_sources(const Shares *shares);
 void shares_use_sandbox(Shares *shares, Sandbox *sandbox);
 
 /*
- * Protects and audits the default names, such as .git, that have appeared, and warns `client`. Commands wait
- * at the barrier until the masks are in place. Returns whether there were any.
+ * Protects and audits the default names, such as .git, that have appeared, and warns `client`.
+ * barrier_wait_for_masks() tells when the masks are in place. Returns whether there were any.
  */
 bool shares_protect_new_files(Shares *shares, Client *client);
 
