@@ -68,3 +68,4 @@ test_network() { run_reference_page network.md; }
 test_file_tools() { run_reference_page file-tools.md; }
 test_permissions() { run_reference_page permissions.md; }
 test_images() { run_reference_page images.md; }
+test_review() { run_reference_page review.md; }
