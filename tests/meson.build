@@ -102,6 +102,7 @@ unit_tests = {
   'allowlist': ['net'],
   'audit': ['state', 'json'],
   'builders': ['qemu'],
+  'changes': ['changes'],
   'desktop': ['desktop'],
   'gate': ['gate'],
   'json': ['json'],

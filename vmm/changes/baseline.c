@@ -32,7 +32,7 @@ Baseline *baseline_load(int state, int host, GError **error)
     *baseline = (Baseline){.state = state, .host = host};
     make_empty_tables(baseline);
     bool found;
-    if (!table_load(baseline->records, state, RECORDS_FILE, &baseline->stored, error))
+    if (!table_load(baseline->records, state, RECORDS_FILE, &found, error))
         return nullptr;
     if (!table_load(baseline->touched, state, TOUCHED_FILE, &found, error))
         return nullptr;

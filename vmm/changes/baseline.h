@@ -27,10 +27,10 @@ typedef struct {
     Table *records;  /* of Base */
     Table *touched;  /* by inode number: until when berth's own links and renames changed that file's ctime */
     Snapshot *snapshot;
-    bool stored, dirty;
+    bool dirty;
 } Baseline;
 
-/* Without a stored one, `stored` is false and everything is doubtful. `host` is -1 when that folder is gone.
+/* Without a stored one, everything is doubtful. `host` is -1 when that folder is gone.
  */
 Baseline *baseline_load(int state, int host, GError **error);
 void baseline_free(Baseline *baseline);
