@@ -21,6 +21,7 @@ cd "$PROJECT"
 case $BACKEND in
 vm | namespace) printf '[defaults]\nbackend = %s\naccel = tcg\n' "$BACKEND" >"$SETTINGS" ;;
 esac
+if [[ ${TEST_BWRAP:-} ]]; then printf '[tools]\nbwrap = %s\n' "$TEST_BWRAP" >>"$SETTINGS"; fi
 printf '[vm]\nmemory = 512M\ncpus = 1\nspares = 0\nboot-timeout = %s\n' $((60 * ${SLOWNESS:-1})) >>"$SETTINGS"
 set_boot_timeout() { sed -i "s/^boot-timeout.*/boot-timeout = $1/" "$SETTINGS"; }
 
