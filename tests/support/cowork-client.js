@@ -255,8 +255,25 @@ except ConnectionError:
     assert.deepEqual([ask(['env']), ask(['env'], 'filtered'), ask(['unshare', '-U'])], Array(3).fill('served\n'));
     assert.equal(ask(['unshare', '-U'], 'filtered'), 'closed\n');
     await until(() => /refused a connection: process \d+ is in a sandbox/.test(logged));
-    assert.equal(await run('python3 -c "$CODE" mnt/run/claude-cowork-vm.sock', { env: { CODE: request }, additionalMounts: { run: folder('run', 'rw') } }), 'unreachable\n');
+    // Where the kernel lets berth refuse the connection itself, the server never sees it.
+    assert.match(await run('python3 -c "$CODE" mnt/run/claude-cowork-vm.sock', { env: { CODE: request }, additionalMounts: { run: folder('run', 'rw') } }), /^(unreachable|closed)\n$/);
     await quit();
+  },
+
+  async silence() {
+    await launch();
+    await subscribe();
+    await spawn('stuck', 'echo started; sleep 1000');
+    await until(() => output('stuck') === 'started\n');
+    const [{ pid: keeper }] = workspaces();
+    process.kill(keeper, 'SIGSTOP');
+    try {
+      await call('kill', { id: 'stuck' });
+      assert.equal((await exit('stuck')).exitCode, 143);
+      await quit();
+    } finally {
+      process.kill(keeper, 'SIGCONT');
+    }
   },
 
   // With one descriptor left, the server can accept a peer but not look at it. With none, it cannot even accept.

@@ -84,6 +84,7 @@ const scenes = {
     await succeeds('write', { path: 'half', content: '\ud83d|\ude00' });
     assert.equal(fs.readFileSync('half', 'utf8'), '\ufffd|\ufffd');
     assert.equal(await succeeds('bash', { command: 'cat dir/file; printf "\\377" >&2; read line || echo closed' }), `${content}\ufffdclosed\n`);
+    assert.equal(await succeeds('bash', { command: 'echo $0' }), 'bash\n');
     await fails('read', { path: 'dir/file' }, /binary/);
     await fails('bash', { command: 'touch a\0b' }, /NUL/);
     await fails('bash', { command: 'echo said; exit 3' }, /^said\n\|\[exit status 3\]$/);
@@ -247,6 +248,12 @@ const scenes = {
       assert.equal(await succeeds('bash', { command: `printf ${revision}` }), revision);
       await client.close();
     }
+  },
+
+  async shell() {
+    await connect(['--image', 'box']);
+    assert.equal(await succeeds('bash', { command: 'echo $0' }), 'sh\n');
+    await client.close();
   },
 
   async wire() {
