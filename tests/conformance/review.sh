@@ -1,27 +1,8 @@
 # shellcheck shell=bash disable=SC2016
 # Review shares: diff, apply and discard.
 
-changes() { berth diff w --json | jq -r '.[] | "\(.status) \(.path)"'; }
-seen_inside() { berth exec w -- bash -c "$(declare -f snapshot); snapshot ."; }
-applies_exactly() {
-    local seen
-    seen=$(seen_inside)
-    berth apply w
-    is "$seen" snapshot .
-    is "$seen" seen_inside
-    is "" changes
-    # That was a diff, and the test may go on to change more.
-    berth apply w
-}
-# refuses_to_apply PATTERN ARGUMENTS...: nothing is written.
-refuses_to_apply() {
-    local before
-    before=$(snapshot .)
-    exits 125 berth apply w "${@:2}"
-    says "$1"
-    says 'nothing was applied'
-    is "$before" snapshot .
-}
+# shellcheck source=/dev/null
+source "$SUPPORT/review.sh"
 
 test_every_kind_of_change_is_shown_and_applied() {
     mkdir -p gone/deep becomes-file
@@ -372,68 +353,6 @@ test_the_formatter_is_confined() {
     exec 5<&-
     wait $client
     is 100000 tail -1 file
-}
-
-# A change of each kind of step: an exchange, a new tree, a removed one, a folder's mode.
-make_changes_to_interrupt() {
-    chmod -R u+w .
-    rm -rf ./*
-    mkdir gone mode
-    echo old | tee edited gone/f becomes-folder >/dev/null
-    before=$(snapshot .)
-    berth exec w -- true
-    inside 'echo new >edited; rm -r gone becomes-folder; mkdir new becomes-folder; echo new >new/f; chmod 700 mode'
-    seen=$(seen_inside)
-}
-
-# interrupt CALL HOW [STRACE OPTIONS]: makes each such system call of an apply fail in turn. Whatever that leaves, the
-# next berth command finds the old tree or the new one, and the next apply gives the new one.
-interrupt() {
-    local count before seen status
-    for ((count = 1; ; count++)); do
-        berth stop w
-        make_changes_to_interrupt
-        status=0
-        ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 strace -f -o "$CASE/trace" -e "inject=$1:$2:when=$count" "${@:3}" berth apply w 2>"$CASE/err" || status=$?
-        if ((status == 0)); then break; fi
-        same 125 $status
-        says 'was killed|Input/output error'
-        if grep -q 'nothing was applied' "$CASE/err"; then is "$before" snapshot .; fi
-        berth diff w >/dev/null 2>&1
-        [[ $(snapshot .) == "$before" ]] || is "$seen" snapshot .
-        applies_exactly
-        is "$seen" snapshot .
-    done
-    is "$seen" snapshot .
-    not grep 'EIO.*INJECTED' "$CASE/trace"
-    ((count > 2))
-}
-
-test_an_interrupted_apply_is_finished_or_taken_back() {
-    # The worker is the same for both backends, and this restarts the workspace often.
-    berth create w -v .:review --backend namespace
-    interrupt renameat2 signal=KILL
-    interrupt renameat2 error=EIO
-    interrupt renameat signal=KILL
-    interrupt unlinkat signal=KILL
-    interrupt fchmod error=EIO
-    interrupt fdatasync error=EIO
-    # As on NFS, which cannot exchange two names.
-    interrupt renameat signal=KILL -e inject=renameat2:error=EINVAL
-}
-
-test_what_the_host_does_after_an_interrupted_apply_stays() {
-    local before seen
-    berth create w -v .:review
-    berth stop w
-    make_changes_to_interrupt
-    exits 125 strace -f -o /dev/null -e inject=renameat2:signal=KILL:when=2 berth apply w
-    echo host | tee becomes-folder/host edited gone/host >/dev/null
-    exits 125 berth apply w
-    says 'an interrupted apply .* is now finished, but for'
-    says '/edited was not applied: it changed on the host'
-    is $'host\nhost\nhost\nold\nnew' cat becomes-folder/host edited gone/host gone/f new/f
-    is "" find . -name '.berth-apply*'
 }
 
 # The archive has a project, a workspace that a95c107 stored for it after one apply, and what that sandbox saw.

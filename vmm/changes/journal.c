@@ -1,7 +1,5 @@
 #include "changes/journal.h"
 
-#define JOURNAL_FILE "journal"
-
 typedef struct {
     guint64 id;
 } Header;

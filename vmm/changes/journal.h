@@ -9,6 +9,7 @@
 
 #include "changes/change.h"
 
+#define JOURNAL_FILE "journal"
 /* Of the temporary names, in the host's folders. */
 #define TEMPORARY_PREFIX ".berth-apply-"
 

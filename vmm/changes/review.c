@@ -1,5 +1,6 @@
 #include "changes/review.h"
 
+#include "changes/journal.h"
 #include "util/places.h"
 #include "wire/channel.h"
 
@@ -127,4 +128,18 @@ bool review_prepare(const Store *store, const Share *share, GError **error)
 bool review_check_settled(const Store *store, const Share *share, GError **error)
 {
     return run_for_share(REVIEW_CHECK, store, share, error);
+}
+
+bool review_recover(const Store *store, GError **error)
+{
+    g_autofree char *reviews = store_file(store, STORE_REVIEWS);
+    g_autoptr(GPtrArray) names = names_in_folder(reviews);
+    FOR_EACH (const char, name, names) {
+        g_autofree char *journal = g_build_filename(reviews, name, JOURNAL_FILE, nullptr);
+        if (access(journal, F_OK) < 0)
+            continue;
+        g_autoptr(ReviewRequest) request = review_request_new(REVIEW_RECOVER, store->name, nullptr);
+        return review_run(request, &(ReviewCaller){.output = -1, .cancel_fd = -1}, error);
+    }
+    return true;
 }

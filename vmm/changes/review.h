@@ -17,6 +17,7 @@
 typedef enum : guint {
     REVIEW_PREPARE,
     REVIEW_CHECK,
+    REVIEW_RECOVER,
     REVIEW_DIFF,
     REVIEW_APPLY,
     REVIEW_PLAN_DISCARD, /* checks the paths, and answers with the shares that have something to discard */
@@ -50,6 +51,8 @@ ReviewRequest *review_request_new(ReviewAction action, const char *workspace, co
 [[nodiscard]] bool review_prepare(const Store *store, const Share *share, GError **error);
 /* Fails with BERTH_ERROR_CONFLICT when there are unapplied changes. */
 [[nodiscard]] bool review_check_settled(const Store *store, const Share *share, GError **error);
+/* Finishes or takes back an apply that was interrupted, which every other call does too. */
+[[nodiscard]] bool review_recover(const Store *store, GError **error);
 
 /* The worker's main(). Its request comes on INHERITED_FD. */
 int review_worker_main(void);

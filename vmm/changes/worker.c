@@ -172,6 +172,8 @@ static bool serve(Worker *worker, ReviewRequest *answer, GError **error)
     worker->spec = store_read_spec(worker->store, error);
     if (!worker->spec || !gain_access_to_own_files(error) || !open_reviews(worker, error))
         return false;
+    if (action == REVIEW_RECOVER)
+        return true;
     if (action == REVIEW_PREPARE)
         return review_share_restart(worker->reviews->pdata[0], moment, error);
     if (action == REVIEW_CHECK)

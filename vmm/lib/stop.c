@@ -125,5 +125,10 @@ gboolean berth_workspace_remove(BerthWorkspace *workspace, gboolean force, GCanc
                     store->name);
     if (!force && !check_nothing_unapplied(store, error))
         return false;
+    /* Or its temporary files would stay in the user's folder. A damaged workspace must still be removable. */
+    g_autoptr(GError) unfinished = nullptr;
+    if (!review_recover(store, &unfinished))
+        notify(workspace, BERTH_NOTICE_WARNING, "an interrupted apply could not be finished: %s",
+               unfinished->message);
     return store_remove(store, error);
 }
