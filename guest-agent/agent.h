@@ -1,7 +1,7 @@
 /*
- * The agent is PID 1 of a guest or of a bubblewrap sandbox. It keeps its privileges, to mount shares, and runs no
- * command itself. Commands run in scopes: the workspace has one, and each command with a grant gets another. A
- * scope has a runner, which is PID 1 of a nested namespace and has no privileges.
+ * The agent is PID 1 of a guest or of a bubblewrap sandbox. It keeps its privileges, to mount shares, and
+ * runs no command itself. Commands run in scopes: the workspace has one, and each command with a grant gets
+ * another. A scope has a runner, which is PID 1 of a nested namespace and has no privileges.
  */
 #pragma once
 

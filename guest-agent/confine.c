@@ -66,8 +66,8 @@ static bool drop_privileges(const Setup *setup, bool as_root)
 }
 
 /*
- * Commands may then connect only to Unix sockets that their own scope made, not to the host's in a share. Where
- * Landlock is too old, switched off or filtered away, `berth doctor` says so.
+ * Commands may then connect only to Unix sockets that their own scope made, not to the host's in a share.
+ * Where Landlock is too old, switched off or filtered away, `berth doctor` says so.
  */
 static bool restrict_unix_sockets(void)
 {

@@ -1,4 +1,5 @@
-/* Turns a process of the agent into one that may run commands: the user's ids, no capabilities, and filters. */
+/* Turns a process of the agent into one that may run commands: the user's ids, no capabilities, and filters.
+ */
 #pragma once
 
 #include "wire/protocol.h"

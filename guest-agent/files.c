@@ -1,6 +1,6 @@
 /*
- * The file tools that read, write and edit. A file is replaced by renaming a new one over it wherever that keeps its
- * owner, mode and other names, so that an interrupted write leaves the old content.
+ * The file tools that read, write and edit. A file is replaced by renaming a new one over it wherever that
+ * keeps its owner, mode and other names, so that an interrupted write leaves the old content.
  */
 #include "guest-agent/worker.h"
 
@@ -154,7 +154,8 @@ static bool replace_file(const char *path, int fd, const GString *content)
     if (fstat(fd, &old) < 0)
         return false;
     /* A new file would not have the old one's other names, or its access list. */
-    bool has_no_list = fgetxattr(fd, "system.posix_acl_access", nullptr, 0) < 0 && (errno == ENODATA || errno == ENOTSUP);
+    bool has_no_list =
+        fgetxattr(fd, "system.posix_acl_access", nullptr, 0) < 0 && (errno == ENODATA || errno == ENOTSUP);
     if (old.st_nlink != 1 || !has_no_list)
         return overwrite(fd, content);
     if (rename_into_place(path, &old, content))

@@ -19,7 +19,8 @@ typedef struct {
     GString *names;
 } Search;
 
-/* What /proc says of a process or a descriptor that has just gone. After any other failure it may be a holder. */
+/* What /proc says of a process or a descriptor that has just gone. After any other failure it may be a
+ * holder. */
 static bool has_gone(int number)
 {
     return number == ENOENT || number == ESRCH;

@@ -1,4 +1,5 @@
-/* The agent's main loop: it serves the keeper's requests, and passes commands on to the runner of their scope. */
+/* The agent's main loop: it serves the keeper's requests, and passes commands on to the runner of their
+ * scope. */
 #include "guest-agent/agent.h"
 
 #include "guest-agent/holders.h"
@@ -20,7 +21,7 @@ typedef struct Agent Agent;
 typedef struct {
     Agent *agent;
     guint32 command; /* the request that a private scope exists for */
-    guint number; /* 0 for the workspace's own */
+    guint number;    /* 0 for the workspace's own */
     pid_t pid;
     Link *link;
     Network *network;
@@ -100,7 +101,8 @@ static Scope *scope_new(Agent *agent, guint32 id, const Command *command, GError
         scope_free(scope);
         return nullptr;
     }
-    /* Without routes, programs that ignore the proxy reach nothing. The proxy and the isolation are the same. */
+    /* Without routes, programs that ignore the proxy reach nothing. The proxy and the isolation are the same.
+     */
     if (command)
         (void)network_route(scope->network, command->scope_routes->pdata[0], nullptr);
     return scope;

@@ -86,7 +86,8 @@ static bool copy_entry(int from, int to, const char *name)
     return tree_attach(tree, to, name);
 }
 
-/* Only a folder of the sandbox's tmpfs stays writable: anywhere else a new file would be lost without a word. */
+/* Only a folder of the sandbox's tmpfs stays writable: anywhere else a new file would be lost without a word.
+ */
 static bool check_stays_writable(const PrivateMounts *mounts, int folder, bool *stays_writable)
 {
     *stays_writable = false;
@@ -94,7 +95,8 @@ static bool check_stays_writable(const PrivateMounts *mounts, int folder, bool *
         return true;
     struct stat status, scratch;
     struct statvfs mount;
-    if (fstat(folder, &status) < 0 || fstat(mounts->scope_folder, &scratch) < 0 || fstatvfs(folder, &mount) < 0)
+    if (fstat(folder, &status) < 0 || fstat(mounts->scope_folder, &scratch) < 0 ||
+        fstatvfs(folder, &mount) < 0)
         return false;
     *stays_writable = status.st_dev == scratch.st_dev && !(mount.f_flag & ST_RDONLY);
     return true;

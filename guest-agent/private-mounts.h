@@ -1,7 +1,7 @@
 /*
- * Makes mount points that only the present mount namespace has. One in a folder that other scopes see would tell
- * them what was granted, and a share or a system folder has no room for one. So the nearest folder is covered with
- * an empty one, into which each of its entries is mounted again.
+ * Makes mount points that only the present mount namespace has. One in a folder that other scopes see would
+ * tell them what was granted, and a share or a system folder has no room for one. So the nearest folder is
+ * covered with an empty one, into which each of its entries is mounted again.
  */
 #pragma once
 
@@ -10,8 +10,8 @@
 typedef struct PrivateMounts PrivateMounts;
 
 /*
- * `scope_folder` is the scope's folder in the sandbox's tmpfs, from which /tmp and its like get covers that stay
- * writable. With -1 every cover becomes read-only. The descriptor stays the caller's.
+ * `scope_folder` is the scope's folder in the sandbox's tmpfs, from which /tmp and its like get covers that
+ * stay writable. With -1 every cover becomes read-only. The descriptor stays the caller's.
  */
 PrivateMounts *private_mounts_new(const Setup *setup, int scope_folder);
 /* Makes what is missing of `path`. */

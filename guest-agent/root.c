@@ -146,8 +146,8 @@ static GPtrArray *shares_below(const Root *root, const char *path)
 }
 
 /*
- * A share whose mode was loosened lies on top of its older self, so there may be several. EINVAL and ENOENT say
- * that the kernel has detached it already, as it does when the host deletes a mount point.
+ * A share whose mode was loosened lies on top of its older self, so there may be several. EINVAL and ENOENT
+ * say that the kernel has detached it already, as it does when the host deletes a mount point.
  */
 static bool unmount_stack(const MountPoint *point)
 {

@@ -1,6 +1,7 @@
 /*
- * The file system that commands see: a read-only tmpfs with the host's system folders, or else an image, and the
- * shares mounted into that. All of it comes from the view, which the agent alone can still reach afterwards.
+ * The file system that commands see: a read-only tmpfs with the host's system folders, or else an image, and
+ * the shares mounted into that. All of it comes from the view, which the agent alone can still reach
+ * afterwards.
  */
 #pragma once
 
@@ -26,8 +27,8 @@ void root_make_folder(Root *root, const char *path);
 [[nodiscard]] bool root_unmount(Root *root, const char *path, GError **error);
 
 /*
- * Both replace what either has put at `path` before. The first mounts a folder of the view's system part, beneath the
- * shares that are inside it.
+ * Both replace what either has put at `path` before. The first mounts a folder of the view's system part,
+ * beneath the shares that are inside it.
  */
 [[nodiscard]] bool root_mount_system(Root *root, const char *in_view, const char *path, GError **error);
 [[nodiscard]] bool root_make_link(Root *root, const char *path, const char *target, GError **error);

@@ -2,9 +2,9 @@
 
 #include "base/pump.h"
 #include "base/watch.h"
-#include "wire/link.h"
 #include "guest-agent/processes.h"
 #include "guest-agent/spawn.h"
+#include "wire/link.h"
 
 #include <signal.h>
 #include <sys/ioctl.h>

@@ -1,6 +1,6 @@
 /*
- * The runner starts commands, carries their streams, signals them and reaps them. It is PID 1 of a scope, or for
- * an escalation the subreaper of one command on the host.
+ * The runner starts commands, carries their streams, signals them and reaps them. It is PID 1 of a scope, or
+ * for an escalation the subreaper of one command on the host.
  */
 #pragma once
 

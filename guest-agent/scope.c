@@ -38,7 +38,8 @@ static bool leave_out(const char *path)
     struct stat status;
     if (point < 0 || fstat(point, &status) < 0)
         return false;
-    return tree_bind(AT_FDCWD, S_ISDIR(status.st_mode) ? EMPTY_FOLDER : "/dev/null", point, "", MOUNT_READ_ONLY);
+    return tree_bind(AT_FDCWD, S_ISDIR(status.st_mode) ? EMPTY_FOLDER : "/dev/null", point, "",
+                     MOUNT_READ_ONLY);
 }
 
 static bool restrict_mounts(const Command *command, GError **error)
@@ -104,7 +105,8 @@ static bool enter_scope(const Setup *setup, const Command *command, const GArray
     return confine(setup, setup->root || (command && command->flags & COMMAND_ROOT), error);
 }
 
-[[noreturn]] static void become_runner(const Setup *setup, const Command *command, const GArray *trees, int fd)
+[[noreturn]] static void become_runner(const Setup *setup, const Command *command, const GArray *trees,
+                                       int fd)
 {
     g_autoptr(GError) error = nullptr;
     if (!enter_scope(setup, command, trees, &error))

@@ -11,5 +11,6 @@
  * scope.
  */
 int scope_start(Root *root, const Setup *setup, const Command *command, pid_t *pid, GError **error);
-/* Returns once everything in the scope is dead, and its files are gone. `number` is 0 for the workspace's own. */
+/* Returns once everything in the scope is dead, and its files are gone. `number` is 0 for the workspace's
+ * own. */
 void scope_end(Root *root, guint number, pid_t pid);

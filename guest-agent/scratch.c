@@ -8,7 +8,8 @@ int scratch_mount(guint64 size, GError **error)
 {
     g_autofree char *options =
         size ? g_strdup_printf("mode=755,size=%" G_GUINT64_FORMAT, size) : g_strdup("mode=755,size=50%");
-    if (mkdir(SCRATCH_PATH, 0755) < 0 || mount("tmpfs", SCRATCH_PATH, "tmpfs", MS_NOSUID | MS_NODEV, options) < 0) {
+    if (mkdir(SCRATCH_PATH, 0755) < 0 ||
+        mount("tmpfs", SCRATCH_PATH, "tmpfs", MS_NOSUID | MS_NODEV, options) < 0) {
         set_errno_error(error, "cannot mount the sandbox's tmpfs");
         return -1;
     }

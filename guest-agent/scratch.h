@@ -1,6 +1,7 @@
 /*
- * The one tmpfs of a sandbox. It holds the root folder, and with that /tmp, /var/tmp, /dev/shm and a throwaway
- * HOME, and also what a scope writes to its private copies of those. So one size limits all of them together.
+ * The one tmpfs of a sandbox. It holds the root folder, and with that /tmp, /var/tmp, /dev/shm and a
+ * throwaway HOME, and also what a scope writes to its private copies of those. So one size limits all of them
+ * together.
  */
 #pragma once
 

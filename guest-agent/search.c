@@ -1,6 +1,7 @@
 /*
- * The file tools glob and grep. They run ripgrep inside the sandbox, so a search sees only what a command would,
- * and they put its output into one form: paths as the caller named them, and no more than the limits allow.
+ * The file tools glob and grep. They run ripgrep inside the sandbox, so a search sees only what a command
+ * would, and they put its output into one form: paths as the caller named them, and no more than the limits
+ * allow.
  */
 #include "guest-agent/worker.h"
 
@@ -32,12 +33,12 @@ static bool ripgrep_start(Ripgrep *ripgrep, GPtrArray *argv, const Command *comm
     ripgrep->errors = memfd_create("errors", MFD_CLOEXEC);
     if (ripgrep->errors < 0)
         return fail_errno(error, "cannot run ripgrep");
-    GSpawnFlags flags = G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDIN_FROM_DEV_NULL | G_SPAWN_LEAVE_DESCRIPTORS_OPEN |
-                        G_SPAWN_CLOEXEC_PIPES;
+    GSpawnFlags flags = G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDIN_FROM_DEV_NULL |
+                        G_SPAWN_LEAVE_DESCRIPTORS_OPEN | G_SPAWN_CLOEXEC_PIPES;
     if (!g_spawn_async_with_pipes_and_fds(folder, (const char *const *)strings_get(argv),
-                                          (const char *const *)strings_get(command->env), flags, nullptr, nullptr,
-                                          -1, -1, ripgrep->errors, nullptr, nullptr, 0, &ripgrep->pid, nullptr,
-                                          &ripgrep->output, nullptr, &cause))
+                                          (const char *const *)strings_get(command->env), flags, nullptr,
+                                          nullptr, -1, -1, ripgrep->errors, nullptr, nullptr, 0,
+                                          &ripgrep->pid, nullptr, &ripgrep->output, nullptr, &cause))
         return fail(error, BERTH_ERROR_FAILED, "cannot run ripgrep: %s", cause->message);
     return true;
 }
@@ -126,7 +127,8 @@ bool tool_glob(const Command *command, WorkerReport *report, GError **error)
 }
 
 /* `*at_start` says whether the data starts a line, and afterwards whether the next does. */
-static void append_with_prefix(GString *text, const char *prefix, const char *data, gsize size, bool *at_start)
+static void append_with_prefix(GString *text, const char *prefix, const char *data, gsize size,
+                               bool *at_start)
 {
     for (const char *line = data, *end = data + size; line < end;) {
         const char *line_end = memchr(line, '\n', (gsize)(end - line));

@@ -1,6 +1,6 @@
 /*
- * The process of one file tool (read, write, edit, glob or grep). It is a fork of the runner, so it has exactly a
- * command's rights, and a further filter takes its sockets away.
+ * The process of one file tool (read, write, edit, glob or grep). It is a fork of the runner, so it has
+ * exactly a command's rights, and a further filter takes its sockets away.
  */
 #pragma once
 

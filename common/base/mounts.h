@@ -1,6 +1,6 @@
 /*
- * Bind mounts by descriptor, for the view on the host and for the root inside a sandbox. A path that is opened once,
- * following no link, cannot be swapped by a command between a check and the mount.
+ * Bind mounts by descriptor, for the view on the host and for the root inside a sandbox. A path that is
+ * opened once, following no link, cannot be swapped by a command between a check and the mount.
  */
 #pragma once
 

@@ -30,7 +30,8 @@ static void test_variables(void)
     g_autoptr(Spec) spec = spec_with_project("/work");
     make_folder("project/bin");
     make_folder("unshared");
-    g_autoptr(Command) command = command_new("true", "/usr/bin:@/unshared:@/project/bin::/usr/local/bin:/usr/bin");
+    g_autoptr(Command) command =
+        command_new("true", "/usr/bin:@/unshared:@/project/bin::/usr/local/bin:/usr/bin");
     g_autoptr(GPtrArray) defaults = strings_new();
     strings_add(defaults, "A=default", "B=default", "LANG=default", nullptr);
     strings_add(spec->env, "B=workspace", "C=workspace", nullptr);
@@ -39,9 +40,12 @@ static void test_variables(void)
     environment_resolve_directory(spec, command);
     environment_complete(spec, defaults, command);
     static const char *const expected[][2] = {
-        {"A", "default"},     {"B", "workspace"},
-        {"C", "last"},        {"LANG", "default"},
-        {"PWD", "/work/src"}, {"PATH", "/usr/bin:/work/bin:.:/usr/local/bin:/usr/local/sbin:/usr/sbin:/sbin:/bin"},
+        {"A", "default"},
+        {"B", "workspace"},
+        {"C", "last"},
+        {"LANG", "default"},
+        {"PWD", "/work/src"},
+        {"PATH", "/usr/bin:/work/bin:.:/usr/local/bin:/usr/local/sbin:/usr/sbin:/sbin:/bin"},
     };
     for (gsize i = 0; i < G_N_ELEMENTS(expected); i++)
         g_assert_cmpstr(g_environ_getenv(strings_get(command->env), expected[i][0]), ==, expected[i][1]);
@@ -84,8 +88,8 @@ static void test_another_program(void)
     make_folder("kit/lib");
     make_program("project/bin/tool");
     const char *path = "@/kit/bin:@/project/bin:/usr/bin";
-    const char *warning =
-        "tool is @/project/bin/tool in the sandbox, but @/kit/bin/tool for your shell; to use that one, add -v . -v @/kit:ro";
+    const char *warning = "tool is @/project/bin/tool in the sandbox, but @/kit/bin/tool for your shell; to "
+                          "use that one, add -v . -v @/kit:ro";
     assert_advice(spec, "tool", path, nullptr, warning);
     assert_advice(spec, "sh -c 'tool; tool'", path, nullptr, warning);
     make_file("project/script", "#!/usr/bin/env tool\n", 0755);
@@ -106,8 +110,9 @@ static void test_a_missing_program(void)
     make_program("v1/tool");
     make_link("current", "v1");
     make_link("project/bin/tool", at("current/tool"));
-    assert_advice(spec, "tool", "bin", "w",
-                  " in the sandbox; the host has it at @/project/bin/tool, so run berth mount w @/v1:@/current:ro");
+    assert_advice(
+        spec, "tool", "bin", "w",
+        " in the sandbox; the host has it at @/project/bin/tool, so run berth mount w @/v1:@/current:ro");
     ((Share *)spec->shares->pdata[0])->mode = SHARE_REVIEW;
     assert_advice(spec, "sh -c tool", "@/v1:/usr/bin", nullptr,
                   "tool is not in the sandbox; the host has it at @/v1/tool, so add -v @/v1:ro");

@@ -1,4 +1,5 @@
-/* Which folders of /opt a sandbox gets, on hosts that are made up in a folder, with the tester as the admin. */
+/* Which folders of /opt a sandbox gets, on hosts that are made up in a folder, with the tester as the admin.
+ */
 #include "view/software.h"
 
 #include "made-up-files.h"
@@ -117,7 +118,8 @@ static void test_wrappers(void)
 
 static void test_loader_cache(void)
 {
-    static const char cache[] = "glibc-ld.so.cache1.1\0\3\3\0/usr/lib/libc.so\0/opt/gcc/lib/libgcc_s.so.1\0/opt/b/gone.so";
+    static const char cache[] =
+        "glibc-ld.so.cache1.1\0\3\3\0/usr/lib/libc.so\0/opt/gcc/lib/libgcc_s.so.1\0/opt/b/gone.so";
     make_file("opt/gcc/lib/libgcc_s.so.1", "", 0644);
     make_folder("opt/b");
     g_assert_true(g_file_set_contents(make_parent("etc/ld.so.cache"), cache, sizeof cache, nullptr));
@@ -146,7 +148,8 @@ static void test_only_the_admins(void)
     assert_found_on(host, "/opt/a/bin", "");
 }
 
-/* A result is not remembered while the files are only a few milliseconds old. Returns the cache file's inode. */
+/* A result is not remembered while the files are only a few milliseconds old. Returns the cache file's inode.
+ */
 static ino_t remember(const char *expected)
 {
     g_usleep(50'000);

@@ -14,7 +14,8 @@ static Spec *spec_with_project(ShareMode mode)
 
 static GPtrArray *masks_under(const Spec *spec, const GPtrArray *rules)
 {
-    static const char *const kinds[] = {[MASK_NO_RENAME] = "fixed", [MASK_PROTECT] = "ro", [MASK_HIDE] = "hide"};
+    static const char *const kinds[] = {
+        [MASK_NO_RENAME] = "fixed", [MASK_PROTECT] = "ro", [MASK_HIDE] = "hide"};
     g_autoptr(Layer) layer = plan_layer(spec, rules, spec->shares->pdata[0], EXPORT_SHARES);
     GPtrArray *list = strings_new();
     FOR_EACH (const Mask, mask, layer->masks)
@@ -94,9 +95,9 @@ static void test_refused_shares(void)
 {
     g_autoptr(GPtrArray) own = own_folders();
     const char *const cases[][3] = {
-        {"/srv/a", "/srv/a", nullptr},       {own->pdata[0], "/a", "berth's own"},
-        {"/proc/1", "/a", "kernel"},         {"/srv/hidden/a", "/a", "both shared and hidden"},
-        {"/srv/a", "/", "cannot go at"},     {"/srv/a", "/home", "cannot go at"},
+        {"/srv/a", "/srv/a", nullptr},        {own->pdata[0], "/a", "berth's own"},
+        {"/proc/1", "/a", "kernel"},          {"/srv/hidden/a", "/a", "both shared and hidden"},
+        {"/srv/a", "/", "cannot go at"},      {"/srv/a", "/home", "cannot go at"},
         {"/srv/a", "/dev/a", "cannot go at"},
     };
     g_autoptr(Spec) spec = record_new(&spec_type);

@@ -26,11 +26,13 @@ static void add_file(GString *text, const char *path)
 static void add_files(GString *text)
 {
     /*
-     * All but the first two change with the host's packages, of which a guest keeps what it has seen. The software
-     * of /opt is mounted for each command, but QEMU and virtiofsd may have loaded libraries from there.
+     * All but the first two change with the host's packages, of which a guest keeps what it has seen. The
+     * software of /opt is mounted for each command, but QEMU and virtiofsd may have loaded libraries from
+     * there.
      */
-    static const char *const files[] = {POLICY_FILE, "/etc/localtime", "/etc/ld.so.cache", "/etc/alternatives",
-                                        "/usr/bin",  "/usr/local/bin", "/opt"};
+    static const char *const files[] = {
+        POLICY_FILE, "/etc/localtime", "/etc/ld.so.cache", "/etc/alternatives", "/usr/bin", "/usr/local/bin",
+        "/opt"};
     for (gsize i = 0; i < G_N_ELEMENTS(files); i++)
         add_file(text, files[i]);
     g_autoptr(GPtrArray) paths = settings_files();

@@ -1,6 +1,6 @@
 /*
- * The working directory and the variables that a command starts with. Nothing of the caller's environment goes
- * in by itself, except the folders of its PATH that can be seen inside.
+ * The working directory and the variables that a command starts with. Nothing of the caller's environment
+ * goes in by itself, except the folders of its PATH that can be seen inside.
  */
 #pragma once
 
@@ -18,8 +18,8 @@ GPtrArray *environment_add_software(const Spec *spec, Command *command);
 /* False for an image, and where the user has set PATH. */
 [[nodiscard]] bool environment_follows_callers_path(const Spec *spec, const Command *command);
 /*
- * Gives the command all of its variables, of which `defaults` yield to the user's. Clears the fields that tell
- * of the caller, which the sandbox must not learn.
+ * Gives the command all of its variables, of which `defaults` yield to the user's. Clears the fields that
+ * tell of the caller, which the sandbox must not learn.
  */
 void environment_complete(const Spec *spec, const GPtrArray *defaults, Command *command);
 /* The caller's name, if it can stand in /etc/passwd. */

@@ -129,7 +129,8 @@ static void add_wrapped_programs(const Lookup *lookup, const char *program, GPtr
     }
 }
 
-/* Any -v takes the place of the default share, so the hint names that too. Naming a share twice is no error. */
+/* Any -v takes the place of the default share, so the hint names that too. Naming a share twice is no error.
+ */
 static const char *current_directory_option(const Lookup *lookup)
 {
     const char *here = lookup->command->host_directory;
@@ -190,7 +191,8 @@ static char *match_on_host(const Lookup *lookup, const char *name)
         return next_match(lookup, name, &index, lookup->callers_folders);
     if (*name != '/' && !lookup->command->host_directory)
         return nullptr;
-    g_autofree char *path = g_canonicalize_filename(name, *name == '/' ? "/" : lookup->command->host_directory);
+    g_autofree char *path =
+        g_canonicalize_filename(name, *name == '/' ? "/" : lookup->command->host_directory);
     return is_executable(path) ? g_steal_pointer(&path) : nullptr;
 }
 
@@ -217,9 +219,11 @@ static void check_program(const Lookup *lookup, const char *name, ProgramAdvice 
         warning = g_strdup_printf("%s is %s in the sandbox, but %s for your shell; to use that one, %s", name,
                                   inside, on_host, options);
     else if (!g_str_equal(name, lookup->command->argv->pdata[0]))
-        warning = g_strdup_printf("%s is not in the sandbox; the host has it at %s, so %s", name, on_host, options);
+        warning =
+            g_strdup_printf("%s is not in the sandbox; the host has it at %s, so %s", name, on_host, options);
     else if (!advice->if_not_found)
-        advice->if_not_found = g_strdup_printf(" in the sandbox; the host has it at %s, so %s", on_host, options);
+        advice->if_not_found =
+            g_strdup_printf(" in the sandbox; the host has it at %s, so %s", on_host, options);
     if (warning && !strings_contain(advice->warnings, warning))
         strings_add(advice->warnings, warning, nullptr);
 }

@@ -13,8 +13,8 @@ typedef struct {
 } ProgramAdvice;
 
 /*
- * Call after environment_add_software() and before environment_complete(). `workspace` is the name of a lasting
- * workspace, or NULL for a run. There is no advice for an image, or for a PATH that the user has set.
+ * Call after environment_add_software() and before environment_complete(). `workspace` is the name of a
+ * lasting workspace, or NULL for a run. There is no advice for an image, or for a PATH that the user has set.
  */
 ProgramAdvice *programs_check(const Spec *spec, const Command *command, const char *workspace);
 void program_advice_free(ProgramAdvice *advice);

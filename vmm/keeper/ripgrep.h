@@ -1,7 +1,7 @@
 /*
  * The file tools glob and grep run the host's ripgrep inside the sandbox. Where the sandbox lacks it, as an
- * image does, it has to be mounted there together with its loader and libraries. This module only says what is
- * needed, and mounts nothing.
+ * image does, it has to be mounted there together with its loader and libraries. This module only says what
+ * is needed, and mounts nothing.
  */
 #pragma once
 

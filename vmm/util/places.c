@@ -44,8 +44,10 @@ static char *own_location(void)
 {
     Dl_info info;
     struct link_map *object = nullptr;
-    bool in_library = dladdr1(system_folders, &info, (void **)&object, RTLD_DL_LINKMAP) && object && *object->l_name;
-    g_autofree char *file = in_library ? path_resolve(object->l_name) : g_file_read_link("/proc/self/exe", nullptr);
+    bool in_library =
+        dladdr1(system_folders, &info, (void **)&object, RTLD_DL_LINKMAP) && object && *object->l_name;
+    g_autofree char *file =
+        in_library ? path_resolve(object->l_name) : g_file_read_link("/proc/self/exe", nullptr);
     return g_path_get_dirname(file ? file : "/");
 }
 

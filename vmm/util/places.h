@@ -1,6 +1,6 @@
 /*
- * Where things are on the host: berth's folders after the XDG specification, its helper programs, and the system's
- * own folders, which every sandbox gets read-only.
+ * Where things are on the host: berth's folders after the XDG specification, its helper programs, and the
+ * system's own folders, which every sandbox gets read-only.
  */
 #pragma once
 

@@ -7,15 +7,16 @@ static constexpr guint MAX_NESTING = 4;
 static const char *const shells[] = {"sh", "bash", "dash", "zsh", "ksh", nullptr};
 
 /* Programs that run their first argument that is no option, number or assignment. */
-static const char *const launchers[] = {"env", "nice", "nohup", "setsid", "time", "timeout", "xargs", nullptr};
+static const char *const launchers[] = {"env",  "nice",    "nohup", "setsid",
+                                        "time", "timeout", "xargs", nullptr};
 
 /* Words of the shell after which a command starts. */
-static const char *const keywords[] = {"!",  "{",  "command", "do",    "elif",  "else",
+static const char *const keywords[] = {"!",    "{",  "command", "do",    "elif",  "else",
                                        "exec", "if", "then",    "until", "while", nullptr};
 
 /* A shell handles these itself, even where PATH has a program of that name. */
-static const char *const builtins[] = {".", "done", "esac", "fi", "[",      "cd",  "echo", "false", "kill",
-                                       "printf", "pwd", "test", "true",  nullptr};
+static const char *const builtins[] = {".",     "done", "esac",   "fi",  "[",    "cd",   "echo",
+                                       "false", "kill", "printf", "pwd", "test", "true", nullptr};
 
 char *script_read(const char *path)
 {

@@ -10,12 +10,13 @@
 char *script_read(const char *path);
 /* The words after "#!". */
 GStrv script_interpreter(const char *text);
-/* The absolute paths outside its comments. Of a path that goes on with a variable or a pattern, its folder. */
+/* The absolute paths outside its comments. Of a path that goes on with a variable or a pattern, its folder.
+ */
 GPtrArray *script_paths(const char *text);
 /* Whether it hands over to another program, by `exec` or by passing its arguments on. */
 [[nodiscard]] bool script_is_wrapper(const char *text);
 /*
- * The names that a command looks up on PATH: its own, the one behind `env` or `timeout`, and those at the start
- * of each command of `sh -c`. The command's own comes first, even if it is a path.
+ * The names that a command looks up on PATH: its own, the one behind `env` or `timeout`, and those at the
+ * start of each command of `sh -c`. The command's own comes first, even if it is a path.
  */
 GPtrArray *command_line_programs(const char *const *argv);

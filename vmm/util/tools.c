@@ -38,8 +38,8 @@ static void prepare_tool(gpointer unused)
     reset_signals();
     alarm(TOOL_DEADLINE_S);
     /*
-     * Or the C virtiofsd would not even print its help for a user who is in any group. The filter confines nothing,
-     * and without it only that output is missing.
+     * Or the C virtiofsd would not even print its help for a user who is in any group. The filter confines
+     * nothing, and without it only that output is missing.
      */
     (void)filter_install(&file_server_filter, 0);
 }

@@ -79,8 +79,8 @@ static int open_start(const Walk *walk, int start, const char *path, const char 
 }
 
 /*
- * One call opens a path that has no links and stays below its start. Any other is walked name by name, because
- * its links and ".." must be read against the caller's root.
+ * One call opens a path that has no links and stays below its start. Any other is walked name by name,
+ * because its links and ".." must be read against the caller's root.
  */
 static int open_folder(Walk *walk, int start, const char *path)
 {

@@ -1,6 +1,6 @@
 /*
- * Finds the file that a system call of another process names, as the kernel will when it carries the call out.
- * The process has its own root, mounts and /proc, so the path cannot simply be opened.
+ * Finds the file that a system call of another process names, as the kernel will when it carries the call
+ * out. The process has its own root, mounts and /proc, so the path cannot simply be opened.
  */
 #pragma once
 

@@ -1,6 +1,7 @@
 /*
- * The files of /etc that berth writes itself, because the host's would tell of its users and its network. In an
- * image's layer a command may have put anything under these names, so no link is followed and no file written to.
+ * The files of /etc that berth writes itself, because the host's would tell of its users and its network. In
+ * an image's layer a command may have put anything under these names, so no link is followed and no file
+ * written to.
  */
 #pragma once
 

@@ -46,8 +46,8 @@ static const ShareRoot *find_root(const GPtrArray *roots, dev_t device, ino_t in
 }
 
 /*
- * The nearest share above a folder decides. A folder whose way up is blocked counts as guarded, since a command
- * can block it with chmod.
+ * The nearest share above a folder decides. A folder whose way up is blocked counts as guarded, since a
+ * command can block it with chmod.
  */
 static bool is_guarded(const Guard *guard, int dir)
 {
@@ -105,7 +105,8 @@ static bool find_entry(const struct seccomp_notif *call, PathArguments arguments
 
 /*
  * Returns 0, or the errno that the call fails with. A path that the guard cannot follow is refused with the
- * guard's own error: the kernel would mostly give the same, and where it would not, the file might be the user's.
+ * guard's own error: the kernel would mostly give the same, and where it would not, the file might be the
+ * user's.
  */
 static int judge_removal(Guard *guard, const struct seccomp_notif *call, const GuardedCall *kind)
 {
@@ -139,7 +140,8 @@ static void note_new_name(Guard *guard, const struct seccomp_notif *call, const 
     g_auto(DirEntry) source = {.dir = -1};
     if (!find_entry(call, kind->source, false, &source))
         return;
-    bool exchange = kind->rename_flags != NO_ARGUMENT && call->data.args[kind->rename_flags] & RENAME_EXCHANGE;
+    bool exchange =
+        kind->rename_flags != NO_ARGUMENT && call->data.args[kind->rename_flags] & RENAME_EXCHANGE;
     made_names_rename(guard->made, source.dir, source.name, target.dir, target.name, exchange);
 }
 
@@ -151,7 +153,8 @@ static int judge(Guard *guard, const struct seccomp_notif *call)
     const GuardedCall *kind = guarded_calls;
     while (kind->arch && (kind->arch != call->data.arch || kind->number != call->data.nr))
         kind++;
-    /* The filter reports one call that is not listed: the socketcall() of 32-bit programs, which removes nothing.
+    /* The filter reports one call that is not listed: the socketcall() of 32-bit programs, which removes
+     * nothing.
      */
     if (!kind->arch)
         return 0;

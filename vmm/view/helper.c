@@ -105,7 +105,8 @@ static void execute(const Launch *launch, const Message *message, GError **error
         return;
     }
     /* dup2() leaves the flags of a descriptor that already has the number. */
-    if (message->n_fds > 1 && (dup2(message->fds[1], INHERITED_FD) < 0 || fcntl(INHERITED_FD, F_SETFD, 0) < 0)) {
+    if (message->n_fds > 1 &&
+        (dup2(message->fds[1], INHERITED_FD) < 0 || fcntl(INHERITED_FD, F_SETFD, 0) < 0)) {
         set_errno_error(error, "cannot give %s its channel", program);
         return;
     }

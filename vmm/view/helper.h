@@ -1,6 +1,7 @@
 /*
- * The view helper is PID 1 of its own user, mount and PID namespaces. It builds the view, a tree of mounts with
- * all that a sandbox may reach, and starts bubblewrap, QEMU and virtiofsd. When it ends, the kernel ends those.
+ * The view helper is PID 1 of its own user, mount and PID namespaces. It builds the view, a tree of mounts
+ * with all that a sandbox may reach, and starts bubblewrap, QEMU and virtiofsd. When it ends, the kernel ends
+ * those.
  */
 #pragma once
 

@@ -22,7 +22,8 @@ struct Layers {
     guint count;
 };
 
-/* EINVAL and ENOENT say that nothing is mounted there: assembling failed, or the host has deleted the source. */
+/* EINVAL and ENOENT say that nothing is mounted there: assembling failed, or the host has deleted the source.
+ */
 static bool unmount(const char *path)
 {
     return umount2(path, MNT_DETACH) == 0 || errno == EINVAL || errno == ENOENT;

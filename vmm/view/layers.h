@@ -1,7 +1,7 @@
 /*
- * The shares in the view. Each is assembled out of sight, with the mounts that hide and protect paths in it, and
- * only then copied into the export, so a command never sees it without them. That copy, and the sandbox's copies
- * of it, receive whatever is later mounted on the assembled one.
+ * The shares in the view. Each is assembled out of sight, with the mounts that hide and protect paths in it,
+ * and only then copied into the export, so a command never sees it without them. That copy, and the sandbox's
+ * copies of it, receive whatever is later mounted on the assembled one.
  */
 #pragma once
 

@@ -1,6 +1,6 @@
 /*
- * The description of a view, as the keeper sends it to the view helper: which folders go where, and which paths in
- * them are covered by further mounts.
+ * The description of a view, as the keeper sends it to the view helper: which folders go where, and which
+ * paths in them are covered by further mounts.
  */
 #pragma once
 
@@ -28,8 +28,8 @@ static inline bool means_absent(int number)
 
 typedef enum : guint {
     MASK_NO_RENAME, /* a mount point cannot be renamed or removed; every folder above a mask is one */
-    MASK_PROTECT, /* read-only */
-    MASK_HIDE, /* covered by something empty */
+    MASK_PROTECT,   /* read-only */
+    MASK_HIDE,      /* covered by something empty */
 } MaskKind;
 
 typedef struct {

@@ -23,7 +23,8 @@ struct MadeNames {
     GQueue removed;
 };
 
-/* By the folder's identity, so that entries survive the renaming of folders above them. NULL with errno set. */
+/* By the folder's identity, so that entries survive the renaming of folders above them. NULL with errno set.
+ */
 static char *key_of(int dir, const char *name)
 {
     struct stat status;

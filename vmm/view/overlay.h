@@ -1,6 +1,7 @@
 /*
- * Mounts the overlay of a review share or of an image. overlayfs takes inode numbers to be unique within a file
- * system, and on btrfs they are so only within a subvolume; virtiofsd would then serve one file for another.
+ * Mounts the overlay of a review share or of an image. overlayfs takes inode numbers to be unique within a
+ * file system, and on btrfs they are so only within a subvolume; virtiofsd would then serve one file for
+ * another.
  */
 #pragma once
 

@@ -1,7 +1,7 @@
 /*
- * Path policy: which paths of which shares are hidden or protected, and the layers that follow from that. Besides
- * what the user names, it covers berth's own folders and the files that tools on the host execute, such as git's
- * hooks. It reads the host's folders and changes none.
+ * Path policy: which paths of which shares are hidden or protected, and the layers that follow from that.
+ * Besides what the user names, it covers berth's own folders and the files that tools on the host execute,
+ * such as git's hooks. It reads the host's folders and changes none.
  */
 #pragma once
 

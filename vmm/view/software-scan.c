@@ -14,7 +14,7 @@ static const char *const private_trees[] = {"/boot", "/dev", "/etc", "/proc",   
                                             "/run",  "/sys", "/tmp", "/var/tmp", SANDBOX_HOME};
 
 /* What a wrapper hands to an interpreter. Any other file that cannot be executed is data, such as a .env. */
-static const char *const code_suffixes[] = {".jar", ".py",  ".js",  ".mjs", ".cjs", ".rb", ".pl",
+static const char *const code_suffixes[] = {".jar", ".py",   ".js",  ".mjs", ".cjs", ".rb",  ".pl",
                                             ".php", ".phar", ".dll", ".exe", ".so",  ".lua", ".tcl"};
 
 typedef struct {
@@ -220,7 +220,8 @@ static void scan_path(Scan *scan, const char *path, PathFilter *filter, guint de
         g_ptr_array_set_size(scan->depends_on, (int)dependencies_before);
 }
 
-/* Packages replace a file by renaming, which changes its folder. People edit the scripts of /usr/local in place.
+/* Packages replace a file by renaming, which changes its folder. People edit the scripts of /usr/local in
+ * place.
  */
 static bool may_be_edited(const Scan *scan, const char *path)
 {

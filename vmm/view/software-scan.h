@@ -1,7 +1,7 @@
 /*
- * The slow part of software.h: follows every library, link and wrapper script to see which folders of /opt they
- * lead to. Only the admin's links and scripts are followed, so nothing that a command has planted in a share
- * can bring a folder into a later sandbox.
+ * The slow part of software.h: follows every library, link and wrapper script to see which folders of /opt
+ * they lead to. Only the admin's links and scripts are followed, so nothing that a command has planted in a
+ * share can bring a folder into a later sandbox.
  */
 #pragma once
 
@@ -10,8 +10,8 @@
 #define OPT_FOLDER "/opt"
 
 /*
- * Adds to `software` what the system and the PATH entries `folders` lead to, and to `depends_on` the files and
- * folders whose change can change that.
+ * Adds to `software` what the system and the PATH entries `folders` lead to, and to `depends_on` the files
+ * and folders whose change can change that.
  */
 void software_scan(const SoftwareHost *host, const GPtrArray *folders, GPtrArray *software,
                    GPtrArray *depends_on);

@@ -1,6 +1,6 @@
 /*
- * A scan reads thousands of files, so its result is kept in the cache folder together with the inode numbers and
- * change times of the few dozen that it depends on. A start checks only those.
+ * A scan reads thousands of files, so its result is kept in the cache folder together with the inode numbers
+ * and change times of the few dozen that it depends on. A start checks only those.
  */
 #include "view/software.h"
 
@@ -50,8 +50,8 @@ static char *fingerprint(const SoftwareHost *host, const GPtrArray *paths, gint6
 }
 
 /*
- * The entries of PATH that may lead to /opt, beyond the system's own. What a command of root's makes is root's,
- * so for that caller a link in any other place may have been planted.
+ * The entries of PATH that may lead to /opt, beyond the system's own. What a command of root's makes is
+ * root's, so for that caller a link in any other place may have been planted.
  */
 static GPtrArray *further_bin_folders(const SoftwareHost *host, const char *search_path)
 {
@@ -63,7 +63,8 @@ static GPtrArray *further_bin_folders(const SoftwareHost *host, const char *sear
         g_autofree char *plain = g_canonicalize_filename(*entry, "/");
         bool is_admins_place = path_below(plain, "/usr") || path_below(plain, OPT_FOLDER) ||
                                path_below(plain, "/var" OPT_FOLDER);
-        bool is_users_place = path_below(plain, "/home") || path_below(plain, "/tmp") || is_system_path(plain);
+        bool is_users_place =
+            path_below(plain, "/home") || path_below(plain, "/tmp") || is_system_path(plain);
         bool may_lead_to_opt = is_admins_place || (!host->caller_is_admin && !is_users_place);
         if (may_lead_to_opt && !strings_contain(folders, plain))
             strings_add(folders, plain, nullptr);
@@ -148,7 +149,8 @@ static bool overlaps_any(const char *path, const GPtrArray *others)
     FOR_EACH (const char, other, others) {
         /* A rule covers where its link leads too. */
         g_autofree char *real = resolve_what_exists(other);
-        if (path_below(other, path) || path_below(path, other) || path_below(real, path) || path_below(path, real))
+        if (path_below(other, path) || path_below(path, other) || path_below(real, path) ||
+            path_below(path, real))
             return true;
     }
     return false;

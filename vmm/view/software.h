@@ -1,7 +1,8 @@
 /*
- * Software that an admin has installed in /opt for everyone, which a sandbox gets read-only like /usr. A folder
- * of /opt counts when it belongs to root and the caller's PATH, the loader's cache, or a link or wrapper script
- * in a system bin folder leads to it. The rest of /opt stays out, because servers keep their secrets there.
+ * Software that an admin has installed in /opt for everyone, which a sandbox gets read-only like /usr. A
+ * folder of /opt counts when it belongs to root and the caller's PATH, the loader's cache, or a link or
+ * wrapper script in a system bin folder leads to it. The rest of /opt stays out, because servers keep their
+ * secrets there.
  *
  * Search outside berth's own user namespaces, in which root cannot be told from any other user.
  */

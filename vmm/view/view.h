@@ -1,7 +1,7 @@
 /*
- * The view is all that a sandbox can reach, as one tree of mounts on the host, so it holds even against root in a
- * guest. This is the keeper's handle on the helper that builds it. Each call waits for the helper's answer, and one
- * thread at a time may make them.
+ * The view is all that a sandbox can reach, as one tree of mounts on the host, so it holds even against root
+ * in a guest. This is the keeper's handle on the helper that builds it. Each call waits for the helper's
+ * answer, and one thread at a time may make them.
  */
 #pragma once
 

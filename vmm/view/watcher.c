@@ -55,7 +55,8 @@ static bool start(Watcher *watcher, GError **error)
 {
     watcher->fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
     if (watcher->fd < 0)
-        return fail_errno(error, "cannot watch protected files (raise the sysctl fs.inotify.max_user_instances)");
+        return fail_errno(error,
+                          "cannot watch protected files (raise the sysctl fs.inotify.max_user_instances)");
     watcher->watch = watch_new(watcher->fd, G_IO_IN, on_events, watcher);
     return true;
 }
@@ -69,8 +70,7 @@ static bool watch_folder(Watcher *watcher, const char *path, GError **error)
     struct stat status;
     /* Where the way is barred, the folder above has been judged. */
     if (stat(path, &status) < 0)
-        return means_absent(errno) || errno == EACCES ||
-               fail_errno(error, "cannot watch %s", path);
+        return means_absent(errno) || errno == EACCES || fail_errno(error, "cannot watch %s", path);
     g_autofree char *identity = g_strdup_printf("%lx:%lx", status.st_dev, status.st_ino);
     if (inotify_add_watch(watcher->fd, path, IN_CREATE | IN_MOVED_TO | IN_ONLYDIR) >= 0) {
         g_hash_table_add(watcher->watched, g_steal_pointer(&identity));
@@ -84,9 +84,10 @@ static bool watch_folder(Watcher *watcher, const char *path, GError **error)
         return true;
     if (status.st_uid != geteuid() && access(path, W_OK | X_OK) < 0)
         return true;
-    return fail(error, BERTH_ERROR_DENIED,
-                "cannot watch %s, which holds a shared, hidden or protected path; make it readable with chmod u+rx",
-                path);
+    return fail(
+        error, BERTH_ERROR_DENIED,
+        "cannot watch %s, which holds a shared, hidden or protected path; make it readable with chmod u+rx",
+        path);
 }
 
 bool watcher_add(Watcher *watcher, const char *folder, const char *relative, GError **error)

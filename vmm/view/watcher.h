@@ -1,6 +1,7 @@
 /*
- * Editors save by renaming a new file over the old one, which undoes any mount on it. The watcher tells, through
- * inotify, when the host has replaced a file that a mount lies on or comes from, so that it can be made again.
+ * Editors save by renaming a new file over the old one, which undoes any mount on it. The watcher tells,
+ * through inotify, when the host has replaced a file that a mount lies on or comes from, so that it can be
+ * made again.
  */
 #pragma once
 
