@@ -133,18 +133,18 @@ static const Cover *find_cover(const PrivateMounts *mounts, int folder)
 }
 
 /* Returns a descriptor of the new entry, or -1. */
-static int add_entry(PrivateMounts *mounts, int folder, bool is_root, const char *name, bool is_folder)
+static int add_entry(PrivateMounts *mounts, int dir, bool is_root, const char *name, bool is_folder)
 {
-    const Cover *cover = find_cover(mounts, folder);
+    const Cover *cover = find_cover(mounts, dir);
     if (!cover) {
-        cover = cover_with_copy(mounts, folder, is_root);
+        cover = cover_with_copy(mounts, dir, is_root);
         if (!cover)
             return -1;
-        folder = cover->root;
+        dir = cover->root;
     }
-    if (!make_empty(folder, name, is_folder))
+    if (!make_empty(dir, name, is_folder))
         return -1;
-    auto_fd entry = open_no_links(folder, name, O_PATH);
+    auto_fd entry = open_no_links(dir, name, O_PATH);
     if (entry < 0 || !is_folder || !cover->stays_writable)
         return g_steal_fd(&entry);
     /* The folders on the way to a grant are not the host's, so a file written there would be lost. */

@@ -121,6 +121,8 @@ int skeleton_mount_point(const Skeleton *skeleton, const char *path, bool folder
 void make_own_mount_point(const char *own, const char *path, bool folder)
 {
     auto_fd root = open(own, O_PATH | O_CLOEXEC);
+    if (root < 0)
+        return;
     int point = skeleton_mount_point(&(Skeleton){root, root, geteuid(), getegid()}, path, folder);
     close_fd(&point);
 }

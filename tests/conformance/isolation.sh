@@ -20,7 +20,7 @@ test_nothing_of_the_host_but_its_tools() {
     is /tmp/x which_are "$WRITABLE" /tmp/x /x /usr/x /etc/x /etc/passwd /dev/x /home/x /opt/x
     is /usr which_are "$PRESENT" /usr /view /../view /sys /root /scratch /../scopes /software /etc/shadow
     is lo inside 'sed -n "s/^ *\([^ ]*\):.*/\1/p" /proc/net/dev'
-    is $'berth-agent\nsh' inside 'for file in /proc/[0-9]*/comm; do read -r name <$file; echo $name; done'
+    is '/proc/1 sh' inside 'set -- /proc/[0-9]*; echo $1 $(shift; for process; do cat $process/comm; done)'
 }
 
 test_the_view_itself_holds_only_what_was_granted() {

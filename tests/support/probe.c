@@ -53,6 +53,8 @@ static int use_socket(const char *path, int serve)
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
     int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+    if (fd < 0)
+        return 2;
     if (!serve)
         return connect(fd, (struct sockaddr *)&address, sizeof address) != 0;
     return bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(fd, 8) < 0 || pause();

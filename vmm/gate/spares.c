@@ -76,9 +76,8 @@ static void add_namespaces(GString *text)
 static void add_credentials(GString *text)
 {
     g_string_append_printf(text, " %u %u %d", geteuid(), getegid(), getpriority(PRIO_PROCESS, 0));
-    int room = getgroups(0, nullptr);
-    g_autofree gid_t *groups = g_new(gid_t, MAX(room, 1));
-    int count = room > 0 ? getgroups(room, groups) : room;
+    g_autofree gid_t *groups = g_new(gid_t, NGROUPS_MAX);
+    int count = getgroups(NGROUPS_MAX, groups);
     if (count < 0)
         add_unknown(text);
     for (int i = 0; i < count; i++)

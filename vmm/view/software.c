@@ -144,13 +144,17 @@ GPtrArray *software_find(const char *search_path)
     return software_find_on(&host, search_path);
 }
 
+static bool overlap(const char *one, const char *other)
+{
+    return path_below(one, other) || path_below(other, one);
+}
+
+/* A rule for a link covers where that leads too. */
 static bool overlaps_any(const char *path, const GPtrArray *others)
 {
     FOR_EACH (const char, other, others) {
-        /* A rule covers where its link leads too. */
         g_autofree char *real = resolve_what_exists(other);
-        if (path_below(other, path) || path_below(path, other) || path_below(real, path) ||
-            path_below(path, real))
+        if (overlap(path, other) || overlap(path, real))
             return true;
     }
     return false;
@@ -166,7 +170,7 @@ static bool collides_with_share(const Software *software, const Spec *spec)
         if (path_below(share->target, software->path) && !fits_inside)
             return true;
     }
-    return path_below(spec_home(spec), software->path) || path_below(software->path, spec_home(spec));
+    return overlap(software->path, spec_home(spec));
 }
 
 static bool holds_private_files(const Software *software, const Spec *spec)
@@ -175,7 +179,7 @@ static bool holds_private_files(const Software *software, const Spec *spec)
         return false;
     g_autoptr(GPtrArray) own = own_folders();
     FOR_EACH (const char, folder, own)
-        if (path_below(folder, software->path) || path_below(software->path, folder))
+        if (overlap(software->path, folder))
             return true;
     return overlaps_any(software->path, spec->hidden);
 }
