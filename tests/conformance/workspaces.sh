@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2016
+# shellcheck shell=bash disable=SC2016,SC2317
 # Lasting workspaces: their life, limits, log and health.
 
 test_life_cycle() {

@@ -72,12 +72,14 @@ static void take_down_folder(gpointer state, Callback next)
     g_autoptr(GError) error = nullptr;
     bool is_needed;
     /* A missing source of an inner share would make the way back fail too. */
-    if (!follow_check(follow->shares, &is_needed, &error))
+    if (!follow_check(follow->shares, &is_needed, &error)) {
         callback_run(next, error);
-    else if (!share_check_now(follow->share, shares_spec(follow->shares), &error))
-        callback_run(next, error);
-    else
+        return;
+    }
+    if (share_check_now(follow->share, shares_spec(follow->shares), &error))
         remount_take_down(follow->remount, false, next);
+    else
+        callback_run(next, error);
 }
 
 static void bring_up(gpointer state, Callback next)
