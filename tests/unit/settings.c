@@ -84,7 +84,7 @@ static void test_policy_as_it_is_saved(void)
 {
     static const char *const forms[] = {
         "[policy]\nallow-vm=false\nmax-memory=2G\nforbidden-folders=/no/a;/no/b c\n",
-        "\xef\xbb\xbf[policy]\r\nallow-vm = False \r\n\r\nmax-memory = 2GiB\r\nforbidden-folders=/no/a/ ; /no/b c;",
+        "\ufeff[policy]\r\nallow-vm = False \r\n\r\nmax-memory=2GiB\r\nforbidden-folders=/no/a/ ; /no/b c;",
         "# old line ends\r [policy] \r\tallow-vm=no\rmax-memory=2g\rforbidden-folders=/no/a;/no/b c\r",
         "[policy]\nallow-vm='false'\n[policy]\nmax-memory=\"2G\"\nforbidden-folders=\"/no/a\"; '/no/b c'\n",
     };

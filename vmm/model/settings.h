@@ -46,8 +46,3 @@ Policy *policy_new(void);
 [[nodiscard]] bool policy_check_limits(const Policy *policy, const Spec *spec, GError **error);
 /* Always false. */
 [[nodiscard]] bool policy_refuse(GError **error, const char *key, const char *what);
-
-/* These are in state/config-files.h, and repeated here until their callers include that. */
-GPtrArray *settings_files(void);
-Settings *settings_load(GError **error);
-Policy *policy_load(const char *path, GError **error);
