@@ -15,3 +15,13 @@ test_many_commands_leave_nothing_behind() { soak commands 500 10000 30 1000; }
 # In seconds.
 test_parallel_file_work_never_stalls() { soak files 2 60 10 600; }
 test_many_workspaces_at_once() { soak crowd 20 100 2 8; }
+
+# review.sh runs the model at CI's length.
+test_review_matches_its_model() {
+    local runs=1
+    if [[ ${SOAK_ROUNDS:-} ]]; then
+        runs=$((SOAK_ROUNDS * 10))
+        if on_vm; then runs=$((SOAK_ROUNDS / 10)); fi
+    fi
+    python3 -B "$SUPPORT/review_model.py" $runs
+}
