@@ -348,9 +348,12 @@ test_a_spare_is_taken_once_and_only_where_it_suits() {
 
     # One that has read other settings is not used, and the next ends by itself.
     echo 'spare-timeout = 3s' >>"$SETTINGS"
+    spare=$(field .pid berth-spare-1)
+    # Watched from now on, because on a busy host the next one has come and gone before the run ends.
+    (eventually all_dead "$spare" && within 150 test -d "$STATE/workspaces/berth-spare-1") &
     exits 0 boot_id --timings
     says 'booting the kernel'
     not grep -q "$first" "$CASE/out"
-    eventually test -d "$STATE/workspaces/berth-spare-1"
+    wait $!
     eventually has_no_spare
 }
