@@ -160,19 +160,21 @@ foreach name : ['getpwuid', 'getpwuid_r', 'getpwnam_r']
   static_link_args += '-Wl,--defsym=@0@=abort'.format(name)
 endforeach
 static_agent = folders['guest-agent']
+agent_archive = archives['guest-agent']
 if get_option('b_sanitize') != 'none'
   headers_only = static_agent.partial_dependency(compile_args: true, includes: true)
-  unsanitized = static_library(
+  agent_archive = static_library(
     'berth-unsanitized',
     recipes['base'], recipes['wire'], recipes['seccomp'], recipes['guest-agent'],
     c_args: static_args,
     dependencies: headers_only,
   )
-  static_agent = declare_dependency(link_with: unsanitized, dependencies: headers_only)
+  static_agent = declare_dependency(link_with: agent_archive, dependencies: headers_only)
 endif
 helpers = [
   executable(
     'berth-agent',
+    link_whole: agent_archive,
     dependencies: [static_agent, static_glib],
     link_args: static_link_args,
     install: true,
@@ -190,7 +192,13 @@ helper_log = declare_dependency(
   ),
 )
 
-helpers += executable('berth-json', dependencies: [folders['reports'], gio, json], install: true, install_dir: helper_folder)
+helpers += executable(
+  'berth-json',
+  link_whole: archives['reports'],
+  dependencies: [folders['reports'], gio, json],
+  install: true,
+  install_dir: helper_folder,
+)
 foreach name, parts : {
   'berth-keeper': [folders['keeper'], static_glib],
   'berth-proxy': [folders['proxy'], gio, libsoup],

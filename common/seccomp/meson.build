@@ -1,7 +1,7 @@
 uses = ['base']
 
 # Such a build's helpers are confined less tightly; see filter-rules.c.
-instrumented_args = get_option('b_sanitize') != 'none' or get_option('b_coverage') ? ['-DINSTRUMENTED'] : []
+instrumented_args = get_option('b_sanitize') != 'none' ? ['-DINSTRUMENTED'] : []
 filter_rules = executable(
   'filter-rules',
   'filter-rules.c',
@@ -11,7 +11,7 @@ filter_rules = executable(
 )
 
 # #embed looks beside the source, so that is copied to where the filters are written.
-sources = [files('confine.c'), configure_file(input: 'filters.c.in', output: 'filters.c', copy: true)]
+sources = [files('confine.c'), fs.copyfile('filters.c.in', 'filters.c')]
 foreach output : [
   'command.bpf',
   'worker.bpf',

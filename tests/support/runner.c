@@ -181,6 +181,7 @@ int main(int argc, char **argv)
                                        backend, nullptr);
     int status = usable ? g_test_run() : report_unusable(backend);
     g_string_free(end_leftovers(), true);
-    remove_tree(AT_FDCWD, base, nullptr);
+    /* What root has made for the cases cannot be removed by their user. */
+    (void)remove_tree(AT_FDCWD, base, nullptr);
     return status;
 }
