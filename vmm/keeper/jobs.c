@@ -538,7 +538,7 @@ static void control_before_start(Job *job, const Message *message)
 {
     int status = control_exit_status(message);
     if (status) {
-        end_before_start(job, status, 0);
+        end_before_start(job, status, EXIT_SIGNALLED);
     } else if (message->type == MSG_RESIZE) {
         guint16 rows, columns;
         g_variant_get(message->body, "(qq)", &rows, &columns);

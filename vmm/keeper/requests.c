@@ -154,7 +154,7 @@ static void on_control(Client *client, const Message *message, gpointer data)
     int status = control_exit_status(message);
     if (kept && kept->message.type == MSG_SPAWN && status) {
         drop_kept(requests, kept);
-        client_send_exit(client, status, 0);
+        client_send_exit(client, status, EXIT_SIGNALLED);
     } else if (requests->services.jobs) {
         jobs_control(requests->services.jobs, client, message);
     }
