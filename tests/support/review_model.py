@@ -1,7 +1,8 @@
 """review_model.py RUNS: takes random steps in a review share and in a plain folder, and compares the two.
 
 Each run has a seed of its own, counted up from SEED. The model allows only for what overlayfs forces: a host's hard
-links split when one is changed, and a host's folder cannot be renamed.
+links split when one is changed, and a host's folder cannot be renamed. A new link to a host's file is also a file of
+its own to overlayfs, so a chmod does not reach the other name's permission checks, and neither can replace the other.
 """
 import concurrent.futures
 import errno
@@ -14,7 +15,7 @@ import subprocess
 import sys
 
 import review_steps
-from review_steps import read_tree, remove, statuses, take_step, write
+from review_steps import FILE_MODES, READ_ONLY, read_tree, remove, statuses, take_step, write
 
 NAMES = ["a", "b", "c d", 'é"']
 ACTIONS = ["write"] * 4 + ["append", "append", "mkdir", "mkdir", "remove", "remove", "rename", "rename", "link", "link",
@@ -122,9 +123,17 @@ class Run:
             return self.random.choice(self.random.choice([there, there, folders, []]) or [fresh])
         return [self.random.choice(ACTIONS), some_path(), some_path(), self.random.choice(["x", "y", "xy", "x\ny"])]
 
+    def trips_over_a_link(self, action, path, other, text):
+        group = next((paths for paths in hard_links(self.plain).values() if path in paths), set())
+        if action == "chmod" and group:
+            return READ_ONLY in (FILE_MODES[len(text) % 3], stat.S_IMODE(os.stat(os.path.join(self.plain, path)).st_mode))
+        return action == "rename" and other in group
+
     def work_inside(self):
         for _ in range(self.random.randint(1, 8)):
             step = self.some_step(self.plain)
+            if self.trips_over_a_link(*step):
+                continue
             self.history.append(step)
             self.visited.update(step[1:3])
             result = self.ask(step)

@@ -4,6 +4,9 @@ import os
 import stat
 import sys
 
+READ_ONLY = 0o444
+FILE_MODES = [0o755, 0o644, READ_ONLY]
+
 
 def remove(path):
     if os.path.isdir(path) and not os.path.islink(path):
@@ -44,7 +47,7 @@ def perform(action, path, other, text):
         os.unlink(path)
         write(path, text)
     elif action == "chmod":
-        modes = [0o755, 0o700, 0o555] if os.path.isdir(path) else [0o755, 0o644, 0o444]
+        modes = [0o755, 0o700, 0o555] if os.path.isdir(path) else FILE_MODES
         os.chmod(path, modes[len(text) % 3])
 
 
