@@ -24,4 +24,4 @@ if meson.can_run_host_binaries()
     install_dir: get_option('mandir') / 'man1',
   )
 endif
-install_subdir('../docs', strip_directory: true, exclude_directories: 'man', install_dir: manual_folder)
+install_subdir('../docs', strip_directory: true, exclude_directories: 'man', exclude_files: 'examples/.clang-tidy', install_dir: manual_folder)

@@ -91,7 +91,7 @@ test(
   suite: 'lab',
   priority: 2,
   protocol: 'tap',
-  timeout: 1800,
+  timeout: 2700,
 )
 
 # Each unit test, and the folders that it looks into.

@@ -1,3 +1,4 @@
+/* Small helpers for errors, paths, descriptors and lists of strings, on the host and in a guest alike. */
 #include "base/base.h"
 
 #include <linux/openat2.h>
@@ -132,23 +133,29 @@ bool make_socket_pair(int ends[2], GError **error)
 
 void set_nonblocking(int fd)
 {
-    fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
+    /* It fails only for a descriptor that is not open, and then so does every use of that. */
+    (void)fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
 }
 
 void close_other_fds(int keep)
 {
-    if (keep > 3)
-        close_range(3, (unsigned)keep - 1, 0);
-    close_range((unsigned)MAX(keep, 2) + 1, ~0U, 0);
+    bool below = keep <= 3 || close_range(3, (unsigned)keep - 1, 0) == 0;
+    bool above = close_range((unsigned)MAX(keep, 2) + 1, ~0U, 0) == 0;
+    if (below && above)
+        return;
+    /* One of the caller's descriptors could otherwise reach a command. */
+    dprintf(STDERR_FILENO, "berth: close_range: %s; berth needs Linux 5.12, and that call in a container\n",
+            strerrordesc_np(errno));
+    _exit(EXIT_BERTH_FAILED);
 }
 
 guint64 raise_file_limit(void)
 {
-    struct rlimit limit = {0};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    limit.rlim_cur = MIN(limit.rlim_max, MAX_OPEN_FILES);
-    setrlimit(RLIMIT_NOFILE, &limit);
-    return limit.rlim_cur;
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+        return 0;
+    struct rlimit raised = {MIN(limit.rlim_max, MAX_OPEN_FILES), limit.rlim_max};
+    return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
 }
 
 void reset_signals(void)

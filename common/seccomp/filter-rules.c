@@ -183,8 +183,8 @@ static const char *const resolver_calls[] = {
 
 #ifdef INSTRUMENTED
 /*
- * Sanitizers and gcov write their reports to files, and LeakSanitizer stops the threads with ptrace from a
- * child. A build with any of them allows that, and so is fit only for tests.
+ * Sanitizers write their reports to files, and LeakSanitizer stops the threads with ptrace from a
+ * child. A build with them allows that, and so is fit only for tests.
  */
 static const char *const instrumentation_calls[] = {
     "open",       "openat",   "access",     "faccessat", "mkdir",      "mkdirat",   "stat",

@@ -65,7 +65,7 @@ const RecordType routes_type = {
         FIELD(Routes, addresses),
         FIELD(Routes, any_loopback),
         FIELD(Routes, loopback),
-        {0},
+        {},
     },
 };
 
@@ -80,7 +80,7 @@ const RecordType setup_type = {
         FIELD(Setup, mounts),
         FIELD(Setup, max_processes),
         FIELD(Setup, max_cached_inodes),
-        {0},
+        {},
     },
 };
 
@@ -132,6 +132,6 @@ const RecordType command_type = {
         FIELD(Command, scope_mounts),
         FIELD(Command, scope_without),
         FIELD(Command, scope_read_only),
-        {0},
+        {},
     },
 };

@@ -162,7 +162,8 @@ GVariant *variant_load(const char *path, const char *type)
 {
     char *data = nullptr;
     gsize size = 0;
-    g_file_get_contents(path, &data, &size, nullptr);
+    /* No data is a valid, empty value of any type. */
+    (void)g_file_get_contents(path, &data, &size, nullptr);
     return g_variant_ref_sink(g_variant_new_from_data(G_VARIANT_TYPE(type), data, size, false, g_free, data));
 }
 

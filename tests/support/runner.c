@@ -37,9 +37,9 @@ static bool run_script(const char *script, const char *first, const char *second
 {
     const char *argv[] = {"/bin/sh", "-ec", script, "sh", first, second, nullptr};
     int status = -1;
-    g_spawn_sync(nullptr, (char **)argv, nullptr, G_SPAWN_CHILD_INHERITS_STDIN, nullptr, nullptr, nullptr,
-                 nullptr, &status, nullptr);
-    return status == 0;
+    bool ran = g_spawn_sync(nullptr, (char **)argv, nullptr, G_SPAWN_CHILD_INHERITS_STDIN, nullptr, nullptr,
+                            nullptr, nullptr, &status, nullptr);
+    return ran && status == 0;
 }
 
 /* Orphans become this process's children, so whatever a case has left is found here, and ended by its id. */
@@ -87,11 +87,8 @@ static void run_case(gconstpointer data)
         nullptr);
     if (!passed || !clean || leftovers->len) {
         print_log(log);
-        g_test_fail_printf("%s%s",
-                           !passed  ? "it failed"
-                           : !clean ? "a sanitizer has spoken"
-                                    : "it left processes:",
-                           leftovers->str);
+        g_test_fail_printf("%s%s%s%s", passed ? "" : "it failed. ", clean ? "" : "a sanitizer has reported. ",
+                           leftovers->len ? "it left processes:" : "", leftovers->str);
     }
     g_autofree char *skipped = path_join(folder, "skipped");
     g_autofree char *reason = nullptr;
@@ -137,7 +134,7 @@ static void leave_root(void)
     g_assert_cmpint(setgroups(2, (gid_t[]){TEST_FURTHER_GID, kvm ? kvm->gr_gid : TEST_GID}), ==, 0);
     g_assert_cmpint(setresgid(TEST_GID, TEST_GID, TEST_GID), ==, 0);
     g_assert_cmpint(setresuid(TEST_UID, TEST_UID, TEST_UID), ==, 0);
-    prctl(PR_SET_DUMPABLE, 1);
+    g_assert_cmpint(prctl(PR_SET_DUMPABLE, 1), ==, 0);
     struct stat status;
     g_assert_true(lstat(cache, &status) == 0 && status.st_uid == TEST_UID);
     g_setenv("XDG_CACHE_HOME", cache, true);
@@ -173,7 +170,7 @@ int main(int argc, char **argv)
         leave_root();
     }
     g_assert_cmpint(chdir(base), ==, 0);
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    g_assert_cmpint(prctl(PR_SET_CHILD_SUBREAPER, 1), ==, 0);
 
     bool named = g_str_equal(backend, "vm") || g_str_equal(backend, "namespace");
     bool usable = !named || run_script("timeout 600 bin/berth doctor --boot --backend \"$1\" --accel tcg "

@@ -31,7 +31,7 @@ static void test_size_is_bounded(void)
         g_assert_true(audit_write(line, path, nullptr));
     }
     struct stat newer_file = {0}, older_file;
-    stat(path, &newer_file);
+    g_assert_true(stat(path, &newer_file) == 0 || errno == ENOENT);
     g_assert_cmpint(stat(older, &older_file), ==, 0);
     g_assert_cmpint(newer_file.st_size, <=, AUDIT_FILE_LIMIT);
     g_assert_cmpint(older_file.st_size, <, AUDIT_FILE_LIMIT + 100000);

@@ -44,6 +44,11 @@ bool upgrade_baseline(ChangeSet *set, GError **error)
     baseline_restart(set->baseline, moment.modified + 1);
     g_autofree char *file = path_through_fd(set->state, APPLIED_FILE);
     g_autoptr(GVariant) stored = variant_load(file, APPLIED_TYPE);
+    Stamp list;
+    if (!stamp_read(set->state, APPLIED_FILE, &list, error))
+        return false;
+    if ((gint64)g_variant_get_size(stored) != list.size)
+        return fail(error, BERTH_ERROR_FAILED, "cannot read which changes to %s were applied", set->folder);
     GVariantIter iter;
     g_variant_iter_init(&iter, stored);
     const char *path;

@@ -52,7 +52,7 @@ static bool append_hunks(Patch *patch, const Blob *old, const Blob *new, const c
     git_diff_options_init(&options, GIT_DIFF_OPTIONS_VERSION);
     options.flags = GIT_DIFF_SHOW_BINARY;
     git_patch *made = nullptr;
-    git_buf text = {0};
+    git_buf text = {};
     gsize added = 0, removed = 0;
     bool done = git_patch_from_buffers(&made, blob_data(old), blob_size(old), "f", blob_data(new),
                                        blob_size(new), "f", &options) == 0 &&

@@ -52,7 +52,8 @@ bool copy_to_new_file(int from, int dir, const char *name, mode_t mode)
     if (named < 0 || fill(from, named, mode))
         return named >= 0;
     int cause = errno;
-    unlinkat(dir, name, 0);
+    /* The first error is the one to report. */
+    (void)unlinkat(dir, name, 0);
     errno = cause;
     return false;
 }
