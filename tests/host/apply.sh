@@ -4,6 +4,9 @@
 # shellcheck source=/dev/null
 source "$SUPPORT/review.sh"
 
+# LeakSanitizer cannot work in a process that is traced.
+traced() { ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 strace -f "$@"; }
+
 # A change of each kind of step: an exchange, a new tree, a removed one, a folder's mode.
 make_changes_to_interrupt() {
     chmod -R u+w .
@@ -23,7 +26,7 @@ interrupt() {
         berth stop w
         make_changes_to_interrupt
         status=0
-        ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 strace -f -o "$CASE/trace" -e "inject=$1:$2:when=$count" "${@:3}" berth apply w 2>"$CASE/err" || status=$?
+        traced -o "$CASE/trace" -e "inject=$1:$2:when=$count" "${@:3}" berth apply w 2>"$CASE/err" || status=$?
         if ((status == 0)); then break; fi
         same 125 $status
         says 'was killed|Input/output error'
@@ -55,7 +58,7 @@ test_what_the_host_does_after_an_interrupted_apply_stays() {
     berth create w -v .:review
     berth stop w
     make_changes_to_interrupt
-    exits 125 strace -f -o /dev/null -e inject=renameat2:signal=KILL:when=2 berth apply w
+    exits 125 traced -o /dev/null -e inject=renameat2:signal=KILL:when=2 berth apply w
     echo host | tee becomes-folder/host edited gone/host >/dev/null
     exits 125 berth apply w
     says 'an interrupted apply .* is now finished, but for'
@@ -69,7 +72,7 @@ test_removing_the_workspace_leaves_nothing_of_an_interrupted_apply() {
     berth create w -v .:review
     berth stop w
     make_changes_to_interrupt
-    exits 125 strace -f -o /dev/null -e inject=fchmod:signal=KILL:when=2 berth apply w
+    exits 125 traced -o /dev/null -e inject=fchmod:signal=KILL:when=2 berth apply w
     matches berth-apply ls -A
     berth rm --force w
     is "$before" snapshot .

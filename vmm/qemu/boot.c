@@ -374,6 +374,7 @@ bool boot_start(Backend *backend, GError **error)
                     .qemu = gate_check(gate, &qemu_check)->path,
                     .virtiofsd = virtiofsd->path,
                     .rust_virtiofsd = virtiofsd->variant == VIRTIOFSD_RUST,
+                    .caller_is_root = geteuid() == 0,
                     .software = software_find(g_getenv("PATH")),
                     .architecture = host_architecture,
                     .accel = backend->verdict->accel,

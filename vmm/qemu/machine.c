@@ -155,6 +155,21 @@ void machine_launcher_args(const Machine *machine, GPtrArray *argv)
                 nullptr);
 }
 
+/* As root it sets its capabilities itself, and exits if it lacks any that it has not been told to do without.
+ */
+static void add_rust_virtiofsd(const Machine *machine, bool cached, GPtrArray *argv)
+{
+    strings_add(argv, "--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE", nullptr);
+    if (machine->caller_is_root)
+        strings_add(argv, "--cap-add", "CAP_SETPCAP", nullptr);
+    strings_add(argv, machine->virtiofsd, "--shared-dir=" SERVED_FOLDER, "--sandbox=none",
+                "--announce-submounts", "--no-readdirplus", "--inode-file-handles=never", "--rlimit-nofile=0",
+                "--log-level=error", cached ? "--cache=always" : "--cache=never",
+                cached ? nullptr : "--allow-mmap", nullptr);
+    if (machine->caller_is_root)
+        strings_add(argv, "--modcaps=-chown:-fowner:-fsetid:-setgid:-setuid:-mknod:-setfcap", nullptr);
+}
+
 void machine_file_server_args(const Machine *machine, const char *tag, bool cached, GPtrArray *argv)
 {
     g_autofree char *folder = path_join(HELPER_VIEW, tag);
@@ -166,11 +181,7 @@ void machine_file_server_args(const Machine *machine, const char *tag, bool cach
      * its capabilities, which reach no further than the user's own files.
      */
     if (machine->rust_virtiofsd)
-        strings_add(argv, "--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE", machine->virtiofsd,
-                    "--shared-dir=" SERVED_FOLDER, "--sandbox=none", "--announce-submounts",
-                    "--no-readdirplus", "--inode-file-handles=never", "--rlimit-nofile=0",
-                    "--log-level=error", cached ? "--cache=always" : "--cache=never",
-                    cached ? nullptr : "--allow-mmap", nullptr);
+        add_rust_virtiofsd(machine, cached, argv);
     else
         strings_add(argv, "--cap-add", "ALL", machine->virtiofsd, "--rlimit-nofile=0", "-o",
                     "source=" SERVED_FOLDER ",sandbox=chroot,announce_submounts,no_readdirplus,log_level=err",

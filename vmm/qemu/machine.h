@@ -25,7 +25,7 @@
 typedef struct {
     const Architecture *architecture;
     const char *bwrap, *launcher, *qemu, *virtiofsd;
-    bool rust_virtiofsd;
+    bool rust_virtiofsd, caller_is_root;
     GPtrArray *software; /* of /opt, which those programs may need */
     const char *kernel, *initramfs;
     Accel accel;
