@@ -47,6 +47,9 @@ test_renames_and_hard_links_are_applied() {
     test kept -ef link
     not test left -ef right
     is one cat b
+    inside 'cp kept copy; mv copy kept'
+    applies_exactly
+    not test kept -ef link
 }
 
 test_what_was_applied_can_be_deleted_and_renamed() {

@@ -197,13 +197,31 @@ bool overlay_plan_discard(ChangeSet *set, GError **error)
  * whiteouts in it. Now that the host has it too, the mark keeps a file that is deleted there from showing
  * through again.
  */
+static void mark_new_folder(const ChangeSet *set, const Change *change)
+{
+    auto_fd dir = open_no_links(set->source, change->path, O_RDONLY | O_DIRECTORY);
+    /* Without the mark the scan still finds such a deletion, by the baseline's record of the file. */
+    (void)fsetxattr(dir, OPAQUE_ATTRIBUTE, "y", 1, 0);
+}
+
+/* A file that has got a new link counts as applied too, so that a later scan notices if the two are split. */
+static void note_linked(const ChangeSet *set, const Change *change)
+{
+    Base *other = table_find(set->baseline->records, change->same_file_as);
+    if (!other)
+        return;
+    other->source_inode = change->new.inode;
+    set->baseline->dirty = true;
+}
+
 void overlay_note_applied(const ChangeSet *set)
 {
     FOR_EACH (const Change, change, set->changes) {
-        if (!change->selected || !change_makes_folder(change) || change->conflict || change->parent)
+        if (!change->selected)
             continue;
-        auto_fd dir = open_no_links(set->source, change->path, O_RDONLY | O_DIRECTORY);
-        /* Without the mark the scan still finds such a deletion, by the baseline's record of the file. */
-        (void)fsetxattr(dir, OPAQUE_ATTRIBUTE, "y", 1, 0);
+        if (change_makes_folder(change) && !change->conflict && !change->parent)
+            mark_new_folder(set, change);
+        if (change->same_file_as)
+            note_linked(set, change);
     }
 }
