@@ -72,7 +72,7 @@ layers = [
   ['common/base', 'common/wire', 'common/seccomp'],
   ['guest-agent'],
   ['vmm/util', 'vmm/json'],
-  ['vmm/model'],
+  ['vmm/git', 'vmm/model'],
   ['vmm/state'],
   ['vmm/view', 'vmm/changes', 'vmm/net', 'images', 'vmm/gate'],
   ['vmm/backend'],

@@ -1,4 +1,4 @@
-uses = ['state']
+uses = ['git', 'state']
 sources = files(
   'caller-paths.c',
   'etc.c',

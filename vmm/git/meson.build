@@ -1,0 +1,5 @@
+uses = ['util']
+sources = files(
+  'config-file.c',
+  'effects.c',
+)
