@@ -117,7 +117,7 @@ static bool start(Backend *backend, GError **error)
     g_autofree char *agent = helper_path("berth-agent");
     g_autoptr(Launch) launch = record_new(&launch_type);
     bwrap_args_for_agent(launch->argv, gate_bwrap(backend->gate), agent);
-    launch->guarded = backend->guarded;
+    launch->guard = backend->guard_level;
     launch->cgroup = g_strdup(state->cgroup);
     int output = backend_launch(backend, launch, ends[1], error);
     if (output < 0)

@@ -99,7 +99,8 @@ static const struct {
     const char *name;
     CallEffect effect;
     PathArguments target, source;
-    int flags; /* of open(), which is reported only with O_CREAT, or of a rename */
+    int flags;
+    CallForm form;
 } guarded[] = {
     {"unlink", CALL_REMOVES, PATH(0), NONE, NO_ARGUMENT},
     {"rmdir", CALL_REMOVES, PATH(0), NONE, NO_ARGUMENT},
@@ -107,19 +108,27 @@ static const struct {
     {"rename", CALL_RENAMES, PATH(1), PATH(0), NO_ARGUMENT},
     {"renameat", CALL_RENAMES, AT(2), AT(0), NO_ARGUMENT},
     {"renameat2", CALL_RENAMES, AT(2), AT(0), 4},
-    {"open", CALL_CREATES, PATH(0), NONE, 1},
-    {"openat", CALL_CREATES, AT(0), NONE, 2},
-    {"openat2", CALL_OPENS, AT(0), NONE, NO_ARGUMENT},
-    {"creat", CALL_CREATES, PATH(0), NONE, NO_ARGUMENT},
-    {"mkdir", CALL_CREATES, PATH(0), NONE, NO_ARGUMENT},
-    {"mkdirat", CALL_CREATES, AT(0), NONE, NO_ARGUMENT},
-    {"mknod", CALL_CREATES, PATH(0), NONE, NO_ARGUMENT},
-    {"mknodat", CALL_CREATES, AT(0), NONE, NO_ARGUMENT},
-    {"symlink", CALL_CREATES, PATH(1), NONE, NO_ARGUMENT},
-    {"symlinkat", CALL_CREATES, AT(1), NONE, NO_ARGUMENT},
-    {"link", CALL_CREATES, PATH(1), NONE, NO_ARGUMENT},
-    {"linkat", CALL_CREATES, AT(2), NONE, NO_ARGUMENT},
-    {"bind", CALL_CREATES, PATH(1), NONE, NO_ARGUMENT},
+    {"open", CALL_OPENS, PATH(0), NONE, 1},
+    {"openat", CALL_OPENS, AT(0), NONE, 2},
+    {"openat2", CALL_OPENS, AT(0), NONE, 2, FORM_OPEN_HOW},
+    {"creat", CALL_OPENS, PATH(0), NONE, NO_ARGUMENT, FORM_CREAT},
+    {"truncate", CALL_TRUNCATES, PATH(0), NONE, NO_ARGUMENT},
+    {"truncate64", CALL_TRUNCATES, PATH(0), NONE, NO_ARGUMENT},
+    {"mkdir", CALL_MAKES_FOLDER, PATH(0), NONE, NO_ARGUMENT},
+    {"mkdirat", CALL_MAKES_FOLDER, AT(0), NONE, NO_ARGUMENT},
+    {"mknod", CALL_MAKES_NODE, PATH(0), NONE, 1},
+    {"mknodat", CALL_MAKES_NODE, AT(0), NONE, 2},
+    {"bind", CALL_MAKES_NODE, PATH(1), NONE, NO_ARGUMENT, FORM_BIND},
+    {"symlink", CALL_MAKES_SYMLINK, PATH(1), NONE, NO_ARGUMENT},
+    {"symlinkat", CALL_MAKES_SYMLINK, AT(1), NONE, NO_ARGUMENT},
+    {"link", CALL_LINKS, PATH(1), PATH(0), NO_ARGUMENT},
+    {"linkat", CALL_LINKS, AT(2), AT(0), 4},
+};
+
+/* libseccomp reports both of i386's ways to bind, and gives the number of neither for that name. */
+static const GuardedCall i386_binds[] = {
+    {SCMP_ARCH_X86, 361, CALL_MAKES_NODE, PATH(1), NONE, NO_ARGUMENT, FORM_BIND},
+    {SCMP_ARCH_X86, 102, CALL_MAKES_NODE, PATH(1), NONE, NO_ARGUMENT, FORM_SOCKETCALL},
 };
 
 /* What any program needs to compute, and to use the descriptors that it has. */
@@ -309,17 +318,48 @@ static void write_file_server_filter(void)
     write_filter(filter);
 }
 
-static void write_guard_filter(void)
+static void write_special_files_guard(void)
+{
+    static const unsigned types[] = {S_IFIFO, S_IFSOCK};
+    scmp_filter_ctx filter = filter_new();
+    add_rule(filter, SCMP_ACT_NOTIFY, "bind", 0);
+    for (gsize i = 0; i < G_N_ELEMENTS(types); i++) {
+        add_rule(filter, SCMP_ACT_NOTIFY, "mknod", 1, SCMP_A1(SCMP_CMP_MASKED_EQ, S_IFMT, types[i]));
+        add_rule(filter, SCMP_ACT_NOTIFY, "mknodat", 1, SCMP_A2(SCMP_CMP_MASKED_EQ, S_IFMT, types[i]));
+    }
+    write_filter(filter);
+}
+
+static void report_opens(scmp_filter_ctx filter, const char *name, unsigned flags, GuardLevel level)
+{
+    /* O_TRUNC needs no mode that writes. */
+    static const unsigned writing[] = {O_WRONLY, O_RDWR, O_CREAT, O_TRUNC};
+    for (gsize i = 0; i < G_N_ELEMENTS(writing); i++)
+        add_rule(filter, SCMP_ACT_NOTIFY, name, 1, HAS_BITS(flags, writing[i]));
+    if (level == GUARD_READS)
+        add_rule(filter, SCMP_ACT_NOTIFY, name, 1, SCMP_CMP(flags, SCMP_CMP_MASKED_EQ, O_DIRECTORY, 0));
+}
+
+static void write_guard(GuardLevel level)
 {
     scmp_filter_ctx filter = filter_new();
     for (gsize i = 0; i < G_N_ELEMENTS(guarded); i++) {
-        const char *name = guarded[i].name;
-        if (guarded[i].effect == CALL_CREATES && guarded[i].flags != NO_ARGUMENT)
-            add_rule(filter, SCMP_ACT_NOTIFY, name, 1, HAS_BITS((unsigned)guarded[i].flags, O_CREAT));
+        if (guarded[i].effect == CALL_OPENS && guarded[i].form == FORM_PLAIN)
+            report_opens(filter, guarded[i].name, (unsigned)guarded[i].flags, level);
         else
-            add_rule(filter, SCMP_ACT_NOTIFY, name, 0);
+            add_rule(filter, SCMP_ACT_NOTIFY, guarded[i].name, 0);
     }
     write_filter(filter);
+}
+
+static void write_writes_guard(void)
+{
+    write_guard(GUARD_WRITES);
+}
+
+static void write_reads_guard(void)
+{
+    write_guard(GUARD_READS);
 }
 
 static void write_guarded_calls(void)
@@ -332,12 +372,13 @@ static void write_guarded_calls(void)
                 .effect = guarded[i].effect,
                 .target = guarded[i].target,
                 .source = guarded[i].source,
-                .rename_flags = guarded[i].flags,
-                .socket_address = g_str_equal(guarded[i].name, "bind"),
+                .flags = guarded[i].flags,
+                .form = guarded[i].form,
             };
             write_bytes(&call, sizeof call);
         }
     }
+    write_bytes(i386_binds, sizeof i386_binds);
     write_bytes(&(GuardedCall){}, sizeof(GuardedCall));
 }
 
@@ -412,10 +453,16 @@ int main(int argc, char **argv)
         const char *name;
         void (*write)(void);
     } outputs[] = {
-        {"command.bpf", write_command_filter},   {"worker.bpf", write_worker_filter},
-        {"root.bpf", write_root_filter},         {"file-server.bpf", write_file_server_filter},
-        {"guard.bpf", write_guard_filter},       {"guarded-calls.bin", write_guarded_calls},
-        {"parser.bpf", write_parser_filter},     {"proxy.bpf", write_proxy_filter},
+        {"command.bpf", write_command_filter},
+        {"worker.bpf", write_worker_filter},
+        {"root.bpf", write_root_filter},
+        {"file-server.bpf", write_file_server_filter},
+        {"guard-special-files.bpf", write_special_files_guard},
+        {"guard-writes.bpf", write_writes_guard},
+        {"guard-reads.bpf", write_reads_guard},
+        {"guarded-calls.bin", write_guarded_calls},
+        {"parser.bpf", write_parser_filter},
+        {"proxy.bpf", write_proxy_filter},
         {"resolver.bpf", write_resolver_filter},
     };
     for (gsize i = 0; argc == 2 && i < G_N_ELEMENTS(outputs); i++) {

@@ -17,8 +17,16 @@ extern const struct sock_fprog worker_filter;
 extern const struct sock_fprog root_filter;
 /* For virtiofsd, which dies where setgroups() is refused, as it is in a namespace of one uid. */
 extern const struct sock_fprog file_server_filter;
-/* Reports each of the guarded calls to the keeper, which enforces nodelete. */
-extern const struct sock_fprog guard_filter;
+
+/* Which calls are reported to the keeper's guard. Each level includes those before it. */
+typedef enum : unsigned {
+    GUARD_NONE,
+    GUARD_SPECIAL_FILES, /* those that make a Unix socket or a named pipe */
+    GUARD_WRITES, /* those that make, move or remove any name, and those that begin to write to a file */
+    GUARD_READS,  /* every open that can open a regular file */
+} GuardLevel;
+/* By level, from GUARD_SPECIAL_FILES on. */
+extern const struct sock_fprog guard_filters[];
 
 /*
  * For berth's own helpers that read hostile bytes; see confine_helper(). These list what is allowed, and all
@@ -37,11 +45,25 @@ extern const struct sock_fprog resolver_filter;
 #define LANDLOCK_ABI_WITH_SOCKETS 9
 
 typedef enum : int {
-    CALL_CREATES,
-    CALL_OPENS, /* creates if the open_how after its path says so, which is out of a filter's sight */
+    CALL_NAMES_NO_FILE,
+    CALL_OPENS,
+    CALL_TRUNCATES,
+    CALL_MAKES_FOLDER,
+    CALL_MAKES_NODE,
+    CALL_MAKES_SYMLINK,
+    CALL_LINKS,
     CALL_REMOVES,
     CALL_RENAMES,
 } CallEffect;
+
+/* Where a call differs from others with its effect. */
+typedef enum : int {
+    FORM_PLAIN,
+    FORM_CREAT,      /* the flags are implied */
+    FORM_OPEN_HOW,   /* they are in a struct, out of a filter's sight */
+    FORM_BIND,       /* the path is in a sockaddr_un, whose length is the next argument */
+    FORM_SOCKETCALL, /* the same, with the arguments in an array of 32-bit words */
+} CallForm;
 
 constexpr int NO_ARGUMENT = -1;
 
@@ -55,9 +77,9 @@ typedef struct {
     int number;
     CallEffect effect;
     PathArguments target;
-    PathArguments source; /* of a rename */
-    int rename_flags;
-    int socket_address; /* whether the path is inside a sockaddr_un, whose length is the next argument */
+    PathArguments source; /* of a rename or a link */
+    int flags;            /* which argument has the flags, or the mode of a node */
+    CallForm form;
 } GuardedCall;
 
 /* Ends with an `arch` of 0. */

@@ -55,5 +55,5 @@ int backend_launch(Backend *backend, const Launch *launch, int inherited_fd, GEr
      */
     g_autofree char *command_line = g_strjoinv(" ", strings_get(launch->argv));
     g_debug("launching %s", command_line);
-    return view_launch(backend->view, launch, inherited_fd, &backend->guard_listener, error);
+    return view_launch(backend->view, launch, inherited_fd, &backend->guard_socket, error);
 }

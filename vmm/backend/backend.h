@@ -42,7 +42,7 @@ struct Backend {
     Limits limits; /* those that were asked for */
     Limits caps;   /* the policy's, which apply where none was */
     bool has_image;
-    bool guarded; /* whether nodelete must be enforceable */
+    GuardLevel guard_level;
     bool may_boot_again;
     void (*notify)(BerthNotice kind, const char *text, gpointer data);
     /* Called when `agent_fd` or `failure` is set after `start`. It must not free the backend. May be NULL. */
@@ -54,7 +54,7 @@ struct Backend {
     bool shares_kernel; /* descriptors pass to the agent, and its clock is the host's */
     bool limits_memory;
     const char *transport;
-    int guard_listener;
+    int guard_socket; /* stays -1 if it needs no guard at that level */
     Setup *setup;
     GError *failure;
     bool wants_another_boot; /* its failure was a matter of chance, before anything ran */
@@ -77,6 +77,6 @@ void backend_note_started(Backend *backend);
 void backend_fail(Backend *backend, GError *error);
 /* Takes the agent's stream, which has come after `start`. */
 void backend_set_agent(Backend *backend, int fd);
-/* view_launch() in the backend's view, with a line in the debug log. A guarded launch sets `guard_listener`.
+/* view_launch() in the backend's view, with a line in the debug log. A guarded launch sets `guard_socket`.
  */
 int backend_launch(Backend *backend, const Launch *launch, int inherited_fd, GError **error);

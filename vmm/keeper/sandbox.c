@@ -121,7 +121,7 @@ Sandbox *sandbox_new(const Backend *backend, Callback failed)
     sandbox->backend.changed = on_backend_changed;
     sandbox->backend.data = sandbox;
     sandbox->backend.agent_fd = -1;
-    sandbox->backend.guard_listener = -1;
+    sandbox->backend.guard_socket = -1;
     sandbox->backend.setup = record_new(&setup_type);
     return sandbox;
 }
@@ -156,7 +156,7 @@ void sandbox_free(Sandbox *sandbox)
     g_clear_pointer(&sandbox->agent, agent_free);
     mounter_free(sandbox->mounter);
     close_fd(&backend->agent_fd);
-    close_fd(&backend->guard_listener);
+    close_fd(&backend->guard_socket);
     record_free(backend->setup);
     g_clear_error(&backend->failure);
     g_free(sandbox);
@@ -167,9 +167,11 @@ bool sandbox_start(Sandbox *sandbox, GError **error)
     Backend *backend = &sandbox->backend;
     if (!sandbox->type->start(backend, error))
         return false;
-    if (backend->guarded)
-        sandbox->guard = guard_new(g_steal_fd(&backend->guard_listener));
-    return true;
+    if (backend->guard_socket < 0)
+        return true;
+    sandbox->guard = guard_new(g_steal_fd(&backend->guard_socket));
+    /* The lowest level is optional, so no start waits for it. */
+    return backend->guard_level == GUARD_SPECIAL_FILES || guard_wait_for_listener(sandbox->guard, error);
 }
 
 void sandbox_connect(Sandbox *sandbox, const GPtrArray *mounts, Callback done)

@@ -1,5 +1,5 @@
 /*
- * One running backend, with its view, its agent and the guard of nodelete. A sandbox is started, its view is
+ * One running backend, with its view, its agent and its guard. A sandbox is started, its view is
  * filled while it comes up, and then its agent is connected. It fails once and for good: whoever finds that
  * isolation cannot be kept up calls sandbox_fail(), and the workspace ends as broken.
  */
@@ -45,5 +45,5 @@ Backend *sandbox_backend(Sandbox *sandbox);
 Mounter *sandbox_mounter(const Sandbox *sandbox);
 /* NULL until it is connected. */
 Agent *sandbox_agent(const Sandbox *sandbox);
-/* NULL unless the backend is guarded and alive. */
+/* NULL once it is dead, and for a VM that needs no more than GUARD_SPECIAL_FILES. */
 Guard *sandbox_guard(const Sandbox *sandbox);

@@ -104,8 +104,7 @@ static bool make_own_folder(const char *path, GError **error)
     return true;
 }
 
-/* Makes berth's own folders among the shares, and works out what is hidden and protected. */
-static bool make_rules(Shares *shares, GError **error)
+bool shares_make_rules(Shares *shares, GError **error)
 {
     g_clear_pointer(&shares->rules, g_ptr_array_unref);
     shares->rules = rules_new(shares->spec);
@@ -233,7 +232,7 @@ void shares_update(Shares *shares, const Spec *definition, Callback done)
     shares_protect_new_files(shares, nullptr);
     set_spec(shares, definition);
     sources_prune(shares->sources, shares->spec);
-    if (make_rules(shares, &error))
+    if (shares_make_rules(shares, &error))
         refresh(shares, done);
     else
         callback_run(done, error);
@@ -281,8 +280,6 @@ bool shares_populate(Shares *shares, Sandbox *sandbox, GPtrArray *mounts, GError
 {
     const Spec *spec = shares->spec;
     shares_use_sandbox(shares, sandbox);
-    if (!make_rules(shares, error))
-        return false;
     prepare_mounts(shares, "/", mounts);
 
     g_autoptr(Layout) layout = layout_below(shares, "/");

@@ -30,9 +30,11 @@ Sandbox *shares_sandbox(const Shares *shares);
 Barrier *shares_barrier(const Shares *shares);
 Sources *shares_sources(const Shares *shares);
 
+/* Makes berth's own folders among the shares, and works out what is hidden and protected. */
+[[nodiscard]] bool shares_make_rules(Shares *shares, GError **error);
 /*
- * Fills the view of a sandbox that is booting, after shares_prepare_reviews(). This blocks, while there is
- * nothing else to serve. `mounts` gets what the agent must mount.
+ * Fills the view of a sandbox that is booting, after that and shares_prepare_reviews(). This blocks, while
+ * there is nothing else to serve. `mounts` gets what the agent must mount.
  */
 [[nodiscard]] bool shares_populate(Shares *shares, Sandbox *sandbox, GPtrArray *mounts, GError **error);
 /* Takes a sandbox that was booted with no shares instead, and mounts nothing yet. NULL drops the sandbox. */

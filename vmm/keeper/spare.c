@@ -4,6 +4,7 @@
 #include "keeper/backends.h"
 #include "keeper/store-watch.h"
 #include "util/places.h"
+#include "view/guard-level.h"
 
 struct Spare {
     Startup *startup;
@@ -26,7 +27,10 @@ bool spare_could_serve(const Spec *definition)
 {
     if (definition->image || definition->root || definition->home || definition->pids)
         return false;
-    return !definition->git_name && !definition->git_email;
+    if (definition->git_name || definition->git_email)
+        return false;
+    g_autoptr(GPtrArray) rules = rules_new(definition);
+    return guard_level_needed(definition, rules, true) == GUARD_WRITES;
 }
 
 void spare_withdraw(Spare *spare)
@@ -189,7 +193,7 @@ static void boot_empty(gpointer state, Callback next)
         return;
     }
     spare->no_shares = shares_new(spare->size, nullptr, nullptr);
-    /* Guarded, because the workspace that takes it may have a nodelete share. */
+    /* The workspace that takes it may be a lasting one. */
     startup_boot(spare->startup, spare->no_shares, true, next);
 }
 

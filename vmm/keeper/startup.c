@@ -2,6 +2,7 @@
 
 #include "gate/host.h"
 #include "keeper/backends.h"
+#include "view/guard-level.h"
 
 static constexpr guint MAX_ATTEMPTS = 3;
 
@@ -19,7 +20,7 @@ struct Startup {
 
     /* Of the call under way. */
     Shares *shares;
-    bool guarded;
+    GuardLevel guard_level;
     guint attempts; /* on this backend */
     const char *last_stage;
     char *fallback_notice;
@@ -137,7 +138,7 @@ static bool start_sandbox(Startup *startup, GError **error)
         .limits = {spec->memory, spec->cpus, spec->pids},
         .caps = {.memory = policy->max_memory, .cpus = policy->max_cpus},
         .has_image = spec->image != nullptr,
-        .guarded = startup->guarded,
+        .guard_level = startup->guard_level,
         .may_boot_again = ++startup->attempts < MAX_ATTEMPTS,
         .notify = on_backend_notice,
         .data = startup,
@@ -198,15 +199,15 @@ static void on_attempt_ended(const GError *failure, gpointer data)
         callback_run(callback_take(&startup->done), error);
 }
 
-void startup_boot(Startup *startup, Shares *shares, bool guarded, Callback done)
+void startup_boot(Startup *startup, Shares *shares, bool is_lasting, Callback done)
 {
-    g_autoptr(GError) stopped = startup->is_killed ? stopped_error_new() : nullptr;
-    if (stopped) {
-        callback_run(done, stopped);
+    g_autoptr(GError) error = startup->is_killed ? stopped_error_new() : nullptr;
+    if (error || !shares_make_rules(shares, &error)) {
+        callback_run(done, error);
         return;
     }
     startup->shares = shares;
-    startup->guarded = guarded;
+    startup->guard_level = guard_level_needed(shares_spec(shares), shares_rules(shares), is_lasting);
     startup->done = done;
     attempt(startup, (Callback){on_attempt_ended, startup});
 }

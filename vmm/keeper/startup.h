@@ -31,9 +31,8 @@ const Gate *startup_gate(const Startup *startup);
 /* Always at the same address. Its backend is unset until one is chosen. */
 const Verdict *startup_verdict(const Startup *startup);
 
-/* Boots a sandbox with these shares. A `guarded` one can enforce nodelete. When `done` is run, it takes
- * requests. */
-void startup_boot(Startup *startup, Shares *shares, bool guarded, Callback done);
+/* Boots a sandbox with these shares, and the guard that they need. When `done` is run, it takes requests. */
+void startup_boot(Startup *startup, Shares *shares, bool is_lasting, Callback done);
 /*
  * Ends the boot with a stage of this name, and tells the client if it did not get the strongest backend. It
  * waits for the agent to confirm the setup if it `must_wait`, or has something to tell.

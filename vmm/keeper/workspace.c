@@ -188,9 +188,7 @@ static void check_and_prepare(gpointer state, Callback next)
 static void boot_sandbox_with_shares(gpointer state, Callback next)
 {
     Workspace *workspace = state;
-    /* The guard cannot be added later, when a lasting workspace may be given a nodelete share. */
-    bool guarded = workspace->store || spec_has_mode(definition_spec(workspace->definition), SHARE_NODELETE);
-    startup_boot(workspace->startup, workspace->shares, guarded, next);
+    startup_boot(workspace->startup, workspace->shares, workspace->store != nullptr, next);
 }
 
 static void adopt_spare_sandbox(gpointer state, Callback next)

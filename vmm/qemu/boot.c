@@ -324,7 +324,7 @@ static bool start_builder(State *state, GError **error)
     return true;
 }
 
-static bool start_file_server(State *state, FileServer *server, bool cached, bool guarded, GError **error)
+static bool start_file_server(State *state, FileServer *server, bool cached, GuardLevel guard, GError **error)
 {
     static const OutputHandlers handlers = {.ended = on_file_server_ended};
     int listener = listen_in_folder(state->vm_folder, server->tag);
@@ -334,7 +334,7 @@ static bool start_file_server(State *state, FileServer *server, bool cached, boo
     server->launch = launch;
     machine_file_server_args(&state->machine, server->tag, cached, launch->argv);
     launch->file_server = true;
-    launch->guarded = guarded;
+    launch->guard = guard;
     int output = backend_launch(state->backend, launch, listener, error);
     if (output < 0)
         return false;
@@ -401,9 +401,11 @@ bool boot_start(Backend *backend, GError **error)
         return false;
     if (!open_sockets(state, error))
         return false;
-    if (!start_file_server(state, &state->system_server, cache_system, false, error))
+    if (!start_file_server(state, &state->system_server, cache_system, GUARD_NONE, error))
         return false;
-    if (!start_file_server(state, &state->share_server, false, backend->guarded, error))
+    /* A socket or a pipe in a share joins only processes of one kernel, so none of the host's is in reach. */
+    GuardLevel guard = backend->guard_level == GUARD_SPECIAL_FILES ? GUARD_NONE : backend->guard_level;
+    if (!start_file_server(state, &state->share_server, false, guard, error))
         return false;
     if (!image_ready)
         return start_builder(state, error);

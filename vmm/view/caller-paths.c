@@ -17,11 +17,32 @@ void dir_entry_clear(DirEntry *entry)
     g_clear_pointer(&entry->name, g_free);
 }
 
-bool caller_read_memory(pid_t pid, guint64 address, void *buffer, gsize size)
+/* Stops at the first page that is not mapped. */
+static ssize_t read_memory(pid_t pid, guint64 address, void *buffer, gsize size)
 {
     struct iovec local = {buffer, size};
     struct iovec remote = {GSIZE_TO_POINTER(address), size};
-    return process_vm_readv(pid, &local, 1, &remote, 1, 0) >= 0;
+    return process_vm_readv(pid, &local, 1, &remote, 1, 0);
+}
+
+bool caller_read_memory(pid_t pid, guint64 address, void *buffer, gsize size)
+{
+    ssize_t got = read_memory(pid, address, buffer, size);
+    if (got >= 0 && (gsize)got < size)
+        errno = EFAULT;
+    return got == (ssize_t)size;
+}
+
+char *caller_read_path(pid_t pid, guint64 address)
+{
+    char path[PATH_MAX];
+    ssize_t got = read_memory(pid, address, path, sizeof path);
+    if (got < 0)
+        return nullptr;
+    if (memchr(path, '\0', (gsize)got))
+        return g_strdup(path);
+    errno = got == sizeof path ? ENAMETOOLONG : EFAULT;
+    return nullptr;
 }
 
 static int open_in_proc(const Walk *walk, const char *entry)

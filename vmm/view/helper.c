@@ -10,6 +10,8 @@
 /* Linux 5.19. Without it, a signal can interrupt a call that the keeper is already judging. */
 static constexpr unsigned FLAG_WAIT_KILLABLE = 1U << 5;
 
+#define GUARDED_THINGS "a lasting workspace, a nodelete share, or a hidden or protected file"
+
 typedef struct {
     Channel *channel;
     Skeleton view;
@@ -66,25 +68,40 @@ static bool set_up(Helper *helper, GError **error)
 }
 
 /* If this fails the keeper has gone, which the next receive finds. */
-static void answer(Helper *helper, const GError *error, const int *fds, guint n_fds)
+static void answer(Channel *channel, const GError *error, const int *fds, guint n_fds)
 {
     if (error)
-        (void)channel_send(helper->channel, MSG_ERROR, error_to_body(error), nullptr, 0, nullptr);
+        (void)channel_send(channel, MSG_ERROR, error_to_body(error), nullptr, 0, nullptr);
     else
-        (void)channel_send(helper->channel, MSG_DONE, nullptr, fds, n_fds, nullptr);
+        (void)channel_send(channel, MSG_DONE, nullptr, fds, n_fds, nullptr);
 }
 
-static bool hand_over_guard(Helper *helper, GError **error)
+static int install_guard_filter(GuardLevel level)
 {
-    int listener = filter_install(&guard_filter, SECCOMP_FILTER_FLAG_NEW_LISTENER | FLAG_WAIT_KILLABLE);
+    const struct sock_fprog *filter = &guard_filters[level];
+    int listener = filter_install(filter, SECCOMP_FILTER_FLAG_NEW_LISTENER | FLAG_WAIT_KILLABLE);
     if (listener < 0 && errno == EINVAL)
-        listener = filter_install(&guard_filter, SECCOMP_FILTER_FLAG_NEW_LISTENER);
-    if (listener < 0)
-        return fail_errno(error, "cannot install the seccomp filter that enforces nodelete");
-    return channel_send(helper->channel, MSG_DONE, nullptr, &listener, 1, error);
+        return filter_install(filter, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+    return listener;
 }
 
-static bool prepare_child(Helper *helper, const Launch *launch, GError **error)
+/* A process can have one listener, and whatever berth runs under may have taken that. */
+static bool hand_over_listener(GuardLevel level, Channel *guard, GError **error)
+{
+    int listener = install_guard_filter(level);
+    if (listener >= 0)
+        return channel_send(guard, MSG_DONE, nullptr, &listener, 1, error);
+    if (level == GUARD_SPECIAL_FILES)
+        return true;
+    if (errno == EBUSY)
+        return fail(error, BERTH_ERROR_FAILED,
+                    "cannot guard " GUARDED_THINGS
+                    ": berth runs under another seccomp listener, as in WSL2's "
+                    "mirrored networking mode; run it outside of that");
+    return fail_errno(error, "cannot install the seccomp filter that guards " GUARDED_THINGS);
+}
+
+static bool prepare_child(const Launch *launch, Channel *guard, GError **error)
 {
     if (launch->cgroup) {
         g_autofree char *members = path_join(launch->cgroup, "cgroup.procs");
@@ -93,7 +110,7 @@ static bool prepare_child(Helper *helper, const Launch *launch, GError **error)
     }
     if (launch->file_server && filter_install(&file_server_filter, 0) < 0)
         return fail_errno(error, "cannot install a seccomp filter");
-    return !launch->guarded || hand_over_guard(helper, error);
+    return !guard || hand_over_listener(launch->guard, guard, error);
 }
 
 /* Returns only when it fails. */
@@ -115,8 +132,8 @@ static void execute(const Launch *launch, const Message *message, GError **error
     set_errno_error(error, "cannot run %s", program);
 }
 
-/* Only a guarded launch is answered. Any other says what went wrong on its output, as the program would. */
-static void launch_program(Helper *helper, const Message *message)
+/* A launch is not answered. It says what went wrong on its output, as the program would, and to its guard. */
+static void launch_program(Message *message)
 {
     g_autoptr(GError) error = nullptr;
     g_autoptr(Launch) launch = record_unpack(&launch_type, message->body);
@@ -125,10 +142,11 @@ static void launch_program(Helper *helper, const Message *message)
         return;
     if (pid < 0)
         set_errno_error(&error, "cannot start a process");
-    if (pid == 0 && prepare_child(helper, launch, &error))
+    g_autoptr(Channel) guard = launch->guard ? channel_new(g_steal_fd(&message->fds[2]), true) : nullptr;
+    if (pid == 0 && prepare_child(launch, guard, &error))
         execute(launch, message, &error);
-    else if (launch->guarded)
-        answer(helper, error, nullptr, 0);
+    else if (guard)
+        answer(guard, error, nullptr, 0);
     dprintf(message->fds[0], "%s\n", error->message);
     if (pid == 0)
         _exit(EXIT_FAILURE);
@@ -141,10 +159,10 @@ static void send_folders(Helper *helper)
     auto_fd export = openat(helper->view.writable, VIEW_EXPORT, O_PATH | O_CLOEXEC);
     if (vm < 0 || export < 0) {
         set_errno_error(&error, "cannot open the view");
-        answer(helper, error, nullptr, 0);
+        answer(helper->channel, error, nullptr, 0);
         return;
     }
-    answer(helper, nullptr, (int[]){g_steal_fd(&vm), g_steal_fd(&export)}, 2);
+    answer(helper->channel, nullptr, (int[]){g_steal_fd(&vm), g_steal_fd(&export)}, 2);
 }
 
 static bool populate(Helper *helper, GVariant *body, GError **error)
@@ -193,17 +211,17 @@ static bool change_view(Helper *helper, const Message *message, GError **error)
     }
 }
 
-static void serve(Helper *helper, const Message *message)
+static void serve(Helper *helper, Message *message)
 {
     g_autoptr(GError) error = nullptr;
     if (message->type == MSG_VIEW_LAUNCH)
-        launch_program(helper, message);
+        launch_program(message);
     else if (message->type == MSG_VIEW_OPEN)
         send_folders(helper);
     else if (change_view(helper, message, &error))
-        answer(helper, nullptr, nullptr, 0);
+        answer(helper->channel, nullptr, nullptr, 0);
     else
-        answer(helper, error, nullptr, 0);
+        answer(helper->channel, error, nullptr, 0);
 }
 
 void helper_main(int fd, uid_t uid, gid_t gid)
@@ -216,7 +234,7 @@ void helper_main(int fd, uid_t uid, gid_t gid)
     umask(0);
     Helper helper = {channel_new(fd, true), .view = {.uid = uid, .gid = gid}};
     if (!set_up(&helper, &error)) {
-        answer(&helper, error, nullptr, 0);
+        answer(helper.channel, error, nullptr, 0);
         _exit(EXIT_FAILURE);
     }
     for (;;) {

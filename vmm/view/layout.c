@@ -41,7 +41,7 @@ const RecordType launch_type = {
     (const Field[]){
         FIELD(Launch, argv),
         FIELD(Launch, file_server),
-        FIELD(Launch, guarded),
+        FIELD(Launch, guard),
         FIELD(Launch, cgroup),
         {},
     },

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "seccomp/filters.h"
 #include "wire/protocol.h"
 
 /*
@@ -68,7 +69,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Layout, record_free)
 typedef struct {
     GPtrArray *argv;
     bool file_server; /* under file_server_filter */
-    bool guarded;     /* under guard_filter; the answer carries the listener */
+    GuardLevel
+        guard; /* whose filter it runs under. The listener goes to a socket that comes with the request */
     char *cgroup;
 } Launch;
 extern const RecordType launch_type;

@@ -108,17 +108,21 @@ bool view_open_folders(View *view, int *vm_folder, int *export_folder, GError **
     return receive_answer(view, vm_folder, export_folder, error);
 }
 
-int view_launch(View *view, const Launch *launch, int inherited_fd, int *guard_listener, GError **error)
+int view_launch(View *view, const Launch *launch, int inherited_fd, int *guard_socket, GError **error)
 {
+    auto_fd inherited = inherited_fd;
     int ends[2];
-    if (!make_pipe(ends, error)) {
-        close_fd(&inherited_fd);
+    if (!make_pipe(ends, error))
         return -1;
-    }
     auto_fd output = ends[0];
-    send_request(view, MSG_VIEW_LAUNCH, record_pack(launch), (int[]){ends[1], inherited_fd},
-                 inherited_fd < 0 ? 1 : 2);
-    if (launch->guarded && !receive_answer(view, guard_listener, nullptr, error))
+    auto_fd output_end = ends[1];
+    int guard_ends[2] = {-1, -1};
+    if (launch->guard && !make_socket_pair(guard_ends, error))
         return -1;
+    if (launch->guard)
+        *guard_socket = guard_ends[0];
+    guint n_fds = 1U + (inherited >= 0) + (launch->guard != GUARD_NONE);
+    int fds[] = {g_steal_fd(&output_end), g_steal_fd(&inherited), guard_ends[1]};
+    send_request(view, MSG_VIEW_LAUNCH, record_pack(launch), fds, n_fds);
     return g_steal_fd(&output);
 }

@@ -29,6 +29,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(View, view_free)
 
 /*
  * Takes `inherited_fd`, which may be -1. Returns the reading end of the program's output, which ends when the
- * program does, or -1. A guarded launch also gives the listener of its filter.
+ * program does, or -1. A launch with a guard needs an `inherited_fd`, and gives the socket for guard_new().
  */
-int view_launch(View *view, const Launch *launch, int inherited_fd, int *guard_listener, GError **error);
+int view_launch(View *view, const Launch *launch, int inherited_fd, int *guard_socket, GError **error);

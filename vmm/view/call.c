@@ -1,0 +1,88 @@
+#include "view/call.h"
+
+#include <linux/openat2.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+void call_clear(Call *call)
+{
+    g_clear_pointer(&call->target.text, g_free);
+    g_clear_pointer(&call->source.text, g_free);
+}
+
+static bool read_path(const struct seccomp_notif *notice, PathArguments arguments, CallPath *path)
+{
+    if (arguments.path == NO_ARGUMENT)
+        return true;
+    path->dir = arguments.dir == NO_ARGUMENT ? AT_FDCWD : (int)notice->data.args[arguments.dir];
+    path->text = caller_read_path((pid_t)notice->pid, notice->data.args[arguments.path]);
+    return path->text != nullptr;
+}
+
+static bool read_socket_address(guint64 pointer, guint32 length, Call *call)
+{
+    struct sockaddr_un address = {};
+    if (!caller_read_memory(call->thread, pointer, &address, MIN(length, sizeof address)))
+        return false;
+    if (address.sun_family != AF_UNIX || !*address.sun_path) {
+        call->effect = CALL_NAMES_NO_FILE;
+        return true;
+    }
+    call->flags = S_IFSOCK;
+    call->target = (CallPath){AT_FDCWD, g_strndup(address.sun_path, sizeof address.sun_path)};
+    return true;
+}
+
+static bool read_socketcall(guint64 pointer, Call *call)
+{
+    guint32 arguments[3];
+    if (!caller_read_memory(call->thread, pointer, arguments, sizeof arguments))
+        return false;
+    return read_socket_address(arguments[1], arguments[2], call);
+}
+
+static bool read_open_how(guint64 pointer, Call *call)
+{
+    struct open_how how;
+    if (!caller_read_memory(call->thread, pointer, &how, sizeof how))
+        return false;
+    call->flags = how.flags;
+    return true;
+}
+
+bool call_read(const struct seccomp_notif *notice, Call *call)
+{
+    const __u64 *arguments = notice->data.args;
+    const GuardedCall *kind = guarded_calls;
+    while (kind->arch && (kind->arch != notice->data.arch || kind->number != notice->data.nr))
+        kind++;
+    *call = (Call){.thread = (pid_t)notice->pid, .effect = kind->effect};
+    if (!kind->arch) {
+        errno = ENOSYS;
+        return false;
+    }
+    if (kind->form == FORM_BIND)
+        return read_socket_address(arguments[1], (guint32)arguments[2], call);
+    if (kind->form == FORM_SOCKETCALL)
+        return read_socketcall(arguments[1], call);
+    if (kind->form == FORM_OPEN_HOW && !read_open_how(arguments[kind->flags], call))
+        return false;
+    if (kind->form == FORM_CREAT)
+        call->flags = O_CREAT | O_WRONLY | O_TRUNC;
+    if (kind->form == FORM_PLAIN && kind->flags != NO_ARGUMENT)
+        call->flags = (guint32)arguments[kind->flags];
+    return read_path(notice, kind->target, &call->target) && read_path(notice, kind->source, &call->source);
+}
+
+bool call_makes_name(const Call *call)
+{
+    if (call->effect == CALL_OPENS)
+        return call->flags & O_CREAT;
+    return call->effect != CALL_NAMES_NO_FILE && call->effect != CALL_TRUNCATES &&
+           call->effect != CALL_REMOVES;
+}
+
+bool call_find_entry(const Call *call, const CallPath *path, DirEntry *entry)
+{
+    return caller_find_entry(call->thread, path->dir, path->text, entry);
+}
