@@ -105,6 +105,7 @@ unit_tests = {
   'changes': ['changes'],
   'desktop': ['desktop'],
   'gate': ['gate'],
+  'git': ['git'],
   'guard': ['view'],
   'json': ['json'],
   'keeper': ['keeper'],

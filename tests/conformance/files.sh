@@ -51,7 +51,7 @@ test_they_have_a_commands_rights_and_stable_errors() {
     inside 'mkfifo /tmp/pipe'
     refuses '^berth: not-found: ' berth fs read w escape
     refuses '^berth: not-found: ' berth fs read w "$CASE/outside/file"
-    refuses '^berth: denied: ' berth fs read w secret
+    is '' berth fs read w secret
     refuses '^berth: not-a-file: .*a folder' berth fs read w kept
     refuses '^berth: not-a-file: ' berth fs read w /tmp/pipe
     refuses '^berth: not-a-file: ' berth fs write w /tmp/pipe

@@ -113,7 +113,7 @@ test_presets() {
     printf '[preset mine]\npreset = python; mine\nenv = MINE=1\nhide = .env; absent\n' >>"$SETTINGS"
     echo secret >.env
     local token=$RANDOM$RANDOM
-    is "$HOME/.pyenv"$'\n1' berth run --preset mine -- sh -c "snake; echo \$MINE; echo $token >~/.cache/pip/kept; ! cat .env 2>/dev/null && ! touch $HOME/.pyenv/x 2>/dev/null"
+    is "$HOME/.pyenv"$'\n1' berth run --preset mine -- sh -c "snake; echo \$MINE; echo $token >~/.cache/pip/kept; cat .env && ! touch $HOME/.pyenv/x 2>/dev/null"
     berth create w --preset python --preset node --preset rust --preset go
     is "$token" inside 'cat ~/.cache/pip/kept; touch ~/.npm/x ~/.cargo/registry/x ~/go/pkg/mod/x ~/.cache/other'
     is kept berth run --preset python -- ls /home/berth/.cache/pip

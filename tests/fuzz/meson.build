@@ -2,6 +2,7 @@ fuzz_targets = {
   'desktop': [folders['desktop'], gio, json],
   'dns': [folders['guest-agent'], glib],
   'frames': [folders['net'], glib],
+  'git-config': [folders['git'], glib, declare_dependency(include_directories: '..')],
   'messages': [folders['mcp'], gio, json],
   'options': [folders['lib'], folders['model'], gio],
   'proxy': [folders['proxy'], gio, libsoup],

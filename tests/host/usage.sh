@@ -32,8 +32,7 @@ test_a_preset_hides_what_was_meant_or_names_its_line() {
     ln -s "$PROJECT" "$HOME/proj"
     for value in '"secret.txt"' "'secret.txt'" '$HOME/proj/secret.txt'; do
         with_preset "hide = $value"
-        exits 1 berth run --preset p -- cat secret.txt
-        is "" cat "$CASE/out"
+        is "" berth run --preset p -- cat secret.txt
     done
     for value in 'hide = secret.txt, other' 'hide = *.txt' 'hide = ["secret.txt"]' 'allow-host = example.org ; staging'; do
         with_preset "$value"

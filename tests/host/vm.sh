@@ -330,8 +330,10 @@ test_a_spare_is_taken_once_and_only_where_it_suits() {
     berth run --pids 50 -- true
     is "$spare" field .pid berth-spare-1
 
-    exits 0 berth run --timings -v .:nodelete -- sh -c '! rm victim && ! touch .git/hook && touch made && ! test -e /tmp/used'
+    git config --global user.name Tester
+    exits 0 berth run --timings -v .:nodelete -- sh -c '! rm victim && ! touch .git/hook && touch made && ! test -e /tmp/used && git config user.name'
     says 'taking over a spare'
+    printed '^Tester$'
     test -e made -a -e victim
     eventually all_dead "$spare"
     eventually has_spare

@@ -36,7 +36,7 @@ def expected(file):
 options = [f"-v{folder}:{mode}" for folder, mode in shares.items()] + [f"--hide={path}" for path in hidden] + [f"--protect={path}" for path in protected]
 # Afterwards every folder is moved aside where it can be, which must free none of the guarded files.
 script = """exec 2>/dev/null
-for file; do cat "$file" >/dev/null && printf r; true >>"$file" && printf w; echo; done
+for file; do grep -q text "$file" && printf r; true >>"$file" && printf w; echo; done
 find "$0" -depth -mindepth 1 -type d -exec python3 -c 'import os, sys, contextlib
 for path in sys.argv[1:]:
     with contextlib.suppress(OSError): os.rename(path, path + ".moved")

@@ -2,6 +2,7 @@
 
 #include "keeper/child.h"
 #include "keeper/follow.h"
+#include "keeper/git-hint.h"
 #include "state/staged.h"
 
 #include <signal.h>
@@ -204,6 +205,8 @@ static void answer_client(const Job *job)
 {
     if (job->was_sent && !job->outside)
         follow_warn(job->jobs->context.shares, job->client);
+    git_hint_give(job->jobs->context.shares, job->grants, job->command, job->status, !is_only_job(job),
+                  job->client);
     FOR_EACH (const char, refusal, job->refusals)
         if (job->status != 0)
             client_notify(job->client, BERTH_NOTICE_REFUSED, "%s", refusal);

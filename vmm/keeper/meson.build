@@ -13,6 +13,8 @@ sources = files(
   'egress.c',
   'environment.c',
   'follow.c',
+  'git-hint.c',
+  'git-setup.c',
   'grants.c',
   'host-change.c',
   'host-tools.c',

@@ -2,6 +2,7 @@
 
 #include "keeper/environment.h"
 #include "keeper/follow.h"
+#include "keeper/git-setup.h"
 #include "keeper/programs.h"
 
 struct Preparation {
@@ -183,6 +184,7 @@ static void complete_inside(gpointer state, Callback next)
     g_autoptr(GPtrArray) variables = strings_new();
     if (shares_image(shares))
         add_image_variables(shares_image(shares), variables);
+    git_setup_add_variables(spec, variables);
     egress_admit(network_egress(preparation->context->network), command, variables);
     environment_complete(spec, variables, command);
     callback_run(next, nullptr);

@@ -3,6 +3,7 @@
 #include "base/mounts.h"
 #include "changes/review.h"
 #include "keeper/environment.h"
+#include "keeper/git-setup.h"
 #include "util/places.h"
 #include "view/plan.h"
 
@@ -10,6 +11,7 @@ struct Shares {
     const Store *store;
     const AuditLog *audit;
     Sandbox *sandbox;
+    bool has_git_files; /* in that sandbox's /etc */
 
     Spec *spec;
     GPtrArray *rules; /* NULL until there is a sandbox */
@@ -95,6 +97,7 @@ Sources *shares_sources(const Shares *shares)
 void shares_use_sandbox(Shares *shares, Sandbox *sandbox)
 {
     shares->sandbox = sandbox;
+    shares->has_git_files = false;
 }
 
 static bool make_own_folder(const char *path, GError **error)
@@ -168,10 +171,19 @@ static bool watch_and_guard(const Shares *shares, const Layout *layout, GError *
     return guard_set_shares(guard, mounted, error);
 }
 
-static void refresh(const Shares *shares, Callback done)
+/* Once, because a guest caches /etc for good. So a spare has none until it is taken. */
+static void add_git_files(Shares *shares, Layout *layout)
+{
+    if (!shares->has_git_files && !shares->spec->spare)
+        git_setup_add_files(shares->spec, shares->rules, shares->store != nullptr, layout);
+    shares->has_git_files = true;
+}
+
+static void refresh(Shares *shares, Callback done)
 {
     g_autoptr(GError) error = nullptr;
     g_autoptr(Layout) layout = layout_below(shares, "/");
+    add_git_files(shares, layout);
     if (watch_and_guard(shares, layout, &error))
         mounter_refresh(sandbox_mounter(shares->sandbox), g_steal_pointer(&layout), done);
     else
@@ -286,8 +298,7 @@ bool shares_populate(Shares *shares, Sandbox *sandbox, GPtrArray *mounts, GError
     layout->user = g_strdup(sandbox_user_name());
     layout->home = g_strdup(spec_home(spec));
     layout->trust_store = g_strdup(host_trust_store());
-    layout->git_name = g_strdup(spec->git_name);
-    layout->git_email = g_strdup(spec->git_email);
+    add_git_files(shares, layout);
     if (spec->image && !prepare_image(shares, layout, error))
         return false;
     if (!watch_and_guard(shares, layout, error))

@@ -27,8 +27,6 @@ bool spare_could_serve(const Spec *definition)
 {
     if (definition->image || definition->root || definition->home || definition->pids)
         return false;
-    if (definition->git_name || definition->git_email)
-        return false;
     g_autoptr(GPtrArray) rules = rules_new(definition);
     return guard_level_needed(definition, rules, true) == GUARD_WRITES;
 }

@@ -4,8 +4,9 @@
  */
 #include "lib/private.h"
 
+#include "git/identity.h"
+#include "git/repository.h"
 #include "util/places.h"
-#include "util/tools.h"
 #include "util/values.h"
 
 /* A folder that cannot be resolved is compared by the part that can, so that doubt counts as "yes". */
@@ -158,47 +159,26 @@ static bool resolve_paths(Spec *spec, const BerthOptions *options, const char *h
     return true;
 }
 
-static char *git_setting(const char *git, const char *project, const char *key)
+/* The share that the caller is in, or else the first, chooses among the user's conditional settings. */
+static void add_git_identity(Spec *spec, const char *here)
 {
-    /* Only the user's own settings; the project chooses among their conditional includes. */
-    g_autofree char *value = tool_output(
-        (const char *[]){git, "-C", project, "config", "--global", "--includes", "--get", key, nullptr},
-        false);
-    return value && *value ? g_steal_pointer(&value) : nullptr;
-}
-
-static void add_git_identity(Spec *spec)
-{
-    const char *git_folder = nullptr;
-    FOR_EACH (const char, path, spec->unprotected)
-        if (g_str_has_suffix(path, "/.git"))
-            git_folder = path;
-    FOR_EACH (const Share, share, spec->shares)
-        if (g_str_has_suffix(share->source, "/.git") && share->mode != SHARE_RO)
-            git_folder = share->source;
-    if (!git_folder)
-        return;
-    g_autofree char *git = find_tool("git", nullptr, nullptr);
-    if (!git)
-        return;
-    g_autofree char *project = g_path_get_dirname(git_folder);
-    g_debug("%s is writable, so %s is asked for the user's name and address", git_folder, git);
-    spec->git_name = git_setting(git, project, "user.name");
-    spec->git_email = git_setting(git, project, "user.email");
+    g_autofree char *start = spec_default_directory(spec, here);
+    g_autofree char *on_host = spec_path_on_host(spec, start);
+    const Share *share = on_host ? spec_share_of(spec, on_host) : nullptr;
+    GitIdentity identity = git_identity_read(share ? share->source : nullptr);
+    spec->git_name = identity.name;
+    spec->git_email = identity.email;
+    spec->git_branch = identity.default_branch;
 }
 
 /* A command may have written the pointer, so it is only ever shown to the user, never followed into a share.
  */
 static void explain_linked_worktree(BerthWorkspace *workspace, const Spec *spec, const Share *share)
 {
-    g_autofree char *pointer = path_join(share->source, ".git");
-    if (!g_file_test(pointer, G_FILE_TEST_IS_REGULAR))
+    g_autofree char *pointer = git_read_pointer(share->source);
+    if (!pointer)
         return;
-    /* If it cannot be read, only a hint is lost. */
-    g_autofree char *text = read_text_file(pointer, nullptr);
-    if (!text || !g_str_has_prefix(text, "gitdir: "))
-        return;
-    g_autofree char *folder = g_canonicalize_filename(g_strstrip(text + strlen("gitdir: ")), share->source);
+    g_autofree char *folder = g_canonicalize_filename(pointer, share->source);
     g_autofree char *shared = spec_path_on_host(spec, folder);
     char *worktrees = g_strrstr(folder, "/worktrees/");
     if (worktrees)
@@ -225,7 +205,7 @@ Spec *definition_build(BerthWorkspace *workspace, const BerthOptions *options, G
     add_caches(spec, options->caches);
     if (!resolve_paths(spec, options, here, error))
         return nullptr;
-    add_git_identity(spec);
+    add_git_identity(spec, here);
     FOR_EACH (const Share, share, spec->shares)
         explain_linked_worktree(workspace, spec, share);
     return g_steal_pointer(&spec);

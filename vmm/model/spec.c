@@ -17,7 +17,7 @@ const RecordType share_type = {
     },
 };
 
-/* What format 1 began with, in the order in which it is stored. */
+/* What format 1 began with, in the order in which it is stored, and then what no option sets. */
 static const Field first_fields[] = {
     FIELD(Spec, format),      FIELD(Spec, backend),
     FIELD(Spec, accel),       FIELD(Spec, last_backend),
@@ -31,6 +31,7 @@ static const Field first_fields[] = {
     FIELD(Spec, pids),        FIELD(Spec, allow_escalation),
     FIELD(Spec, home),        FIELD(Spec, root),
     FIELD(Spec, spare),       FIELD(Spec, image),
+    FIELD(Spec, git_branch),
 };
 
 /* Those, and then the stored options that came later. It ends with a field that has no name. */

@@ -72,7 +72,7 @@ typedef struct {
     GPtrArray *published; /* HOSTPORT:PORT */
     GPtrArray *env;
     char *workdir;
-    char *git_name, *git_email;
+    char *git_name, *git_email, *git_branch;
     guint64 timeout_ms; /* for each command that has none of its own */
     guint64 memory;
     guint cpus, pids;

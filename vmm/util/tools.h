@@ -1,5 +1,4 @@
-/* Finds the host's programs that berth itself runs, such as bubblewrap and git, and asks them short
- * questions. */
+/* Finds the host's programs that berth itself runs, such as bubblewrap, and asks them short questions. */
 #pragma once
 
 #include "base/base.h"

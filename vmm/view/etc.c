@@ -74,31 +74,24 @@ static bool add_accounts(int etc, const Skeleton *view, const Layout *layout, GE
     return add_account(etc, "group", view->gid, group, other_groups, error);
 }
 
-static void append_git_value(GString *text, const char *key, const char *value)
+static bool add_file(int etc, const EtcFile *file, GError **error)
 {
-    if (!value)
-        return;
-    g_autoptr(GString) quoted = g_string_new(value);
-    g_string_replace(quoted, "\\", "\\\\", 0);
-    g_string_replace(quoted, "\"", "\\\"", 0);
-    g_string_replace(quoted, "\n", "\\n", 0);
-    g_string_append_printf(text, "\t%s = \"%s\"\n", key, quoted->str);
+    g_autofree char *present = nullptr;
+    if (file->is_addition && !read_file(etc, file->name, &present, error))
+        return false;
+    const char *own = file->text ? file->text : "";
+    if (present && strstr(present, own))
+        return true;
+    g_autofree char *text = g_strconcat(present ? present : "", own, nullptr);
+    return write_file(etc, file->name, text, error);
 }
 
-static bool add_git_identity(int etc, const Layout *layout, GError **error)
+bool etc_add_files(int etc, const Layout *layout, GError **error)
 {
-    if (!layout->git_name && !layout->git_email)
-        return true;
-    g_autofree char *present = nullptr;
-    if (!read_file(etc, "gitconfig", &present, error))
-        return false;
-    g_autoptr(GString) text = g_string_new("\n[user]\n");
-    append_git_value(text, "name", layout->git_name);
-    append_git_value(text, "email", layout->git_email);
-    if (present && strstr(present, text->str))
-        return true;
-    g_string_prepend(text, present ? present : "");
-    return write_file(etc, "gitconfig", text->str, error);
+    FOR_EACH (const EtcFile, file, layout->etc_files)
+        if (!add_file(etc, file, error))
+            return false;
+    return true;
 }
 
 static bool add_apt_settings(int etc, GError **error)
@@ -132,7 +125,7 @@ bool etc_generate(int etc, const Skeleton *view, const Layout *layout, GError **
         return false;
     if (!write_file(etc, "resolv.conf", resolver, error))
         return false;
-    if (!add_git_identity(etc, layout, error))
+    if (!etc_add_files(etc, layout, error))
         return false;
     if (!layout->image)
         return write_file(etc, "nsswitch.conf", nsswitch, error);

@@ -10,3 +10,5 @@
 
 /* `etc` is a descriptor of the folder. */
 [[nodiscard]] bool etc_generate(int etc, const Skeleton *view, const Layout *layout, GError **error);
+/* Only the layout's own files, which etc_generate() writes too. */
+[[nodiscard]] bool etc_add_files(int etc, const Layout *layout, GError **error);

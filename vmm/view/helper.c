@@ -190,7 +190,8 @@ static bool attach(Helper *helper, GVariant *body, GError **error)
 static bool refresh(Helper *helper, GVariant *body, GError **error)
 {
     g_autoptr(Layout) layout = record_unpack(&layout_type, body);
-    return layers_refresh(helper->layers, layout, error);
+    return system_add_etc_files(&helper->view, layout, error) &&
+           layers_refresh(helper->layers, layout, error);
 }
 
 static bool change_view(Helper *helper, const Message *message, GError **error)

@@ -1,5 +1,6 @@
 #include "view/layers.h"
 
+#include "view/file-covers.h"
 #include "view/overlay.h"
 
 #include <sys/statvfs.h>
@@ -53,7 +54,8 @@ static bool make_blank(const char *path, bool folder, struct stat *status)
 Layers *layers_new(const Skeleton *view, GError **error)
 {
     struct stat folder, file;
-    if (!make_blank(HELPER_BLANK_FOLDER, true, &folder) || !make_blank(BLANK_FILE, false, &file)) {
+    if (!make_blank(HELPER_BLANK_FOLDER, true, &folder) || !make_blank(BLANK_FILE, false, &file) ||
+        !file_covers_make()) {
         set_errno_error(error, "cannot prepare the view");
         return nullptr;
     }
@@ -66,7 +68,8 @@ Layers *layers_new(const Skeleton *view, GError **error)
 static bool is_masked(const Layers *layers, int fd, const struct stat *status, MaskKind kind)
 {
     struct statvfs mount;
-    if (is_same_file(status, &layers->blank_folder) || is_same_file(status, &layers->blank_file))
+    if (is_same_file(status, &layers->blank_folder) || is_same_file(status, &layers->blank_file) ||
+        is_file_cover(status))
         return true;
     if (kind == MASK_HIDE || fstatvfs(fd, &mount) < 0)
         return false;
@@ -78,7 +81,7 @@ static int clone_cover(int fd, const struct stat *status, MaskKind kind)
 {
     if (kind != MASK_HIDE)
         return tree_clone(fd, "", kind == MASK_PROTECT ? MOUNT_READ_ONLY : 0, MS_PRIVATE);
-    const char *blank = S_ISDIR(status->st_mode) ? HELPER_BLANK_FOLDER : BLANK_FILE;
+    const char *blank = S_ISDIR(status->st_mode) ? HELPER_BLANK_FOLDER : file_cover_for(fd, status);
     return tree_clone(AT_FDCWD, blank, MOUNT_READ_ONLY, MS_PRIVATE);
 }
 

@@ -21,6 +21,11 @@ const RecordType layer_type = {
     },
 };
 
+const RecordType etc_file_type = {
+    sizeof(EtcFile),
+    (const Field[]){FIELD(EtcFile, name), FIELD(EtcFile, text), FIELD(EtcFile, is_addition), {}},
+};
+
 const RecordType layout_type = {
     sizeof(Layout),
     (const Field[]){
@@ -30,8 +35,7 @@ const RecordType layout_type = {
         FIELD(Layout, home),
         FIELD(Layout, image),
         FIELD(Layout, image_layer),
-        FIELD(Layout, git_name),
-        FIELD(Layout, git_email),
+        RECORDS(Layout, etc_files, &etc_file_type),
         {},
     },
 };

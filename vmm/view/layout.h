@@ -56,9 +56,17 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Layer, record_free)
 /* Opens the source if it is still what was granted, or returns -1. */
 int layer_open_source(const Layer *layer, struct stat *status, GError **error);
 
+/* A file that the keeper has written for the sandbox's /etc. */
+typedef struct {
+    char *name, *text;
+    bool is_addition; /* to what an image has under that name */
+} EtcFile;
+extern const RecordType etc_file_type;
+
 typedef struct {
     GPtrArray *layers; /* outer ones first */
-    char *user, *home, *git_name, *git_email;
+    GPtrArray *etc_files;
+    char *user, *home;
     char *image, *image_layer; /* folders, both NULL for the host's userland */
     char *trust_store;         /* the host's bundle of CA certificates, shown as SANDBOX_TRUST_STORE */
 } Layout;

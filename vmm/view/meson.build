@@ -3,6 +3,7 @@ sources = files(
   'call.c',
   'caller-paths.c',
   'etc.c',
+  'file-covers.c',
   'guard-level.c',
   'guard.c',
   'helper.c',

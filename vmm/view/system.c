@@ -168,6 +168,16 @@ bool system_populate(const Skeleton *view, const Layout *layout, GError **error)
     return layout->image ? show_image(view, layout, error) : show_host_system(view, layout, error);
 }
 
+bool system_add_etc_files(const Skeleton *view, const Layout *layout, GError **error)
+{
+    if (layout->etc_files->len == 0)
+        return true;
+    auto_fd etc = open_no_links(view->writable, VIEW_SYSTEM "/etc", O_PATH | O_DIRECTORY);
+    if (etc < 0)
+        return fail_errno(error, "cannot open /etc");
+    return etc_add_files(etc, layout, error);
+}
+
 /* Only the keeper can tell whose folder it is, so the layer names the very one that the keeper looked at. */
 bool system_add_software(const Skeleton *view, const Layer *layer, GError **error)
 {
