@@ -195,3 +195,19 @@ test_a_protected_file_that_a_switch_left_behind_is_never_committed() {
     inside 'git commit -qam x'
     is $'newer\nfrom the host\nthree' git show HEAD:.mcp.json HEAD:notes HEAD:file
 }
+
+test_an_image_keeps_its_own_git_settings() {
+    # shellcheck source=/dev/null
+    source "$SUPPORT/images.sh"
+    make_root "$CASE/root"
+    printf '[user]\nname = Image\n[own]\nkey = kept' >"$CASE/root/etc/gitconfig"
+    tar -C "$CASE/root" -cf "$CASE/root.tar" .
+    berth image import "$CASE/root.tar" box
+    git config --global user.name Tester
+    berth create w --image box
+    berth stop w
+    # The image has no git, so the host's reads the files.
+    inside 'cat /etc/gitconfig >system; cat /etc/berth.gitconfig >included'
+    is $'user.name=Image\nown.key=kept\ninclude.path=/etc/berth.gitconfig' git config --file system --list
+    is Tester git config --file included user.name
+}
