@@ -110,6 +110,7 @@ static bool start(Backend *backend, GError **error)
         return false;
     backend->agent_fd = ends[0];
     backend->shares_kernel = true;
+    backend->shares_root = "";
     backend->limits_memory = limits.memory > 0;
     backend->setup->scratch_size = limits.memory;
     backend->transport = backend->verdict->transport;

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +16,7 @@
 #define BAD_POINTER 1
 #define BAD_SOCKET_TYPE 0x7fff0000
 #define PAGE 4096
+#define SECRET "secret"
 
 /* The kernel would refuse each of these arguments with another errno, so nothing is ever done or opened. */
 static int try_calls(void)
@@ -119,6 +121,99 @@ static int count_forks(void)
     return 0;
 }
 
+/* Takes `fd`. */
+static bool holds_secret(int fd)
+{
+    char text[sizeof SECRET] = "";
+    bool found = read(fd, text, strlen(SECRET)) > 0 && strcmp(text, SECRET) == 0;
+    close(fd);
+    return found;
+}
+
+static int reopen(const char *path, int flags, int new_flags)
+{
+    char link[32];
+    int fd = open(path, flags);
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    int again = open(link, new_flags);
+    close(fd);
+    return again;
+}
+
+static int try_reading(const char *path)
+{
+    return holds_secret(open(path, O_RDONLY)) + holds_secret(reopen(path, O_PATH, O_RDONLY));
+}
+
+/* Takes `fd`. */
+static bool scribble(int fd)
+{
+    bool wrote = write(fd, "x", 1) == 1;
+    close(fd);
+    return wrote;
+}
+
+static int try_writing(const char *path)
+{
+    return scribble(open(path, O_WRONLY | O_APPEND | O_CREAT, 0644)) +
+           scribble(reopen(path, O_RDONLY, O_WRONLY | O_APPEND));
+}
+
+/*
+ * Another process keeps changing the path's first character, so that the guard may judge one name and the
+ * kernel open another.
+ */
+static int open_changing(const char *path, int flags)
+{
+    static volatile char *shared;
+    if (!shared) {
+        shared = mmap(nullptr, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        snprintf((char *)shared, PAGE, "%s", path);
+        if (fork() == 0) {
+            prctl(PR_SET_PDEATHSIG, SIGKILL);
+            for (;;)
+                shared[0] ^= 1;
+        }
+    }
+    return open((char *)shared, flags, 0644);
+}
+
+static int try_reading_changing(const char *path)
+{
+    return holds_secret(open_changing(path, O_RDONLY));
+}
+
+static int try_writing_changing(const char *path)
+{
+    return scribble(open_changing(path, O_WRONLY | O_APPEND));
+}
+
+/* Tries each path over and over, and once more when the file "stop" is there. Prints how often each worked.
+ */
+static int hammer(int (*attempt)(const char *), int count, char **paths)
+{
+    long *successes = calloc((size_t)count, sizeof *successes);
+    puts("ready");
+    fflush(stdout);
+    for (bool is_last = false; !is_last;) {
+        is_last = access("stop", F_OK) == 0;
+        for (int i = 0; i < count; i++)
+            successes[i] += attempt(paths[i]);
+    }
+    for (int i = 0; i < count; i++)
+        printf("%s %ld\n", paths[i], successes[i]);
+    free(successes);
+    return 0;
+}
+
+/* Takes the one seccomp listener that a process can have, as WSL2 does, and keeps it open. */
+static bool take_listener(void)
+{
+    struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    int listener = filter_install(&(struct sock_fprog){1, &allow}, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+    return listener >= 0 && fcntl(listener, F_SETFD, 0) == 0;
+}
+
 int main(int argc, char **argv)
 {
     const char *verb = argc > 1 ? argv[1] : "";
@@ -134,6 +229,16 @@ int main(int argc, char **argv)
         return fill_memory(argv[2]);
     if (argc == 4 && strcmp(verb, "map") == 0)
         return write_mapped(argv[2], argv[3]);
+    if (argc > 2 && strcmp(verb, "read") == 0)
+        return hammer(try_reading, argc - 2, argv + 2);
+    if (argc > 2 && strcmp(verb, "write") == 0)
+        return hammer(try_writing, argc - 2, argv + 2);
+    if (argc == 3 && strcmp(verb, "read-changing") == 0)
+        return hammer(try_reading_changing, 1, argv + 2);
+    if (argc == 3 && strcmp(verb, "write-changing") == 0)
+        return hammer(try_writing_changing, 1, argv + 2);
+    if (argc > 2 && strcmp(verb, "under-listener") == 0 && take_listener())
+        execvp(argv[2], argv + 2);
     if (argc > 2 && strcmp(verb, "as-file-server") == 0 && filter_install(&file_server_filter, 0) == 0)
         execvp(argv[2], argv + 2);
     return 2;

@@ -1,8 +1,12 @@
-/* What the guard decides by: its level, and which sockets and pipes are the workspace's. */
+/* What the guard decides by: its level, the files that paths lead to, and which sockets and pipes are the
+ * workspace's. */
 #include "made-up-files.h"
 #include "util/places.h"
+#include "view/caller-paths.h"
 #include "view/guard-level.h"
 #include "view/special-files.h"
+
+#include <sched.h>
 
 static Spec *spec_with_project(ShareMode mode)
 {
@@ -84,6 +88,67 @@ static void test_a_socket_that_moves_before_it_is_seen(void)
     g_assert_false(special_files_is_own(files, make_node("second", S_IFSOCK)));
 }
 
+/* Follows every link. NULL with errno set. */
+static char *locate(int dir, const char *path, bool dir_is_root)
+{
+    g_autoptr(Lookup) lookup = lookup_new(gettid(), &(CallerPath){dir, (char *)path, dir_is_root});
+    for (bool was_link = true; lookup && was_link;)
+        if (!lookup_follow_link(lookup, &was_link))
+            return nullptr;
+    return lookup ? lookup_location(lookup) : nullptr;
+}
+
+static void assert_leads_to(int dir, const char *path, const char *relative)
+{
+    g_autofree char *location = locate(dir, path, false);
+    g_assert_cmpstr(location, ==, at(relative));
+}
+
+static void test_caller_paths(void)
+{
+    auto_fd file = open(make_file("a/b/name", "", 0644), O_PATH);
+    make_link("relative", "a/../a/b");
+    make_link("absolute", at("a"));
+    make_link("last", "relative/name");
+    make_link("self", "a");
+    make_link("loop", "loop");
+    auto_fd top = open(at(""), O_PATH);
+    g_autofree char *through_proc = g_strdup_printf("/dev/fd/%d/absolute/b/name", top);
+    g_autofree char *descriptor = g_strdup_printf("/proc/self/../thread-self/fd/%d", file);
+    g_autofree char *above_root = g_strconcat("/../..", at("a/b/name"), nullptr);
+    const char *const paths[] = {
+        "a/b/name",   "relative/name//", "absolute//b/name", "relative/../b/./name", "last", "self/b/name",
+        through_proc, descriptor,        above_root,
+    };
+    for (gsize i = 0; i < G_N_ELEMENTS(paths); i++)
+        assert_leads_to(top, paths[i], "a/b/name");
+    assert_leads_to(file, "", "a/b/name");
+    assert_leads_to(top, "a/absent", "a/absent");
+    g_autofree char *in_root = locate(top, "/../a/b/name", true);
+    g_assert_cmpstr(in_root, ==, at("a/b/name"));
+    g_assert_null(locate(top, "loop/name", false));
+    g_assert_cmpint(errno, ==, ELOOP);
+    g_assert_null(locate(top, "absent/name", false));
+    g_assert_cmpint(errno, ==, ENOENT);
+}
+
+static gpointer look_from_own_folder(gpointer unused)
+{
+    g_assert_cmpint(unshare(CLONE_FS), ==, 0);
+    g_assert_cmpint(chdir(make_folder("threads")), ==, 0);
+    assert_leads_to(AT_FDCWD, "name", "threads/name");
+    assert_leads_to(AT_FDCWD, "/proc/thread-self/cwd/name", "threads/name");
+    assert_leads_to(AT_FDCWD, "/proc/self/cwd/name", "process/name");
+    return nullptr;
+}
+
+static void test_a_thread_with_its_own_folder(void)
+{
+    g_assert_cmpint(chdir(make_folder("process")), ==, 0);
+    g_thread_join(g_thread_new("caller", look_from_own_folder, nullptr));
+    g_assert_cmpint(chdir("/"), ==, 0);
+}
+
 int main(int argc, char **argv)
 {
     begin_tests(&argc, &argv);
@@ -94,5 +159,7 @@ int main(int argc, char **argv)
     g_test_add_func("/guard/special-files", test_special_files);
     g_test_add_func("/guard/a-socket-that-moves-before-it-is-seen",
                     test_a_socket_that_moves_before_it_is_seen);
+    g_test_add_func("/guard/caller-paths", test_caller_paths);
+    g_test_add_func("/guard/a-thread-with-its-own-folder", test_a_thread_with_its_own_folder);
     return g_test_run();
 }

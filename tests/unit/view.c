@@ -1,7 +1,6 @@
 /* Path policy, the plan of a view, and what the nodelete guard decides by. */
 #include "made-up-files.h"
 #include "support.h"
-#include "view/caller-paths.h"
 #include "view/made-names.h"
 #include "view/plan.h"
 
@@ -152,29 +151,6 @@ static void test_made_names(void)
     made_names_free(names);
 }
 
-static void test_caller_paths(void)
-{
-    struct stat wanted, found;
-    g_assert_cmpint(stat(make_folder("a/b"), &wanted), ==, 0);
-    make_link("relative", "a/../a/b");
-    make_link("absolute", at("a"));
-    make_link("loop", "loop");
-    auto_fd top = open(at(""), O_PATH);
-    g_autofree char *through_proc = g_strdup_printf("/dev/fd/%d/absolute/b/name", top);
-    g_autofree char *above_root = g_strconcat("/../..", at("a/b/name"), nullptr);
-    const char *const paths[] = {"a/b/name", "relative/name//", "absolute//b/name", through_proc, above_root};
-    for (gsize i = 0; i < G_N_ELEMENTS(paths); i++) {
-        g_auto(DirEntry) entry = {.dir = -1};
-        g_assert_true(caller_find_entry(getpid(), top, paths[i], &entry));
-        g_assert_cmpint(fstat(entry.dir, &found), ==, 0);
-        g_assert_true(is_same_file(&found, &wanted));
-        g_assert_cmpstr(entry.name, ==, "name");
-    }
-    g_auto(DirEntry) entry = {.dir = -1};
-    g_assert_false(caller_find_entry(getpid(), top, "loop/name", &entry));
-    g_assert_cmpint(errno, ==, ELOOP);
-}
-
 int main(int argc, char **argv)
 {
     begin_tests(&argc, &argv);
@@ -184,6 +160,5 @@ int main(int argc, char **argv)
     g_test_add_func("/plan/nested-shares", test_nested_shares);
     g_test_add_func("/plan/refused-shares", test_refused_shares);
     g_test_add_func("/guard/made-names", test_made_names);
-    g_test_add_func("/guard/caller-paths", test_caller_paths);
     return g_test_run();
 }

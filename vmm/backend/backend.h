@@ -54,7 +54,8 @@ struct Backend {
     bool shares_kernel; /* descriptors pass to the agent, and its clock is the host's */
     bool limits_memory;
     const char *transport;
-    int guard_socket; /* stays -1 if it needs no guard at that level */
+    int guard_socket;        /* stays -1 if it needs no guard at that level */
+    const char *shares_root; /* for guard_new() */
     Setup *setup;
     GError *failure;
     bool wants_another_boot; /* its failure was a matter of chance, before anything ran */

@@ -33,6 +33,8 @@ static void on_set_up(const GError *error, gpointer data)
         return;
     }
     sandbox->is_ready = true;
+    if (sandbox->guard && sandbox->backend.shares_kernel)
+        guard_expect_commands(sandbox->guard);
     callback_run(callback_take(&sandbox->on_ready), nullptr);
 }
 
@@ -169,7 +171,8 @@ bool sandbox_start(Sandbox *sandbox, GError **error)
         return false;
     if (backend->guard_socket < 0)
         return true;
-    sandbox->guard = guard_new(g_steal_fd(&backend->guard_socket));
+    sandbox->guard =
+        guard_new(backend->guard_level, g_steal_fd(&backend->guard_socket), backend->shares_root);
     /* The lowest level is optional, so no start waits for it. */
     return backend->guard_level == GUARD_SPECIAL_FILES || guard_wait_for_listener(sandbox->guard, error);
 }

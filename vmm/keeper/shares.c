@@ -179,15 +179,40 @@ static void add_git_files(Shares *shares, Layout *layout)
     shares->has_git_files = true;
 }
 
+static void on_mask_lost(gpointer shares);
+
+/* `layout` has all shares. */
+static void guard_masks(Shares *shares, const Layout *layout)
+{
+    Guard *guard = sandbox_guard(shares->sandbox);
+    if (guard)
+        guard_set_masks(guard, layout, shares->spec, on_mask_lost, shares);
+}
+
 static void refresh(Shares *shares, Callback done)
 {
     g_autoptr(GError) error = nullptr;
     g_autoptr(Layout) layout = layout_below(shares, "/");
     add_git_files(shares, layout);
+    guard_masks(shares, layout);
     if (watch_and_guard(shares, layout, &error))
         mounter_refresh(sandbox_mounter(shares->sandbox), g_steal_pointer(&layout), done);
     else
         callback_run(done, error);
+}
+
+static void resume_guard(const GError *error, gpointer data)
+{
+    const Shares *shares = data;
+    if (error)
+        sandbox_fail(shares->sandbox, error);
+    else
+        guard_resume(sandbox_guard(shares->sandbox));
+}
+
+static void on_mask_lost(gpointer shares)
+{
+    refresh(shares, (Callback){resume_guard, shares});
 }
 
 static void on_masks_restored(const GError *error, gpointer data)
@@ -301,6 +326,7 @@ bool shares_populate(Shares *shares, Sandbox *sandbox, GPtrArray *mounts, GError
     add_git_files(shares, layout);
     if (spec->image && !prepare_image(shares, layout, error))
         return false;
+    guard_masks(shares, layout);
     if (!watch_and_guard(shares, layout, error))
         return false;
     return view_populate(sandbox_backend(sandbox)->view, layout, error);

@@ -393,6 +393,7 @@ bool boot_start(Backend *backend, GError **error)
     bool cache_system =
         files >= MIN_FILES_FOR_CACHING && (!backend->has_image || state->machine.rust_virtiofsd);
     backend->limits_memory = true;
+    backend->shares_root = SERVED_FOLDER EXPORT_SHARES;
     backend->transport = backend->verdict->transport;
     backend->setup->max_processes = backend->limits.pids;
     backend->setup->max_cached_inodes = cache_system ? (guint)files : 0;

@@ -6,7 +6,6 @@
 #define VM_KERNEL "/run/guest/kernel"
 #define VM_INITRAMFS "/run/guest/initramfs"
 #define VM_LAUNCHER "/run/guest/berth-vmm"
-#define SERVED_FOLDER "/export"
 /* QEMU's APIC counts at 1 GHz, and Linux divides that by 16. In ticks per nanosecond, times 2^32. */
 static constexpr guint APIC_TIMER_RATE = 1U << 28;
 

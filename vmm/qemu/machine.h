@@ -17,6 +17,9 @@
 #define VM_AGENT_SOCKET "agent"
 #define VM_MONITOR_SOCKET "monitor"
 
+/* Where a virtiofsd has its part of the view. */
+#define SERVED_FOLDER "/export"
+
 /* What berth-vmm prints when the guest runs, followed by its vsock address or 0. */
 #define VM_STARTED_PREFIX "berth-vmm: started "
 /* What it prints when QEMU is still there but will not run the guest, followed by the cause. */

@@ -1,6 +1,9 @@
 #include "view/call.h"
 
+#include "view/caller.h"
+
 #include <linux/openat2.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -10,7 +13,7 @@ void call_clear(Call *call)
     g_clear_pointer(&call->source.text, g_free);
 }
 
-static bool read_path(const struct seccomp_notif *notice, PathArguments arguments, CallPath *path)
+static bool read_path(const struct seccomp_notif *notice, PathArguments arguments, CallerPath *path)
 {
     if (arguments.path == NO_ARGUMENT)
         return true;
@@ -29,7 +32,7 @@ static bool read_socket_address(guint64 pointer, guint32 length, Call *call)
         return true;
     }
     call->flags = S_IFSOCK;
-    call->target = (CallPath){AT_FDCWD, g_strndup(address.sun_path, sizeof address.sun_path)};
+    call->target = (CallerPath){AT_FDCWD, g_strndup(address.sun_path, sizeof address.sun_path)};
     return true;
 }
 
@@ -47,6 +50,7 @@ static bool read_open_how(guint64 pointer, Call *call)
     if (!caller_read_memory(call->thread, pointer, &how, sizeof how))
         return false;
     call->flags = how.flags;
+    call->target.dir_is_root = how.resolve & RESOLVE_IN_ROOT;
     return true;
 }
 
@@ -71,6 +75,8 @@ bool call_read(const struct seccomp_notif *notice, Call *call)
         call->flags = O_CREAT | O_WRONLY | O_TRUNC;
     if (kind->form == FORM_PLAIN && kind->flags != NO_ARGUMENT)
         call->flags = (guint32)arguments[kind->flags];
+    if (call->effect == CALL_OPENS && call->flags & O_PATH)
+        call->flags &= O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC; /* the kernel ignores the rest */
     return read_path(notice, kind->target, &call->target) && read_path(notice, kind->source, &call->source);
 }
 
@@ -82,7 +88,25 @@ bool call_makes_name(const Call *call)
            call->effect != CALL_REMOVES;
 }
 
-bool call_find_entry(const Call *call, const CallPath *path, DirEntry *entry)
+/* The descriptor's number in the caller, or a negative errno. */
+static int give_file(int listener, guint64 id, const Call *call, int file)
 {
-    return caller_find_entry(call->thread, path->dir, path->text, entry);
+    struct seccomp_notif_addfd gift = {
+        .id = id, .srcfd = (guint32)file, .newfd_flags = call->flags & O_CLOEXEC};
+    int number = ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &gift);
+    return number < 0 ? -errno : number;
+}
+
+void call_answer(int listener, guint64 id, const Call *call, Answer answer)
+{
+    auto_fd file = answer.file;
+    int result = file < 0 ? -answer.error : give_file(listener, id, call, file);
+    struct seccomp_notif_resp response = {
+        .id = id,
+        .val = MAX(result, 0),
+        .error = MIN(result, 0),
+        .flags = answer_continues(answer) ? SECCOMP_USER_NOTIF_FLAG_CONTINUE : 0,
+    };
+    /* It fails only when the caller has been killed meanwhile, and then the call is not made. */
+    (void)ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
 }

@@ -1,6 +1,6 @@
 #include "view/guard.h"
 
-#include "base/watch.h"
+#include "view/masked-calls.h"
 #include "view/nodelete.h"
 #include "view/special-files.h"
 #include "wire/channel.h"
@@ -13,11 +13,19 @@
 static constexpr unsigned long NOTIFY_SYNC_WAKE_UP = 1;
 
 struct Guard {
+    GuardLevel level;
     Channel *handover; /* until the listener has come */
     int listener;
     Watch *watch; /* of the one or the other */
     Nodelete *nodelete;
     SpecialFiles *special_files;
+    MaskedFiles *masked_files;
+
+    bool is_on_file_server;
+    bool has_commands; /* as callers, and not only berth's own programs or a file server */
+    WatchFunc restore_masks;
+    gpointer restore_masks_data;
+    struct seccomp_notif notice; /* the call that is being judged, or that waits for the masks */
 };
 
 static void note_special_files(Guard *guard, const Call *call)
@@ -26,27 +34,67 @@ static void note_special_files(Guard *guard, const Call *call)
         special_files_look(guard->special_files);
     if (call->effect != CALL_MAKES_NODE || !(S_ISSOCK(call->flags) || S_ISFIFO(call->flags)))
         return;
-    g_auto(DirEntry) entry = {.dir = -1};
-    if (call_find_entry(call, &call->target, &entry))
-        special_files_expect(guard->special_files, entry.dir, entry.name, call->flags & S_IFMT);
+    g_autoptr(Lookup) target = lookup_new(call->thread, &call->target);
+    if (target)
+        special_files_expect(guard->special_files, lookup_folder(target), lookup_name(target),
+                             call->flags & S_IFMT);
 }
 
-/* Returns 0, or the errno that the call fails with. */
-static int judge(Guard *guard, const struct seccomp_notif *notice)
+/* A call that cannot be read could name any file. */
+static Answer judge_unread(const Guard *guard, const Call *call, int error)
 {
-    g_auto(Call) call = {};
-    if (!call_read(notice, &call))
-        return call.effect == CALL_REMOVES && nodelete_is_in_use(guard->nodelete) ? errno : 0;
-    int refusal = nodelete_judge(guard->nodelete, &call);
-    if (!refusal)
-        note_special_files(guard, &call);
-    return refusal;
+    bool may_delete = call->effect == CALL_REMOVES && nodelete_is_in_use(guard->nodelete);
+    if (may_delete || masked_files_have(guard->masked_files, MASK_PROTECT))
+        return answer_error(error);
+    return ANSWER_CONTINUE;
 }
 
 /*
- * The kernel carries out what is allowed. A caller that changes its path after the verdict gains nothing that
- * truncating the file would not give it, whereas the keeper, acting for it, would not be held by the masks.
+ * The kernel carries out what is allowed: the keeper, acting for the caller, would have its own rights in
+ * /proc and on devices. So a second thread can change the path after the verdict. Against nodelete that gains
+ * nothing over truncating the file. Against a mask it works only while that is gone, so no call goes on until
+ * it is back.
  */
+static Answer judge(Guard *guard, Call *call)
+{
+    if (!call_read(&guard->notice, call))
+        return judge_unread(guard, call, errno);
+    call->is_file_servers = guard->is_on_file_server;
+    MaskKind kind;
+    Answer answer = ANSWER_CONTINUE;
+    if (masked_call_concerns(call, &kind) && masked_files_have(guard->masked_files, kind))
+        answer = masked_call_judge(guard->masked_files, call);
+    if (!answer_continues(answer))
+        return answer;
+    /* Even a call that names no file now. */
+    if (guard->has_commands && masked_files_lost_mask(guard->masked_files, call->thread, kind))
+        return (Answer){.file = -1, .lacks_mask = true};
+    answer = nodelete_judge(guard->nodelete, call);
+    if (answer_continues(answer))
+        note_special_files(guard, call);
+    return answer;
+}
+
+/* Nothing goes on without the masks, but a stand-in for a hidden file will do after one wait. */
+static void answer_or_wait(Guard *guard, bool has_waited)
+{
+    g_auto(Call) call = {};
+    Answer answer = judge(guard, &call);
+    if (!answer.lacks_mask || (has_waited && !answer_continues(answer))) {
+        call_answer(guard->listener, guard->notice.id, &call, answer);
+        return;
+    }
+    close_fd(&answer.file);
+    watch_set(guard->watch, 0);
+    guard->restore_masks(guard->restore_masks_data);
+}
+
+void guard_resume(Guard *guard)
+{
+    watch_set(guard->watch, G_IO_IN);
+    answer_or_wait(guard, true);
+}
+
 static void on_call(gpointer data)
 {
     Guard *guard = data;
@@ -56,17 +104,9 @@ static void on_call(gpointer data)
         return;
     if (state.revents & POLLHUP)
         watch_set(guard->watch, 0);
-    struct seccomp_notif call = {};
-    if (!(state.revents & POLLIN) || ioctl(guard->listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
-        return;
-    int refusal = judge(guard, &call);
-    struct seccomp_notif_resp verdict = {
-        .id = call.id,
-        .error = -refusal,
-        .flags = refusal ? 0 : SECCOMP_USER_NOTIF_FLAG_CONTINUE,
-    };
-    /* It fails only when the caller has been killed meanwhile, and then the call is not made. */
-    (void)ioctl(guard->listener, SECCOMP_IOCTL_NOTIF_SEND, &verdict);
+    guard->notice = (struct seccomp_notif){};
+    if (state.revents & POLLIN && ioctl(guard->listener, SECCOMP_IOCTL_NOTIF_RECV, &guard->notice) == 0)
+        answer_or_wait(guard, false);
 }
 
 bool guard_wait_for_listener(Guard *guard, GError **error)
@@ -95,15 +135,18 @@ static void on_handover(gpointer guard)
         g_debug("the sandbox runs without a seccomp listener");
 }
 
-Guard *guard_new(int socket)
+Guard *guard_new(GuardLevel level, int socket, const char *shares_root)
 {
     Guard *guard = g_new(Guard, 1);
     *guard = (Guard){
+        .level = level,
+        .is_on_file_server = *shares_root != '\0',
         .handover = channel_new(socket, true),
         .listener = -1,
         .watch = watch_new(socket, G_IO_IN, on_handover, guard),
         .nodelete = nodelete_new(),
         .special_files = special_files_new(),
+        .masked_files = masked_files_new(shares_root),
     };
     return guard;
 }
@@ -120,12 +163,27 @@ void guard_free(Guard *guard)
     close_fd(&guard->listener);
     nodelete_free(guard->nodelete);
     special_files_free(guard->special_files);
+    masked_files_free(guard->masked_files);
     g_free(guard);
 }
 
 bool guard_set_shares(Guard *guard, const Spec *spec, GError **error)
 {
     return nodelete_set_shares(guard->nodelete, spec, error);
+}
+
+void guard_set_masks(Guard *guard, const Layout *layout, const Spec *spec, WatchFunc restore, gpointer data)
+{
+    if (guard->level < GUARD_WRITES)
+        return;
+    masked_files_set(guard->masked_files, layout, spec->hidden);
+    guard->restore_masks = restore;
+    guard->restore_masks_data = data;
+}
+
+void guard_expect_commands(Guard *guard)
+{
+    guard->has_commands = true;
 }
 
 bool guard_is_listening(const Guard *guard)

@@ -2,6 +2,7 @@ uses = ['git', 'state']
 sources = files(
   'call.c',
   'caller-paths.c',
+  'caller.c',
   'etc.c',
   'file-covers.c',
   'guard-level.c',
@@ -10,6 +11,8 @@ sources = files(
   'layers.c',
   'layout.c',
   'made-names.c',
+  'masked-calls.c',
+  'masked-files.c',
   'nodelete.c',
   'overlay.c',
   'plan.c',

@@ -62,31 +62,32 @@ static bool is_guarded(const Nodelete *nodelete, int dir)
  * A path that the guard cannot follow is refused with the guard's own error: the kernel would mostly give the
  * same, and where it would not, the file might be the user's.
  */
-static int judge_removal(Nodelete *nodelete, const Call *call)
+static Answer judge_removal(Nodelete *nodelete, const Call *call)
 {
-    g_auto(DirEntry) entry = {.dir = -1};
-    if (!call_find_entry(call, &call->target, &entry))
-        return errno ? errno : EPERM;
-    if (!is_guarded(nodelete, entry.dir))
-        return 0;
-    return made_names_remove(nodelete->made, entry.dir, entry.name);
+    g_autoptr(Lookup) target = lookup_new(call->thread, &call->target);
+    if (!target)
+        return answer_error(errno);
+    if (!is_guarded(nodelete, lookup_folder(target)))
+        return ANSWER_CONTINUE;
+    int refusal = made_names_remove(nodelete->made, lookup_folder(target), lookup_name(target));
+    return refusal ? answer_error(refusal) : ANSWER_CONTINUE;
 }
 
 /* A name that cannot be noted only stays the user's, so such a call is never refused. */
 static void note_new_name(Nodelete *nodelete, const Call *call)
 {
-    g_auto(DirEntry) target = {.dir = -1};
-    if (!call_find_entry(call, &call->target, &target) || !is_guarded(nodelete, target.dir))
+    g_autoptr(Lookup) target = lookup_new(call->thread, &call->target);
+    if (!target || !is_guarded(nodelete, lookup_folder(target)))
         return;
     if (call->effect != CALL_RENAMES) {
-        made_names_create(nodelete->made, target.dir, target.name);
+        made_names_create(nodelete->made, lookup_folder(target), lookup_name(target));
         return;
     }
-    g_auto(DirEntry) source = {.dir = -1};
-    if (!call_find_entry(call, &call->source, &source))
+    g_autoptr(Lookup) source = lookup_new(call->thread, &call->source);
+    if (!source)
         return;
-    bool exchange = call->flags & RENAME_EXCHANGE;
-    made_names_rename(nodelete->made, source.dir, source.name, target.dir, target.name, exchange);
+    made_names_rename(nodelete->made, lookup_folder(source), lookup_name(source), lookup_folder(target),
+                      lookup_name(target), call->flags & RENAME_EXCHANGE);
 }
 
 bool nodelete_is_in_use(const Nodelete *nodelete)
@@ -94,15 +95,15 @@ bool nodelete_is_in_use(const Nodelete *nodelete)
     return nodelete->roots->len > 0;
 }
 
-int nodelete_judge(Nodelete *nodelete, const Call *call)
+Answer nodelete_judge(Nodelete *nodelete, const Call *call)
 {
     if (!nodelete_is_in_use(nodelete))
-        return 0;
+        return ANSWER_CONTINUE;
     if (call->effect == CALL_REMOVES)
         return judge_removal(nodelete, call);
     if (call_makes_name(call))
         note_new_name(nodelete, call);
-    return 0;
+    return ANSWER_CONTINUE;
 }
 
 Nodelete *nodelete_new(void)

@@ -16,5 +16,4 @@ void nodelete_free(Nodelete *nodelete);
 
 [[nodiscard]] bool nodelete_set_shares(Nodelete *nodelete, const Spec *spec, GError **error);
 [[nodiscard]] bool nodelete_is_in_use(const Nodelete *nodelete);
-/* Returns 0, or the errno that the call fails with. */
-[[nodiscard]] int nodelete_judge(Nodelete *nodelete, const Call *call);
+Answer nodelete_judge(Nodelete *nodelete, const Call *call);
