@@ -7,6 +7,8 @@
 #include "view/special-files.h"
 
 #include <sched.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
 static Spec *spec_with_project(ShareMode mode)
 {
@@ -88,6 +90,20 @@ static void test_a_socket_that_moves_before_it_is_seen(void)
     g_assert_false(special_files_is_own(files, make_node("second", S_IFSOCK)));
 }
 
+static void test_a_socket_that_the_host_has_bound(void)
+{
+    g_autoptr(SpecialFiles) files = special_files_new();
+    auto_fd dir = open(at(""), O_PATH);
+    auto_fd server = socket(AF_UNIX, SOCK_STREAM, 0);
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    g_snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/server", dir);
+    special_files_expect(files, dir, "server", S_IFSOCK);
+    g_assert_cmpint(bind(server, (struct sockaddr *)&address, sizeof address), ==, 0);
+    g_assert_false(special_files_is_own(files, at("server")));
+    close_fd(&server);
+    g_assert_true(special_files_is_own(files, at("server")));
+}
+
 /* Follows every link. NULL with errno set. */
 static char *locate(int dir, const char *path, bool dir_is_root)
 {
@@ -159,6 +175,7 @@ int main(int argc, char **argv)
     g_test_add_func("/guard/special-files", test_special_files);
     g_test_add_func("/guard/a-socket-that-moves-before-it-is-seen",
                     test_a_socket_that_moves_before_it_is_seen);
+    g_test_add_func("/guard/a-socket-that-the-host-has-bound", test_a_socket_that_the_host_has_bound);
     g_test_add_func("/guard/caller-paths", test_caller_paths);
     g_test_add_func("/guard/a-thread-with-its-own-folder", test_a_thread_with_its_own_folder);
     return g_test_run();

@@ -8,6 +8,7 @@ sources = files(
   'guard-level.c',
   'guard.c',
   'helper.c',
+  'host-sockets.c',
   'layers.c',
   'layout.c',
   'made-names.c',

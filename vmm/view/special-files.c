@@ -1,5 +1,7 @@
 #include "view/special-files.h"
 
+#include "view/host-sockets.h"
+
 #include <sys/statvfs.h>
 
 /* Past these the oldest are forgotten, and count as the host's. */
@@ -171,6 +173,9 @@ bool special_files_is_own(SpecialFiles *files, const char *host_path)
 {
     File file;
     if (!look_at(AT_FDCWD, host_path, &file))
+        return false;
+    /* Or a command that binds and unlinks all the time could pass any new socket off as its own. */
+    if (file.type == S_IFSOCK && host_socket_is_bound_to(host_path))
         return false;
     special_files_look(files);
     return g_hash_table_contains(files->own, &file.id) || claim(files, host_path, &file);
