@@ -21,7 +21,7 @@ static bool make_empty_view(Diagnosis *diagnosis, GError **error)
     g_autoptr(Layout) layout = record_new(&layout_type);
     layout->user = g_strdup(sandbox_user_name());
     layout->home = g_strdup(SANDBOX_HOME);
-    return view_populate(view, layout, error);
+    return view_populate(view, layout, nullptr, error);
 }
 
 static void start_sandbox(gpointer state, Callback next)

@@ -329,7 +329,7 @@ bool shares_populate(Shares *shares, Sandbox *sandbox, GPtrArray *mounts, GError
     guard_masks(shares, layout);
     if (!watch_and_guard(shares, layout, error))
         return false;
-    return view_populate(sandbox_backend(sandbox)->view, layout, error);
+    return view_populate(sandbox_backend(sandbox)->view, layout, sandbox_guard(sandbox), error);
 }
 
 /* Copies, which a thread can read. */

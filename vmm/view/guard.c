@@ -135,6 +135,20 @@ static void on_handover(gpointer guard)
         g_debug("the sandbox runs without a seccomp listener");
 }
 
+void guard_serve_until_readable(Guard *guard, int fd)
+{
+    for (;;) {
+        int own = guard->handover ? channel_fd(guard->handover) : guard->listener;
+        struct pollfd states[] = {{fd, POLLIN, 0}, {own, POLLIN, 0}};
+        if (poll(states, 2, -1) < 0 || states[0].revents || !(states[1].revents & POLLIN))
+            return;
+        if (guard->handover)
+            on_handover(guard);
+        else
+            on_call(guard);
+    }
+}
+
 Guard *guard_new(GuardLevel level, int socket, const char *shares_root)
 {
     Guard *guard = g_new(Guard, 1);

@@ -17,6 +17,8 @@ typedef struct Guard Guard;
 Guard *guard_new(GuardLevel level, int socket, const char *shares_root);
 /* Blocks until the listener is there, and fails if the filter could not be installed. */
 [[nodiscard]] bool guard_wait_for_listener(Guard *guard, GError **error);
+/* For a keeper that waits for `fd` outside its main loop. */
+void guard_serve_until_readable(Guard *guard, int fd);
 /* The names that the workspace has made are read from there, and written there in the end. */
 void guard_remember_in(Guard *guard, const char *path);
 void guard_free(Guard *guard);

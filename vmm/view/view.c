@@ -78,11 +78,14 @@ static bool call(View *view, MessageType type, GVariant *body, GError **error)
     return receive_answer(view, nullptr, nullptr, error);
 }
 
-bool view_populate(View *view, const Layout *layout, GError **error)
+bool view_populate(View *view, const Layout *layout, Guard *guard, GError **error)
 {
     FOR_EACH (const Layer, layer, layout->layers)
         g_debug("attaching %s at %s, with %u masks", layer->source, layer->path, layer->masks->len);
-    return call(view, MSG_VIEW_POPULATE, record_pack(layout), error);
+    send_request(view, MSG_VIEW_POPULATE, record_pack(layout), nullptr, 0);
+    if (guard)
+        guard_serve_until_readable(guard, channel_fd(view->channel));
+    return receive_answer(view, nullptr, nullptr, error);
 }
 
 bool view_refresh(View *view, const Layout *layout, GError **error)

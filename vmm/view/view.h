@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "view/guard.h"
 #include "view/layout.h"
 
 typedef struct View View;
@@ -20,7 +21,8 @@ void view_kill(View *view);
 void view_free(View *view);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(View, view_free)
 
-[[nodiscard]] bool view_populate(View *view, const Layout *layout, GError **error);
+/* Meanwhile it serves `guard`, which may be NULL, so that the backend can come up at the same time. */
+[[nodiscard]] bool view_populate(View *view, const Layout *layout, Guard *guard, GError **error);
 [[nodiscard]] bool view_refresh(View *view, const Layout *layout, GError **error);
 [[nodiscard]] bool view_attach(View *view, const Layer *layer, GError **error);
 [[nodiscard]] bool view_detach(View *view, const char *path, GError **error);
