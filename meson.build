@@ -74,6 +74,7 @@ layers = [
   ['vmm/util', 'vmm/json'],
   ['vmm/git', 'vmm/model'],
   ['vmm/state'],
+  ['vmm/triggers'],
   ['vmm/view', 'vmm/changes', 'vmm/net', 'images', 'vmm/gate'],
   ['vmm/backend'],
   ['vmm/qemu', 'fallback'],

@@ -147,6 +147,7 @@ const BackendType namespace_backend = {
             .is_allowed = is_allowed,
             .admit = admit,
         },
+    .reaches_host_sockets = true,
     .start = start,
     .explain = explain,
     .clean_up = clean_up,

@@ -64,6 +64,9 @@ static void on_runner_message(Link *link, Message *message, gpointer data)
     const Scope *scope = data;
     if (scope == scope->agent->own_scope && (message->type == MSG_EXITED || message->type == MSG_ERROR))
         scope->agent->unanswered--;
+    /* A private scope ends with its command. */
+    if (message->type == MSG_IDLE && scope != scope->agent->own_scope)
+        return;
     /* The host must know of a command's last connections before it hears of its end, or of the shutdown. */
     if (message->type == MSG_EXITED || message->type == MSG_DONE)
         network_take_waiting(scope->network);

@@ -28,6 +28,7 @@ typedef struct {
     int signals;
     GPtrArray *jobs;
     guint32 shutdown_request;
+    bool owes_idle;
 } Runner;
 
 /* The agent or the keeper notices, and ends the scope. */
@@ -57,6 +58,13 @@ static void end_everyone(void)
 {
     while (signal_everyone(SIGKILL) && wait(nullptr) > 0)
         continue;
+}
+
+/* Every orphan in the scope becomes the runner's child. */
+static bool has_children(void)
+{
+    siginfo_t child;
+    return waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 || errno != ECHILD;
 }
 
 static guint64 count_oom_kills(const Job *job)
@@ -125,6 +133,9 @@ static void finish_job(Runner *runner, Job *job, int status)
     WorkerReport *report = job->report;
     if (killed)
         flags |= EXIT_SIGNALLED;
+    if (has_children())
+        flags |= EXIT_NOT_ALONE;
+    runner->owes_idle |= flags & EXIT_NOT_ALONE;
     if (report && report->cut)
         flags |= EXIT_CUT;
     if (report && report->failed) {
@@ -165,6 +176,10 @@ static void reap(gpointer data)
         Job *job = find_job_of_process(runner, pid);
         if (job)
             finish_job(runner, job, status);
+    }
+    if (runner->owes_idle && !has_children()) {
+        runner->owes_idle = false;
+        link_send(runner->link, MSG_IDLE, 0, nullptr);
     }
     if (pid < 0 && runner->shutdown_request) {
         link_answer(runner->link, runner->shutdown_request, nullptr);

@@ -21,7 +21,7 @@ programs = [berth, helpers, probe, hold_review, stand_in_agent]
 shell_suites = [['host', 'usage', 'namespace'], ['host', 'readiness', 'namespace'], ['host', 'vm', 'vm']]
 shell_suites += [['host', 'import', 'namespace'], ['host', 'faults', 'namespace'], ['host', 'apply', 'namespace']]
 shell_suites += [['host', 'soak', 'namespace'], ['host', 'soak', 'vm']]
-foreach name : ['run', 'software', 'isolation', 'shares', 'masks', 'git', 'mounts', 'review', 'workspaces', 'terminal', 'client', 'network', 'files', 'grants', 'images']
+foreach name : ['run', 'software', 'isolation', 'shares', 'masks', 'held', 'git', 'mounts', 'review', 'workspaces', 'terminal', 'client', 'network', 'files', 'grants', 'images']
   shell_suites += [['conformance', name, 'namespace'], ['conformance', name, 'vm']]
 endforeach
 
@@ -120,6 +120,7 @@ unit_tests = {
   'dns': ['guest-agent'],
   'importer': ['builder'],
   'proxy': ['proxy'],
+  'triggers': ['triggers'],
   'tunnel': ['wire'],
   'wire': ['wire'],
 }

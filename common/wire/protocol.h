@@ -25,6 +25,7 @@ typedef enum {
     MSG_RESIZE,
     MSG_EXITED, /* exit status as a shell gives it, and ExitFlags */
     MSG_FORGET, /* the client has gone: end the command if it still runs, and its scope */
+    MSG_IDLE,   /* the last of the processes that outlived a command has ended */
 
     /* Between client and keeper. */
     MSG_OPEN,   /* an OpenRequest: the first request to a new keeper */
@@ -190,7 +191,8 @@ typedef enum {
     EXIT_OUT_OF_MEMORY = 1 << 0,
     EXIT_TIMED_OUT = 1 << 1,
     EXIT_SIGNALLED = 1 << 3,
-    EXIT_CUT = 1 << 2, /* a file tool had more to give than its limits allowed */
+    EXIT_NOT_ALONE = 1 << 4, /* other processes live in its scope, until MSG_IDLE */
+    EXIT_CUT = 1 << 2,       /* a file tool had more to give than its limits allowed */
 } ExitFlags;
 
 typedef struct {

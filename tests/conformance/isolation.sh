@@ -90,15 +90,7 @@ test_sockets() {
     eventually inside '/support/probe connect /tmp/own.socket'
     refuses 'only folders and files' berth mount w host.socket
     "$SUPPORT/probe" connect host.socket
-    exits 0 berth doctor --json
-    if on_vm || grep -q 'ABI [0-9]* keeps' "$CASE/out"; then
-        exits 1 inside '/support/probe connect host.socket'
-    else
-        # What this kernel cannot prevent, the doctor must own up to.
-        inside '/support/probe connect host.socket'
-        printed 'is too old to keep'
-        skip "without Landlock 9 a command reaches the host's sockets in a share"
-    fi
+    exits 1 inside '/support/probe connect host.socket'
 }
 
 test_berths_own_folders_are_in_no_view() {

@@ -79,17 +79,6 @@ test_what_the_host_executes_is_protected() {
     is "$before" snapshot .
 }
 
-test_creating_a_protected_name_is_reported() {
-    exits 0 berth run -- sh -c 'mkdir .claude && echo x >.claude/settings.json'
-    says "$PWD/.claude was created"
-    berth create w
-    exits 0 inside 'echo x >.mcp.json'
-    says "$PWD/.mcp.json was created"
-    exits 2 inside 'echo y >.mcp.json'
-    is "$PWD/.claude" sh -c "berth log --json | jq -r 'select(.event == \"protected-name-created\").path'"
-    matches 'protected-name-created.*mcp.json' berth log w
-}
-
 test_hiding_and_protecting_outlast_an_editors_save() {
     mkdir -p deep/keys
     echo secret | tee .env deep/keys/key real >/dev/null

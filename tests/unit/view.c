@@ -29,36 +29,6 @@ static void assert_masks(const Spec *spec, const char *expected)
     assert_list(masks_under(spec, rules), expected);
 }
 
-static void test_defaults_apply_once_they_exist(void)
-{
-    g_autoptr(Spec) spec = spec_with_project(SHARE_RW);
-    g_autoptr(GPtrArray) rules = rules_new(spec);
-    assert_list(masks_under(spec, rules), "");
-    g_assert_true(rules_cover(rules, at("project/.git/hooks")));
-    g_assert_false(rules_cover(rules, at("project/.gitignore")));
-    make_folder("project/settings");
-    make_link("project/.claude", "settings");
-    assert_list(rules_find_new_files(rules), at("project/.claude"));
-    assert_list(rules_find_new_files(rules), "");
-    assert_list(masks_under(spec, rules), "ro:.claude ro:settings");
-    g_autoptr(Spec) read_only = spec_with_project(SHARE_RO);
-    assert_masks(read_only, "");
-}
-
-static void test_unprotected_git_keeps_its_hooks(void)
-{
-    g_autoptr(Spec) spec = spec_with_project(SHARE_RW);
-    make_folder("project/.git/hooks");
-    make_file("project/.git/modules/a/b/HEAD", "", 0644);
-    make_file("project/.git/modules/a/b/config", "", 0644);
-    assert_masks(spec, "ro:.git");
-    strings_add(spec->unprotected, at("project/.git"), nullptr);
-    assert_masks(spec, "fixed:.git ro:.git/hooks ro:.git/modules/a/b/config");
-    set_mode("project/.git/modules/a", 0300);
-    assert_masks(spec, "fixed:.git ro:.git/hooks ro:.git/modules/a");
-    set_mode("project/.git/modules/a", 0755);
-}
-
 static void test_a_link_behind_a_closed_folder(void)
 {
     g_autoptr(Spec) spec = spec_with_project(SHARE_RW);
@@ -154,8 +124,6 @@ static void test_made_names(void)
 int main(int argc, char **argv)
 {
     begin_tests(&argc, &argv);
-    g_test_add_func("/plan/defaults-apply-once-they-exist", test_defaults_apply_once_they_exist);
-    g_test_add_func("/plan/unprotected-git-keeps-its-hooks", test_unprotected_git_keeps_its_hooks);
     g_test_add_func("/plan/a-link-behind-a-closed-folder", test_a_link_behind_a_closed_folder);
     g_test_add_func("/plan/nested-shares", test_nested_shares);
     g_test_add_func("/plan/refused-shares", test_refused_shares);

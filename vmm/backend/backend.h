@@ -11,9 +11,10 @@
 typedef struct Backend Backend;
 
 typedef struct {
-    BackendRules rules; /* first, so that a verdict leads back to the type */
-    bool keeps_spares;  /* it is slow to start, so the next one is started ahead of need */
-    bool is_sticky;     /* a workspace that has run on it never falls back to a weaker one */
+    BackendRules rules;        /* first, so that a verdict leads back to the type */
+    bool keeps_spares;         /* it is slow to start, so the next one is started ahead of need */
+    bool is_sticky;            /* a workspace that has run on it never falls back to a weaker one */
+    bool reaches_host_sockets; /* a socket or named pipe in a share leads to the host's end of it */
 
     /* Does not wait for the agent. Once `agent_fd` is set, the backend must not call the view again. */
     bool (*start)(Backend *backend, GError **error);

@@ -116,7 +116,7 @@ static char *widest_free_path(const Verdict *verdict, GHashTable *above_refused,
 static char *path_to_type(const Worker *worker, const ReviewShare *review, const char *path)
 {
     g_autofree char *again = review_share_resolve(review->share, path);
-    if (worker->reviews->len == 1 && *path != '-' && g_strcmp0(again, path) == 0)
+    if (!worker->has_several_folders && *path != '-' && g_strcmp0(again, path) == 0)
         return shell_word(path);
     g_autofree char *on_host = path_join(review->set.folder, path);
     return shell_word(on_host);
@@ -171,7 +171,7 @@ static void ignore_interruptions(void)
     signal(SIGHUP, SIG_IGN);
 }
 
-bool worker_apply(Worker *worker, GError **error)
+static bool judge_and_write(Worker *worker, const Screen *screen, GError **error)
 {
     g_autoptr(GPtrArray) rules = rules_new(worker->spec);
     g_autoptr(GPtrArray) verdicts = g_ptr_array_new_with_free_func(verdict_free);
@@ -188,6 +188,8 @@ bool worker_apply(Worker *worker, GError **error)
     if (refusals > 0)
         return fail_as_refused(worker, verdicts, refusals, error);
 
+    if (!worker_release_triggers(worker, screen, error))
+        return false;
     ignore_interruptions();
     worker_audit(worker, "apply");
     const ReviewShare *first = worker->reviews->pdata[0];
@@ -201,4 +203,18 @@ bool worker_apply(Worker *worker, GError **error)
             return false;
     }
     return true;
+}
+
+bool worker_apply(Worker *worker, GError **error)
+{
+    g_autoptr(GPtrArray) written = g_ptr_array_new();
+    FOR_EACH (const ReviewShare, review, worker->reviews)
+        if (change_set_has_selection(&review->set))
+            g_ptr_array_add(written, (Share *)review->share);
+    g_autoptr(Screen) screen = screen_begin(worker->store, written, error);
+    if (!screen)
+        return false;
+    bool is_applied = worker_leave_triggers(worker, screen, error) && judge_and_write(worker, screen, error);
+    /* Also after a failure, which may have written a part. */
+    return worker_finish_releasing(worker, screen, is_applied ? error : nullptr) && is_applied;
 }

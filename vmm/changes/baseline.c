@@ -29,7 +29,7 @@ void baseline_free(Baseline *baseline)
 Baseline *baseline_load(int state, int host, GError **error)
 {
     g_autoptr(Baseline) baseline = g_new(Baseline, 1);
-    *baseline = (Baseline){.state = state, .host = host};
+    *baseline = (Baseline){.state = state, .host = host, .held = -1};
     make_empty_tables(baseline);
     bool found;
     if (!table_load(baseline->records, state, RECORDS_FILE, &found, error))
@@ -58,8 +58,30 @@ bool baseline_save(Baseline *baseline, GError **error)
     return true;
 }
 
+/* The host's file is the base, unless it has changed since the held one was made. */
+static bool get_for_held(const Baseline *baseline, const char *path, Base *base, GError **error)
+{
+    *base = (Base){};
+    if (!stamp_read_path(baseline->host, path, &base->host, error))
+        return false;
+    const char *name;
+    auto_fd dir = open_parent(baseline->held, path, &name);
+    struct statx held;
+    if (dir < 0 ||
+        statx(dir, name, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &held) < 0)
+        return true;
+    struct statx_timestamp made = held.stx_mask & STATX_BTIME ? held.stx_btime : held.stx_ctime;
+    if (!S_ISDIR(base->host.mode))
+        base->doubtful = base->host.changed > made.tv_sec * 1'000'000'000 + made.tv_nsec;
+    else if (S_ISDIR(held.stx_mode)) /* a folder is there only for its files, so its mode is no change */
+        base->host.mode = held.stx_mode & (S_IFMT | ACCESSPERMS | S_ISVTX);
+    return true;
+}
+
 bool baseline_get(Baseline *baseline, const char *path, Base *base, GError **error)
 {
+    if (baseline->held >= 0)
+        return get_for_held(baseline, path, base, error);
     const Base *record = table_find(baseline->records, path);
     *base = record ? *record : (Base){};
     if (record)

@@ -7,9 +7,9 @@
  */
 #pragma once
 
-#include "changes/content.h"
 #include "changes/snapshot.h"
 #include "changes/table.h"
+#include "util/content.h"
 
 /* The baseline of one path. */
 typedef struct {
@@ -24,6 +24,7 @@ static_assert(sizeof(Base) == 88, "bases are stored");
 
 typedef struct {
     int state, host; /* borrowed */
+    int held;        /* borrowed: the upper folder of held files, which have no stored baseline; or -1 */
     Table *records;  /* of Base */
     Table *touched;  /* by inode number: until when berth's own links and renames changed that file's ctime */
     Snapshot *snapshot;

@@ -1,6 +1,10 @@
 #include "changes/share.h"
 
+#include "changes/held-settings.h"
+#include "changes/held.h"
+#include "changes/journal.h"
 #include "changes/overlay.h"
+#include "changes/screen.h"
 #include "changes/transaction.h"
 #include "changes/upgrade.h"
 
@@ -17,6 +21,7 @@ void review_share_free(ReviewShare *review)
     close_fd(&review->shared_state);
     g_ptr_array_unref(review->linked);
     g_ptr_array_unref(review->paths);
+    g_ptr_array_unref(review->warnings);
     g_free(review->recovery);
     g_free(review);
 }
@@ -45,13 +50,29 @@ static bool open_folders(ReviewShare *review, const Store *store, GError **error
         return fail_errno(error, "cannot open the changes in %s", store->path);
     if (!review_share_lock(review, true, error))
         return false;
-    set->source = open_no_links(set->state, REVIEW_UPPER, O_RDONLY | O_DIRECTORY);
-    if (set->source < 0 && errno != ENOENT)
-        return fail_errno(error, "cannot open the changes in %s", store->path);
     set->host = open_no_links(AT_FDCWD, set->folder, O_RDONLY | O_DIRECTORY);
     if (set->host < 0 && errno != ENOENT && errno != ENOTDIR && errno != ELOOP)
         return fail_errno(error, "cannot open %s", set->folder);
+    if (share_is_held(review->share) && !held_settings_render(set, error))
+        return false;
+    set->source = open_no_links(set->state, REVIEW_UPPER, O_RDONLY | O_DIRECTORY);
+    if (set->source < 0 && errno != ENOENT)
+        return fail_errno(error, "cannot open the changes in %s", store->path);
     return true;
+}
+
+/* Finishing an apply writes to the host, as that did. Held files were each released by name. */
+static bool recover(ReviewShare *review, const Store *store, GError **error)
+{
+    ChangeSet *set = &review->set;
+    if (share_is_held(review->share) || faccessat(set->state, JOURNAL_FILE, F_OK, 0) < 0)
+        return transaction_recover(set, review->shared_state, &review->recovery, error);
+    g_autoptr(GPtrArray) shares = g_ptr_array_new();
+    g_ptr_array_add(shares, (Share *)review->share);
+    g_autoptr(Screen) screen = screen_begin(store, shares, error);
+    if (!screen || !transaction_recover(set, review->shared_state, &review->recovery, error))
+        return false;
+    return screen_end(screen, review->warnings, error);
 }
 
 ReviewShare *review_share_open(const Store *store, const Share *share, GError **error)
@@ -67,6 +88,7 @@ ReviewShare *review_share_open(const Store *store, const Share *share, GError **
         .shared_state = -1,
         .linked = strings_new(),
         .paths = strings_new(),
+        .warnings = strings_new(),
     };
     ChangeSet *set = &review->set;
     if (!open_folders(review, store, error))
@@ -77,12 +99,18 @@ ReviewShare *review_share_open(const Store *store, const Share *share, GError **
     /* A share that was never mounted has no changes. */
     if (set->source < 0)
         return g_steal_pointer(&review);
+    if (share_is_held(share))
+        set->baseline->held = set->source;
     /* Both need the host's folder, and wait until that is back. */
     if (set->host >= 0 && !upgrade_baseline(set, error))
         return nullptr;
-    if (set->host >= 0 && !transaction_recover(set, review->shared_state, &review->recovery, error))
+    if (set->host >= 0 && !recover(review, store, error))
         return nullptr;
-    return overlay_scan(set, review->linked, error) ? g_steal_pointer(&review) : nullptr;
+    if (!overlay_scan(set, review->linked, error))
+        return nullptr;
+    if (share_is_held(share))
+        held_drop_empty_folders(set);
+    return g_steal_pointer(&review);
 }
 
 /* The upper folder's top may have more permissions than the host's, which is no change. */

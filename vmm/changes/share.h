@@ -10,10 +10,11 @@
 typedef struct {
     ChangeSet set;
     const Share *share;
-    int shared_state;  /* the folder above all of the workspace's review shares */
-    GPtrArray *linked; /* as overlay_scan() gives it */
-    GPtrArray *paths;  /* relative to the share: those that the caller named, or "" for all */
-    char *recovery;    /* what became of an interrupted apply, or NULL */
+    int shared_state;    /* the folder above all of the workspace's review shares */
+    GPtrArray *linked;   /* as overlay_scan() gives it */
+    GPtrArray *paths;    /* relative to the share: those that the caller named, or "" for all */
+    char *recovery;      /* what became of an interrupted apply, or NULL */
+    GPtrArray *warnings; /* of what that made berth hold */
 } ReviewShare;
 
 /* Waits for the lock, deals with an interrupted apply, and scans. `share` must outlive the result. */

@@ -117,7 +117,8 @@ static bool send_change(const Show *show, const ReviewShare *review, Change *cha
             return false;
     }
     const char *path = *change->path ? change->path : ".";
-    g_autofree char *name = path_join(show->worker->reviews->len > 1 ? review->share->target + 1 : "", path);
+    g_autofree char *name =
+        path_join(show->worker->has_several_folders ? review->share->target + 1 : "", path);
     g_autoptr(GBytes) name_text = bytes_of(name);
     g_autoptr(GBytes) share_text = bytes_of(review->share->target);
     g_autoptr(GBytes) path_text = bytes_of(path);

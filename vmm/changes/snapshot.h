@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "changes/stamp.h"
+#include "util/stamp.h"
 
 typedef struct Snapshot Snapshot;
 

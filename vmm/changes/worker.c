@@ -2,6 +2,7 @@
  * answers. */
 #include "changes/worker.h"
 
+#include "changes/held.h"
 #include "changes/overlay.h"
 #include "changes/shown.h"
 #include "state/audit.h"
@@ -51,6 +52,9 @@ static bool gain_access_to_own_files(GError **error)
 static bool open_reviews(Worker *worker, GError **error)
 {
     const ReviewRequest *request = worker->request;
+    /* Held files are locked last, as they are when an apply has to hold some. */
+    if (request->shares->len == 0)
+        g_ptr_array_extend_and_steal(worker->spec->shares, held_shares(worker->store));
     const GPtrArray *shares = request->shares->len > 0 ? request->shares : worker->spec->shares;
     FOR_EACH (const Share, share, shares) {
         if (share->mode != SHARE_REVIEW)
@@ -61,10 +65,15 @@ static bool open_reviews(Worker *worker, GError **error)
         g_ptr_array_add(worker->reviews, review);
         if (review->recovery)
             worker_warn(worker, "%s", review->recovery);
+        FOR_EACH (const char, warning, review->warnings)
+            worker_warn(worker, "%s", warning);
+        const ReviewShare *first = worker->reviews->pdata[0];
+        worker->has_several_folders |= !g_str_equal(first->share->target, share->target);
     }
     if (worker->reviews->len == 0)
         return fail(error, BERTH_ERROR_NOT_FOUND,
-                    "workspace '%s' has no review share; mount one as SRC:review", worker->store->name);
+                    "workspace '%s' has no review share, and no held files; mount one as SRC:review",
+                    worker->store->name);
     return true;
 }
 
@@ -123,9 +132,11 @@ static bool check_no_changes(const Worker *worker, GError **error)
     FOR_EACH (const ReviewShare, review, worker->reviews)
         if (review->set.changes->len > 0)
             return fail(error, BERTH_ERROR_CONFLICT,
-                        "%s has unapplied changes; see them with 'berth diff %s', then 'berth apply %s' or "
+                        "%s has %s; see them with 'berth diff %s', then 'berth apply %s%s' or "
                         "'berth discard %s'",
-                        review->share->target, name, name, name);
+                        review->share->target,
+                        share_is_held(review->share) ? "held files" : "unapplied changes", name, name,
+                        share_is_held(review->share) ? " PATH..." : "", name);
     return true;
 }
 
@@ -152,7 +163,9 @@ static bool plan_discard(const Worker *worker, GPtrArray *shares, GError **error
 static bool discard(const Worker *worker, GError **error)
 {
     FOR_EACH (ReviewShare, review, worker->reviews) {
-        if (!overlay_plan_discard(&review->set, error) || !overlay_prune(&review->set, review->linked, error))
+        bool (*prune)(ChangeSet *, const GPtrArray *, GError **) =
+            share_is_held(review->share) ? held_prune : overlay_prune;
+        if (!overlay_plan_discard(&review->set, error) || !prune(&review->set, review->linked, error))
             return false;
         if (!forget_shown(review, error))
             return false;

@@ -106,7 +106,8 @@ static void check_seccomp(Gate *gate, Check *check)
     }
     long landlock = syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION);
     check_set(check, STATUS_PASS, nullptr,
-              "filters work; Landlock ABI %ld %s sockets in shares from the namespace sandbox",
+              "filters work; Landlock ABI %ld %s the namespace sandbox from a socket that the host has just "
+              "made in a share",
               MAX(landlock, 0), landlock >= LANDLOCK_ABI_WITH_SOCKETS ? "keeps" : "is too old to keep");
 }
 

@@ -17,6 +17,8 @@ struct Agent {
     GQueue calls;
     void (*serve)(Message *, gpointer);
     gpointer serve_data;
+    void (*idle)(gpointer data);
+    gpointer idle_data;
 
     /* For a guest. */
     int clock_fd;
@@ -51,6 +53,11 @@ static void on_message(Link *link, Message *message, gpointer data)
     if (message->type == MSG_LOOK_UP || message->type == MSG_CONNECT) {
         if (agent->serve)
             agent->serve(message, agent->serve_data);
+        return;
+    }
+    if (message->type == MSG_IDLE) {
+        if (agent->idle)
+            agent->idle(agent->idle_data);
         return;
     }
     const Request *request = g_hash_table_lookup(agent->requests, GUINT_TO_POINTER(message->id));
@@ -139,6 +146,12 @@ void agent_free(Agent *agent)
     g_hash_table_unref(agent->requests);
     g_error_free(agent->close_reason);
     g_free(agent);
+}
+
+void agent_on_idle(Agent *agent, void (*idle)(gpointer), gpointer data)
+{
+    agent->idle = idle;
+    agent->idle_data = data;
 }
 
 void agent_set_server(Agent *agent, void (*serve)(Message *, gpointer), gpointer data)

@@ -25,6 +25,9 @@ void agent_free(Agent *agent);
 /* Who gets the agent's own requests, MSG_LOOK_UP and MSG_CONNECT. Until then they are dropped. */
 void agent_set_server(Agent *agent, void (*serve)(Message *message, gpointer data), gpointer data);
 
+/* Who gets its MSG_IDLE. */
+void agent_on_idle(Agent *agent, void (*idle)(gpointer data), gpointer data);
+
 /* All of these sink `body`. */
 
 /* A request with one answer, which is due within a minute. */

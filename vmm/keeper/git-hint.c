@@ -43,10 +43,9 @@ static bool is_protected_by_default(const GPtrArray *rules, const char *reposito
 {
     bool found = false;
     FOR_EACH (const Rule, rule, rules) {
-        if (!rule->by_default && rule->kind != MASK_NO_RENAME && path_below(repository, rule->path))
+        if (!rule->by_default && path_below(repository, rule->path))
             return false;
-        found |= rule->by_default && rule->armed && rule->kind == MASK_PROTECT &&
-                 g_str_equal(rule->path, repository);
+        found |= rule->by_default && rule->kind == MASK_PROTECT && g_str_equal(rule->path, repository);
     }
     return found;
 }

@@ -149,6 +149,14 @@ GPtrArray *grants_list(const Grants *grants, bool writable)
     return paths;
 }
 
+GPtrArray *grants_as_shares(const Grants *grants)
+{
+    GPtrArray *shares = g_ptr_array_new_with_free_func(record_free);
+    FOR_EACH (const Grant, grant, grants->all)
+        g_ptr_array_add(shares, share_of(grants, grant));
+    return shares;
+}
+
 Spec *grants_widen(const Grants *grants, const Spec *spec)
 {
     Spec *widened = record_copy(spec);
@@ -222,6 +230,7 @@ static bool add_layer(Grants *grants, const Grant *grant, Command *command, Spec
     g_ptr_array_add(grants->as_shares, share);
     g_ptr_array_add(widened->shares, record_copy(share));
     g_autoptr(GPtrArray) rules = rules_new(widened);
+    rules_add_defaults(rules, sentry_masks(shares_sentry(grants->shares)), false);
     Layer *layer = plan_layer(widened, rules, share, "");
     g_ptr_array_add(layers, layer);
     g_free(layer->path);

@@ -22,6 +22,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Grants, grants_free)
 
 /* The resolved paths that may be written, or only read. */
 GPtrArray *grants_list(const Grants *grants, bool writable);
+/* Each as the Share that it would be. */
+GPtrArray *grants_as_shares(const Grants *grants);
 
 /* Puts them in the view, and names them in the command's `scope_mounts`. Even a failure needs
  * grants_withdraw(). */

@@ -82,6 +82,11 @@ static Sandbox *sandbox_of(const Job *job)
     return shares_sandbox(job->jobs->context.shares);
 }
 
+static Sentry *sentry_of(const Jobs *jobs)
+{
+    return shares_sentry(jobs->context.shares);
+}
+
 static bool is_only_job(const Job *job)
 {
     return job->jobs->handlers.only_job_ended && job->number == 1;
@@ -137,14 +142,24 @@ static void deliver_new_files(gpointer state, Callback next)
     grants_deliver(job->grants, job->was_sent && !job->error && job->status == 0, next);
 }
 
-static void protect_new_files(gpointer state, Callback next)
+static void on_triggers_held(const GError *error, gpointer data)
 {
-    const Job *job = state;
-    Shares *shares = job->jobs->context.shares;
-    if (job->was_sent && shares_protect_new_files(shares, job->client))
-        barrier_wait_for_masks(shares_barrier(shares), next);
+    Job *job = data;
+    if (error && !job->error)
+        job->error = g_error_copy(error);
+    callback_run(callback_take(&job->next_step), nullptr);
+}
+
+static void hold_triggers(gpointer state, Callback next)
+{
+    Job *job = state;
+    GPtrArray *granted = preparation_granted_shares(job->preparation);
+    job->next_step = next;
+    if (granted)
+        sentry_end_command(sentry_of(job->jobs), granted, is_only_job(job),
+                           (Callback){on_triggers_held, job});
     else
-        callback_run(next, nullptr);
+        on_triggers_held(nullptr, job);
 }
 
 /* Returns the sentence of each file, and empties the list. */
@@ -207,6 +222,7 @@ static void answer_client(const Job *job)
         follow_warn(job->jobs->context.shares, job->client);
     git_hint_give(job->jobs->context.shares, job->grants, job->command, job->status, !is_only_job(job),
                   job->client);
+    sentry_tell(sentry_of(job->jobs), job->client);
     FOR_EACH (const char, refusal, job->refusals)
         if (job->status != 0)
             client_notify(job->client, BERTH_NOTICE_REFUSED, "%s", refusal);
@@ -244,7 +260,7 @@ static void report(const GError *error, gpointer data)
 /* Every job comes here once. `error` is NULL if its command has exited. */
 static void finish(Job *job, const GError *error)
 {
-    static const Step steps[] = {end_network_scope, withdraw_grants, protect_new_files, deliver_new_files,
+    static const Step steps[] = {end_network_scope, withdraw_grants, hold_triggers, deliver_new_files,
                                  nullptr};
     job->state = JOB_FINISHING;
     job->error = error ? g_error_copy(error) : nullptr;
@@ -268,7 +284,7 @@ static void take_exit(Job *job, GVariant *body)
     guint32 flags;
     g_variant_get(body, "(yu)", &job->status, &flags);
     /* Only the keeper knows of a timeout. */
-    job->exit_flags = job->timeout_signal ? EXIT_TIMED_OUT : flags & ~EXIT_TIMED_OUT;
+    job->exit_flags = job->timeout_signal ? EXIT_TIMED_OUT : flags & ~(EXIT_TIMED_OUT | EXIT_NOT_ALONE);
     if (job->timeout_signal)
         job->status = STATUS_TIMED_OUT;
     g_debug("command %u has exited with %u", job->number, job->status);
@@ -276,6 +292,8 @@ static void take_exit(Job *job, GVariant *body)
         finish(job, nullptr);
         return;
     }
+    if (flags & EXIT_NOT_ALONE && !job->command->scope)
+        sentry_set_leftovers(sentry_of(job->jobs), true);
     job->state = JOB_DRAINING;
     g_clear_handle_id(&job->timer, g_source_remove);
     guint patience_s = job->status == 0 ? DRAIN_PATIENCE_S : DRAIN_PATIENCE_AFTER_FAILURE_S;
@@ -518,6 +536,7 @@ void jobs_start(Jobs *jobs, Client *client, Message *request)
         return;
     }
     tell_of_earlier_files(jobs, client);
+    sentry_tell(sentry_of(jobs), client);
     Grants *grants = authorize(jobs, client, command, &error);
     if (!grants)
         client_answer(client, error);
@@ -597,6 +616,11 @@ static void note_refusal(guint scope, const char *text, gpointer data)
     }
 }
 
+static void on_sandbox_idle(gpointer jobs)
+{
+    sentry_set_leftovers(sentry_of(jobs), false);
+}
+
 Jobs *jobs_new(const CommandContext *context, Approvals *approvals, JobsHandlers handlers, gpointer data)
 {
     Jobs *jobs = g_new(Jobs, 1);
@@ -609,6 +633,7 @@ Jobs *jobs_new(const CommandContext *context, Approvals *approvals, JobsHandlers
         .undelivered = g_ptr_array_new_with_free_func((GDestroyNotify)staged_file_free),
     };
     jobs->context.tools = host_tools_new(shares_sandbox(context->shares));
+    agent_on_idle(sandbox_agent(shares_sandbox(context->shares)), on_sandbox_idle, jobs);
     egress_on_refusal(network_egress(context->network), note_refusal, jobs);
     return jobs;
 }

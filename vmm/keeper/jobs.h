@@ -4,7 +4,7 @@
  * not come through here.
  *
  * A client hears of the exit only when the command's effects are complete: its traffic has left, its grants
- * are withdrawn, its new files are on the host, the protected names that it made are masked, and the log has
+ * are withdrawn, its new files are on the host, the triggers that it made are held, and the log has
  * its line.
  */
 #pragma once

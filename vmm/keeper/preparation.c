@@ -14,6 +14,7 @@ struct Preparation {
     char *asked_workdir;
     bool is_cancelled;
     ProgramAdvice *advice;
+    GPtrArray *granted_shares;
 
     /* The step to take again after a wait. */
     Step step;
@@ -32,6 +33,7 @@ Preparation *preparation_new(const CommandContext *context, Client *client, Comm
 void preparation_free(Preparation *preparation)
 {
     g_clear_pointer(&preparation->advice, program_advice_free);
+    g_clear_pointer(&preparation->granted_shares, g_ptr_array_unref);
     g_free(preparation->asked_workdir);
     client_unref(preparation->client);
     g_free(preparation);
@@ -45,6 +47,11 @@ void preparation_cancel(Preparation *preparation)
 const char *preparation_advice(const Preparation *preparation)
 {
     return preparation->advice ? preparation->advice->if_not_found : nullptr;
+}
+
+GPtrArray *preparation_granted_shares(const Preparation *preparation)
+{
+    return preparation->granted_shares;
 }
 
 static void repeat_step(const GError *error, gpointer data)
@@ -97,12 +104,17 @@ static void wait_at_barrier(gpointer state, Callback next)
     }
 }
 
-static void protect_new_files(gpointer state, Callback next)
+static void wait_for_masks(gpointer state, Callback next)
 {
     const Preparation *preparation = state;
-    Shares *shares = preparation->context->shares;
-    shares_protect_new_files(shares, nullptr);
-    barrier_wait_for_masks(shares_barrier(shares), next);
+    barrier_wait_for_masks(shares_barrier(preparation->context->shares), next);
+}
+
+static void alert_sentry(gpointer state, Callback next)
+{
+    Preparation *preparation = state;
+    preparation->granted_shares = grants_as_shares(preparation->grants);
+    sentry_begin_command(shares_sentry(preparation->context->shares), preparation->granted_shares, next);
 }
 
 static void follow_sources(gpointer state, Callback next)
@@ -205,17 +217,20 @@ static void complete_outside(gpointer state, Callback next)
  * first. */
 static void yield_to_watcher(gpointer state, Callback next)
 {
+    const Preparation *preparation = state;
+    shares_poll(preparation->context->shares);
     callback_run_later(next, nullptr);
 }
 
 void preparation_run(Preparation *preparation, Callback ready)
 {
     static const Step inside[] = {
-        yield_to_watcher, wait_at_barrier, protect_new_files, follow_sources, check_callers_directory,
-        provide_tools,    attach_grants,   wait_at_barrier, /* again, because the steps between may have
-                                                               waited */
-        complete_inside,  nullptr,
+        yield_to_watcher,        wait_at_barrier, alert_sentry,  wait_for_masks,  follow_sources,
+        check_callers_directory, provide_tools,   attach_grants, wait_at_barrier, /* again, because the steps
+                                                                                     between may have waited
+                                                                                   */
+        complete_inside,         nullptr,
     };
-    static const Step outside[] = {protect_new_files, complete_outside, nullptr};
+    static const Step outside[] = {complete_outside, nullptr};
     steps_run(preparation->command->flags & COMMAND_ESCALATE ? outside : inside, preparation, ready);
 }

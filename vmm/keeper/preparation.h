@@ -33,3 +33,5 @@ void preparation_run(Preparation *preparation, Callback ready);
 void preparation_cancel(Preparation *preparation);
 /* What to append to the error that the command's program was not found, or NULL. */
 const char *preparation_advice(const Preparation *preparation);
+/* What sentry_begin_command() was given, or NULL if it has not been called. */
+GPtrArray *preparation_granted_shares(const Preparation *preparation);

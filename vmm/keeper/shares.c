@@ -17,6 +17,7 @@ struct Shares {
     GPtrArray *rules; /* NULL until there is a sandbox */
     Image *image;
     Sources *sources;
+    Sentry *sentry;
     Barrier *barrier;
     guint masking_rounds; /* the one under way, and at most one that follows it */
     Watcher *watcher;
@@ -37,18 +38,21 @@ static void set_spec(Shares *shares, const Spec *definition)
 }
 
 static void on_watched_name_replaced(gpointer data);
+static void on_masks_changed(gpointer data);
 
 Shares *shares_new(const Spec *definition, const Store *store, const AuditLog *audit)
 {
     Shares *shares = g_new(Shares, 1);
     *shares = (Shares){.store = store, .audit = audit, .sources = sources_new(), .barrier = barrier_new()};
     shares->watcher = watcher_new(on_watched_name_replaced, shares);
+    shares->sentry = sentry_new(store, audit, on_masks_changed, shares);
     set_spec(shares, definition);
     return shares;
 }
 
 void shares_free(Shares *shares)
 {
+    sentry_free(shares->sentry);
     watcher_free(shares->watcher);
     barrier_free(shares->barrier);
     sources_free(shares->sources);
@@ -94,8 +98,14 @@ Sources *shares_sources(const Shares *shares)
     return shares->sources;
 }
 
+Sentry *shares_sentry(const Shares *shares)
+{
+    return shares->sentry;
+}
+
 void shares_use_sandbox(Shares *shares, Sandbox *sandbox)
 {
+    sentry_use_sandbox(shares->sentry, sandbox);
     shares->sandbox = sandbox;
     shares->has_git_files = false;
 }
@@ -107,10 +117,16 @@ static bool make_own_folder(const char *path, GError **error)
     return true;
 }
 
-bool shares_make_rules(Shares *shares, GError **error)
+static void update_rules(Shares *shares)
 {
     g_clear_pointer(&shares->rules, g_ptr_array_unref);
     shares->rules = rules_new(shares->spec);
+    rules_add_defaults(shares->rules, sentry_masks(shares->sentry), true);
+}
+
+bool shares_make_rules(Shares *shares, GError **error)
+{
+    update_rules(shares);
     if (shares->store && !store_check_in_place(shares->store, error))
         return false;
     FOR_EACH (const Share, share, shares->spec->shares)
@@ -159,7 +175,7 @@ static bool watch_and_guard(const Shares *shares, const Layout *layout, GError *
 {
     FOR_EACH (const Layer, layer, layout->layers)
         FOR_EACH (const Mask, mask, layer->masks)
-            if (!watcher_add(shares->watcher, layer->source, mask->path, error))
+            if (!mask->is_loose && !watcher_add(shares->watcher, layer->source, mask->path, error))
                 return false;
     FOR_EACH (const Share, share, shares->spec->shares)
         if (!watch_share(shares, share, error))
@@ -245,34 +261,46 @@ static void on_watched_name_replaced(gpointer data)
         shares->replaced(shares->replaced_data);
 }
 
-bool shares_protect_new_files(Shares *shares, Client *client)
+void shares_poll(Shares *shares)
 {
-    if (!shares->sandbox || !shares->rules)
-        return false;
-    g_autoptr(GPtrArray) found = rules_find_new_files(shares->rules);
-    FOR_EACH (const char, path, found) {
-        audit_log_event(shares->audit, "protected-name-created", "path", path, nullptr);
-        client_notify(client, BERTH_NOTICE_WARNING,
-                      "%s was created while the command ran; tools on the host may execute what it says, so "
-                      "look at it first",
-                      path);
-    }
-    if (found->len > 0)
-        restore_masks(shares);
-    return found->len > 0;
+    watcher_poll(shares->watcher);
 }
 
-void shares_update(Shares *shares, const Spec *definition, Callback done)
+static void on_masks_changed(gpointer data)
+{
+    Shares *shares = data;
+    if (!shares->sandbox)
+        return;
+    update_rules(shares);
+    restore_masks(shares);
+}
+
+void shares_refresh(Shares *shares, Callback done)
 {
     g_autoptr(GError) error = nullptr;
-    /* The new rules would take these for files that had always been there. */
-    shares_protect_new_files(shares, nullptr);
-    set_spec(shares, definition);
-    sources_prune(shares->sources, shares->spec);
     if (shares_make_rules(shares, &error))
         refresh(shares, done);
     else
         callback_run(done, error);
+}
+
+static void survey_step(gpointer state, Callback next)
+{
+    Shares *shares = state;
+    sentry_set_shares(shares->sentry, shares->spec, next);
+}
+
+static void refresh_step(gpointer shares, Callback next)
+{
+    shares_refresh(shares, next);
+}
+
+void shares_update(Shares *shares, const Spec *definition, Callback done)
+{
+    static const Step steps[] = {survey_step, refresh_step, nullptr};
+    set_spec(shares, definition);
+    sources_prune(shares->sources, shares->spec);
+    steps_run(steps, shares, done);
 }
 
 /* An inner share reaches the sandbox as part of the outer one, so only outermost ones go into `mounts`. */

@@ -8,6 +8,7 @@
 #include "keeper/audit-log.h"
 #include "keeper/barrier.h"
 #include "keeper/sandbox.h"
+#include "keeper/sentry.h"
 #include "keeper/sources.h"
 #include "state/images.h"
 #include "view/watcher.h"
@@ -20,7 +21,7 @@ void shares_free(Shares *shares);
 /* `replaced` is called when the host may have replaced a file that is shared by itself. */
 void shares_on_replaced(Shares *shares, WatchFunc replaced, gpointer data);
 
-/* These two are valid until the next shares_update(). */
+/* These two are valid until the main loop runs again. */
 const Spec *shares_spec(const Shares *shares);
 const GPtrArray *shares_rules(const Shares *shares);
 /* NULL for the host's userland. */
@@ -29,6 +30,7 @@ const Image *shares_image(const Shares *shares);
 Sandbox *shares_sandbox(const Shares *shares);
 Barrier *shares_barrier(const Shares *shares);
 Sources *shares_sources(const Shares *shares);
+Sentry *shares_sentry(const Shares *shares);
 
 /* Makes berth's own folders among the shares, and works out what is hidden and protected. */
 [[nodiscard]] bool shares_make_rules(Shares *shares, GError **error);
@@ -40,13 +42,11 @@ Sources *shares_sources(const Shares *shares);
 /* Takes a sandbox that was booted with no shares instead, and mounts nothing yet. NULL drops the sandbox. */
 void shares_use_sandbox(Shares *shares, Sandbox *sandbox);
 
-/*
- * Protects and audits the default names, such as .git, that have appeared, and warns `client`.
- * barrier_wait_for_masks() tells when the masks are in place. Returns whether there were any.
- */
-bool shares_protect_new_files(Shares *shares, Client *client);
-
-/* Takes over a new definition, and brings masks, watches and the guard in line with it. Mounts nothing. */
+/* Where the host's files cannot be watched, this looks whether masks must be put back. */
+void shares_poll(Shares *shares);
+/* Brings masks, watches and the guard in line with the shares. Mounts nothing. */
+void shares_refresh(Shares *shares, Callback done);
+/* The same with a new definition. */
 void shares_update(Shares *shares, const Spec *definition, Callback done);
 /* Makes the review shares at or below `target` ready to be mounted, which can take seconds. */
 void shares_prepare_reviews(Shares *shares, const char *target, Callback done);

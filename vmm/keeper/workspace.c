@@ -185,6 +185,20 @@ static void check_and_prepare(gpointer state, Callback next)
         callback_run(next, error);
 }
 
+static void survey_shares(gpointer state, Callback next)
+{
+    const Workspace *workspace = state;
+    g_autoptr(GError) error = nullptr;
+    SentryStart start = {
+        .reaches_sockets = backend_type(startup_verdict(workspace->startup))->reaches_host_sockets,
+        .one_command = workspace->request->one_command,
+        .owner = workspace->owner,
+    };
+    bool is_done =
+        sentry_start(shares_sentry(workspace->shares), shares_spec(workspace->shares), start, &error);
+    callback_run(next, is_done ? nullptr : error);
+}
+
 static void boot_sandbox_with_shares(gpointer state, Callback next)
 {
     Workspace *workspace = state;
@@ -195,7 +209,7 @@ static void adopt_spare_sandbox(gpointer state, Callback next)
 {
     Workspace *workspace = state;
     shares_use_sandbox(workspace->shares, startup_sandbox(workspace->startup));
-    shares_update(workspace->shares, definition_spec(workspace->definition), next);
+    shares_refresh(workspace->shares, next);
 }
 
 static void mount_all_shares(gpointer state, Callback next)
@@ -317,13 +331,13 @@ static void on_opened(const GError *error, gpointer data)
 void workspace_open(Workspace *workspace)
 {
     static const Step from_nothing[] = {
-        check_and_prepare, boot_sandbox_with_shares, load_created_names, start_network,
-        finish_boot,       record_backend,           start_serving,      nullptr,
+        check_and_prepare,  survey_shares, boot_sandbox_with_shares,
+        load_created_names, start_network, finish_boot,
+        record_backend,     start_serving, nullptr,
     };
     static const Step from_spare[] = {
-        check_and_prepare,  adopt_spare_sandbox, mount_all_shares,
-        load_created_names, start_network,       finish_taking_spare,
-        record_backend,     start_serving,       nullptr,
+        check_and_prepare, survey_shares,       adopt_spare_sandbox, mount_all_shares, load_created_names,
+        start_network,     finish_taking_spare, record_backend,      start_serving,    nullptr,
     };
     g_autoptr(GError) error = nullptr;
     if (workspace->stop_reason)
@@ -400,6 +414,16 @@ static void end_jobs(gpointer state, Callback next)
         callback_run(next, nullptr);
 }
 
+/* After a failure the next start looks again. */
+static void hold_what_is_left(gpointer state, Callback next)
+{
+    const Workspace *workspace = state;
+    if (workspace->shares)
+        sentry_close(shares_sentry(workspace->shares), callback_ignoring_error(next));
+    else
+        callback_run(next, nullptr);
+}
+
 static void on_all_ended(const GError *unused, gpointer data)
 {
     const Workspace *workspace = data;
@@ -409,7 +433,8 @@ static void on_all_ended(const GError *unused, gpointer data)
 static void take_down(const GError *unused, gpointer workspace)
 {
     static const Step steps[] = {
-        refill_spares, let_commands_end, drain_network, kill_sandbox, end_changes, end_jobs, nullptr,
+        refill_spares, let_commands_end, drain_network,     kill_sandbox,
+        end_changes,   end_jobs,         hold_what_is_left, nullptr,
     };
     steps_run(steps, workspace, (Callback){on_all_ended, workspace});
 }
@@ -435,6 +460,8 @@ static bool is_removed_at_end(const Workspace *workspace)
         return false;
     if (workspace->jobs && jobs_left_files_in_store(workspace->jobs))
         return false;
+    if (workspace->shares && sentry_has_held_files(shares_sentry(workspace->shares)))
+        return false;
     return !workspace->was_opened || is_temporary(workspace);
 }
 
@@ -456,6 +483,8 @@ static bool record_end(Workspace *workspace, GError **error)
 void workspace_free(Workspace *workspace)
 {
     g_autoptr(GError) error = nullptr;
+    if (workspace->shares)
+        sentry_tell(shares_sentry(workspace->shares), workspace->owner);
     /* A status that stays as it was shows the workspace as broken, once the lock is gone. */
     if (workspace->store && !record_end(workspace, &error)) {
         g_debug("cannot record the end of the workspace: %s", error->message);

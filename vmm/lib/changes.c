@@ -1,6 +1,7 @@
 /* diff, apply and discard. The worker of changes/review.h does the work. */
 #include "lib/private.h"
 
+#include "changes/held.h"
 #include "changes/review.h"
 
 #include <sys/mman.h>
@@ -57,18 +58,24 @@ gboolean berth_workspace_apply(BerthWorkspace *workspace, const char *const *pat
     return run_request(workspace, request, -1, cancellable, error);
 }
 
-/* The keeper unmounts the share for as long as its stored changes are edited. */
-static bool discard_from(BerthWorkspace *workspace, Channel *keeper, const Share *share,
+/* The keeper unmounts a review share for as long as its stored changes are edited. */
+static bool discard_from(BerthWorkspace *workspace, Channel **keeper, const Share *share,
                          const char *const *paths, bool force, GCancellable *cancellable, GError **error)
 {
     g_autoptr(ReviewRequest) request = review_request_new(REVIEW_DISCARD, workspace->name, paths);
     g_ptr_array_add(request->shares, record_copy(share));
+    if (share_is_held(share))
+        return run_request(workspace, request, -1, cancellable, error);
+    if (!*keeper)
+        *keeper = keeper_connect(workspace, OPEN_STOPPED, nullptr, nullptr, cancellable, error);
+    if (!*keeper)
+        return false;
     GVariant *hold = g_variant_new("(^ayb)", share->target, force);
-    if (!keeper_call(workspace, keeper, MSG_HOLD_REVIEW, hold, cancellable, error))
+    if (!keeper_call(workspace, *keeper, MSG_HOLD_REVIEW, hold, cancellable, error))
         return false;
     if (!run_request(workspace, request, -1, nullptr, error))
         return false;
-    return keeper_call(workspace, keeper, MSG_DONE, nullptr, cancellable, error);
+    return keeper_call(workspace, *keeper, MSG_DONE, nullptr, cancellable, error);
 }
 
 gboolean berth_workspace_discard(BerthWorkspace *workspace, const char *const *paths, gboolean force,
@@ -77,13 +84,9 @@ gboolean berth_workspace_discard(BerthWorkspace *workspace, const char *const *p
     g_autoptr(ReviewRequest) plan = review_request_new(REVIEW_PLAN_DISCARD, workspace->name, paths);
     if (!run_request(workspace, plan, -1, cancellable, error))
         return false;
-    if (plan->shares->len == 0)
-        return true;
-    g_autoptr(Channel) keeper = keeper_connect(workspace, OPEN_STOPPED, nullptr, nullptr, cancellable, error);
-    if (!keeper)
-        return false;
+    g_autoptr(Channel) keeper = nullptr;
     FOR_EACH (const Share, share, plan->shares)
-        if (!discard_from(workspace, keeper, share, paths, force, cancellable, error))
+        if (!discard_from(workspace, &keeper, share, paths, force, cancellable, error))
             return false;
     return true;
 }

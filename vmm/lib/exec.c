@@ -89,7 +89,7 @@ BerthProcess *berth_workspace_run(BerthWorkspace *workspace, BerthOptions *optio
         return nullptr;
     const char *reason = reason_to_store(spec, command);
     if (reason) {
-        workspace->name = g_strdup_printf("run-%06x", g_random_int() & 0xffffff);
+        workspace->name = store_name_for_run();
         g_debug("the workspace is stored as %s, because %s", workspace->name, reason);
     }
     g_autoptr(OpenRequest) request =

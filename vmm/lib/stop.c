@@ -5,6 +5,7 @@
  */
 #include "lib/private.h"
 
+#include "changes/held.h"
 #include "changes/review.h"
 #include "state/staged.h"
 
@@ -98,6 +99,7 @@ static bool check_nothing_unapplied(const Store *store, GError **error)
     g_autoptr(Spec) spec = store_read_spec(store, error);
     if (!spec)
         return false;
+    g_ptr_array_extend_and_steal(spec->shares, held_shares(store));
     FOR_EACH (const Share, share, spec->shares)
         if (share->mode == SHARE_REVIEW && !review_check_settled(store, share, error))
             return false;

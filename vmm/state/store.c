@@ -33,6 +33,11 @@ char *store_path(const char *name)
     return g_build_filename(state_folder(), "workspaces", name, nullptr);
 }
 
+char *store_name_for_run(void)
+{
+    return g_strdup_printf("run-%06x", g_random_int() & 0xffffff);
+}
+
 bool store_check_name(const char *name, GError **error)
 {
     if (!name)

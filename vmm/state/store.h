@@ -44,6 +44,8 @@ extern const RecordType status_type;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Status, record_free)
 
 [[nodiscard]] bool store_check_name(const char *name, GError **error);
+/* A new name for the store of a `berth run`. */
+char *store_name_for_run(void);
 /* For NULL, the folder that holds them all. */
 char *store_path(const char *name);
 /* Sorted. */

@@ -22,6 +22,17 @@ bool remove_tree(int dir, const char *name, GError **error)
     return unlinkat(dir, name, AT_REMOVEDIR) == 0 || fail_errno(error, "cannot remove %s", name);
 }
 
+void remove_old_files(const char *folder, time_t lifetime_s)
+{
+    g_autoptr(GDir) entries = g_dir_open(folder, 0, nullptr);
+    for (const char *name; entries && (name = g_dir_read_name(entries));) {
+        g_autofree char *path = path_join(folder, name);
+        struct stat status;
+        if (lstat(path, &status) == 0 && status.st_mtime + lifetime_s < time(nullptr))
+            (void)unlink(path);
+    }
+}
+
 guint64 tree_size(const char *path)
 {
     guint64 size = 0;

@@ -6,6 +6,9 @@
 /* Removes a tree whatever its permissions, following no link. A missing one is no error. */
 [[nodiscard]] bool remove_tree(int dir, const char *name, GError **error);
 
+/* Tidies a folder of berth's own. What cannot be removed stays. */
+void remove_old_files(const char *folder, time_t lifetime_s);
+
 /* What a tree takes on its disk. No link is followed. */
 guint64 tree_size(const char *path);
 

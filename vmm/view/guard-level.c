@@ -26,7 +26,7 @@ static bool hides_single_file(const Spec *spec, const GPtrArray *rules, const Ru
 
 static bool protects_single_file(const Rule *rule)
 {
-    return rule->kind == MASK_PROTECT && rule->armed && g_file_test(rule->path, G_FILE_TEST_IS_REGULAR);
+    return rule->kind == MASK_PROTECT && g_file_test(rule->path, G_FILE_TEST_IS_REGULAR);
 }
 
 GuardLevel guard_level_needed(const Spec *spec, const GPtrArray *rules, bool is_lasting)

@@ -1,6 +1,7 @@
 #include "view/layers.h"
 
 #include "view/file-covers.h"
+#include "view/held-mounts.h"
 #include "view/overlay.h"
 
 #include <sys/statvfs.h>
@@ -12,6 +13,7 @@ typedef struct {
     char *stage;  /* where it is assembled */
     int root;     /* of the assembled mount */
     int exported; /* its copy in the export */
+    HeldMounts *held;
     bool is_folder;
     bool covered; /* by a later layer at the same path */
 } Mounted;
@@ -38,6 +40,7 @@ static void mounted_free(gpointer data)
     close_fd(&mounted->root);
     if (!unmount(mounted->stage) || remove(mounted->stage) < 0)
         g_debug("cannot remove %s: %s", mounted->stage, strerrordesc_np(errno));
+    held_mounts_free(mounted->held);
     record_free(mounted->layer);
     g_free(mounted->stage);
     g_free(mounted);
@@ -103,21 +106,45 @@ static bool mask_path(const Layers *layers, int root, const char *path, MaskKind
     return errno == ENOENT;
 }
 
-/* The folders above it become mount points too, or a command could rename one and make the path anew. */
-static bool apply_mask(const Layers *layers, int root, const Mask *mask)
+/* The workspace may have put one of its own in that place. */
+static bool block_special_file(int root, const Mask *mask)
 {
-    for (const char *slash = mask->path; (slash = strchr(slash + 1, '/'));) {
+    auto_fd fd = open_no_links(root, mask->path, O_PATH | O_NOFOLLOW);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return means_absent(errno) || errno == EACCES;
+    if (status.st_ino != mask->generation || !(S_ISSOCK(status.st_mode) || S_ISFIFO(status.st_mode)))
+        return true;
+    auto_fd cover = tree_clone(AT_FDCWD, BLANK_FILE, MOUNT_READ_ONLY, MS_PRIVATE);
+    return (cover >= 0 && tree_attach(cover, fd, "")) || errno == ENOENT;
+}
+
+/* The folders above it become mount points too, or a command could rename one and make the path anew. */
+static bool apply_mask(const Layers *layers, const Mounted *mounted, const Mask *mask)
+{
+    int root = mounted->root;
+    if (mask->kind == MASK_BLOCK)
+        return block_special_file(root, mask);
+    for (const char *slash = mask->path; !mask->is_loose && (slash = strchr(slash + 1, '/'));) {
         g_autofree char *parent = g_strndup(mask->path, (gsize)(slash - mask->path));
         if (!mask_path(layers, root, parent, MASK_NO_RENAME))
             return false;
     }
-    return mask_path(layers, root, mask->path, mask->kind);
+    if (mask->kind == MASK_HOLD && held_mounts_has(mounted->held, mask))
+        return true;
+    /* An overlay lies on a read-only mount, which guards the folder while the overlay is replaced. */
+    if (!mask_path(layers, root, mask->path, mask->kind == MASK_HOLD ? MASK_PROTECT : mask->kind))
+        return false;
+    if (mask->kind == MASK_HOLD)
+        held_mounts_add(mounted->held, root, mounted->layer->source, mask);
+    return true;
 }
 
 static bool apply_masks(const Layers *layers, const Mounted *mounted, GError **error)
 {
+    held_mounts_prune(mounted->held, mounted->root, mounted->layer->masks);
     FOR_EACH (const Mask, mask, mounted->layer->masks)
-        if (!apply_mask(layers, mounted->root, mask))
+        if (!apply_mask(layers, mounted, mask))
             return fail_errno(error, "cannot %s %s/%s", mask->kind == MASK_HIDE ? "hide" : "protect",
                               mounted->layer->source, mask->path);
     return true;
@@ -199,7 +226,7 @@ bool layers_attach(Layers *layers, const Layer *layer, GError **error)
 {
     g_autoptr(Mounted) mounted = g_new(Mounted, 1);
     *mounted = (Mounted){record_copy(layer), g_strdup_printf(HELPER_BASE "/stage-%u", layers->count++),
-                         .root = -1, .exported = -1};
+                         .root = -1, .exported = -1, .held = held_mounts_new()};
     if (!assemble(layers, mounted, error) || !export_layer(layers, mounted, error))
         return false;
     FOR_EACH (Mounted, older, layers->mounted)

@@ -2,7 +2,13 @@
 
 const RecordType mask_type = {
     sizeof(Mask),
-    (const Field[]){FIELD(Mask, path), FIELD(Mask, kind), {}},
+    (const Field[]){FIELD(Mask, path),
+                    FIELD(Mask, kind),
+                    FIELD(Mask, is_loose),
+                    FIELD(Mask, upper),
+                    FIELD(Mask, work),
+                    FIELD(Mask, generation),
+                    {}},
 };
 
 const RecordType layer_type = {

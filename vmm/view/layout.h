@@ -31,13 +31,19 @@ typedef enum : guint {
     MASK_NO_RENAME, /* a mount point cannot be renamed or removed; every folder above a mask is one */
     MASK_PROTECT,   /* read-only */
     MASK_HIDE,      /* covered by something empty */
+    MASK_HOLD,      /* a folder under an overlay, whose writes never reach the host; or else read-only */
+    MASK_BLOCK,     /* a socket or named pipe, covered by a file that nobody can open */
 } MaskKind;
 
 typedef struct {
     char *path; /* relative to the share */
     MaskKind kind;
+    bool is_loose;      /* the folders above it can be renamed, and the mount then goes along */
+    char *upper, *work; /* of MASK_HOLD */
+    guint64 generation; /* MASK_HOLD is mounted again when this changes; the inode of MASK_BLOCK */
 } Mask;
 extern const RecordType mask_type;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Mask, record_free)
 
 /* A share as it is mounted. */
 typedef struct {

@@ -7,6 +7,7 @@ sources = files(
   'file-covers.c',
   'guard-level.c',
   'guard.c',
+  'held-mounts.c',
   'helper.c',
   'host-sockets.c',
   'layers.c',

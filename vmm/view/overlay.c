@@ -69,12 +69,11 @@ static bool compare_subvolumes(int one, int other, bool *different)
 }
 
 /* Folders go by descriptor, so that no character in a name can be taken for part of the options. */
-static bool mount_writable(int lower, int changes, const char *point)
+static bool mount_writable(int lower, int upper, int work, const char *point)
 {
     g_autofree char *options = g_strdup_printf(
-        "userxattr,index=off,lowerdir=/proc/self/fd/%d,upperdir=/proc/self/fd/%d/" REVIEW_UPPER
-        ",workdir=/proc/self/fd/%d/" REVIEW_WORK,
-        lower, changes, changes);
+        "userxattr,index=off,lowerdir=/proc/self/fd/%d,upperdir=/proc/self/fd/%d,workdir=/proc/self/fd/%d",
+        lower, upper, work);
     struct statvfs status;
     if (mount("berth", point, "overlay", MS_NOSUID | MS_NODEV, options) < 0 || statvfs(point, &status) < 0)
         return false;
@@ -92,12 +91,12 @@ static bool mount_lower_stage(int source)
     return mount("berth", LOWER_STAGE, "overlay", MS_RDONLY, options) == 0;
 }
 
-static bool mount_through_stage(int source, int changes, const char *point)
+static bool mount_through_stage(int source, int upper, int work, const char *point)
 {
     if (!mount_lower_stage(source))
         return false;
     auto_fd lower = open(LOWER_STAGE, O_PATH | O_CLOEXEC);
-    bool mounted = lower >= 0 && mount_writable(lower, changes, point);
+    bool mounted = lower >= 0 && mount_writable(lower, upper, work, point);
     int cause = errno;
     /* The outer overlay has a mount of its own by now. */
     if (umount2(LOWER_STAGE, MNT_DETACH) < 0)
@@ -106,11 +105,20 @@ static bool mount_through_stage(int source, int changes, const char *point)
     return mounted;
 }
 
+bool overlay_mount_folders(int source, const char *upper_path, const char *work_path, const char *point)
+{
+    auto_fd upper = open(upper_path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    auto_fd work = upper < 0 ? -1 : open(work_path, O_PATH | O_CLOEXEC);
+    bool different;
+    if (work < 0 || !compare_subvolumes(source, work, &different))
+        return false;
+    return different ? mount_through_stage(source, upper, work, point)
+                     : mount_writable(source, upper, work, point);
+}
+
 bool overlay_mount(int source, const char *changes, const char *point)
 {
-    auto_fd folder = open(changes, O_PATH | O_CLOEXEC);
-    bool different;
-    if (folder < 0 || !compare_subvolumes(source, folder, &different))
-        return false;
-    return different ? mount_through_stage(source, folder, point) : mount_writable(source, folder, point);
+    g_autofree char *upper = path_join(changes, REVIEW_UPPER);
+    g_autofree char *work = path_join(changes, REVIEW_WORK);
+    return overlay_mount_folders(source, upper, work, point);
 }

@@ -9,5 +9,7 @@
 
 /* `changes` holds REVIEW_UPPER and REVIEW_WORK. Sets errno. */
 [[nodiscard]] bool overlay_mount(int source, const char *changes, const char *point);
+/* The same with each folder named. */
+[[nodiscard]] bool overlay_mount_folders(int source, const char *upper, const char *work, const char *point);
 /* Gives the relative path of a btrfs subvolume in the folder, or NULL if there is none. Sets errno. */
 [[nodiscard]] bool overlay_find_subvolume(int source, char **subvolume);

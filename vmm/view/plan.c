@@ -3,17 +3,12 @@
 #include "base/mounts.h"
 #include "util/places.h"
 
-static const char *const executed_by_host[] = {".git", ".agents", ".codex", ".claude", ".mcp.json"};
-
-/* What git executes, or follows to other settings, in a git folder that commands may otherwise write to. */
-static const char *const executed_by_git[] = {"hooks", "config", "config.worktree", "commondir"};
-static constexpr guint MAX_SUBMODULE_DEPTH = 8;
-
 static void rule_free(gpointer data)
 {
     Rule *rule = data;
     g_free(rule->path);
     g_free(rule->target);
+    g_clear_pointer(&rule->by_default, record_free);
     g_free(rule);
 }
 
@@ -44,90 +39,13 @@ static char *link_target(const char *link)
     return resolve_what_exists(target);
 }
 
-static void update_rule(Rule *rule)
-{
-    struct stat status;
-    rule->present = lstat(rule->path, &status) == 0;
-    rule->armed |= rule->present || !means_absent(errno);
-    if (rule->present && S_ISLNK(status.st_mode)) {
-        g_free(rule->target);
-        rule->target = link_target(rule->path);
-        rule->present = rule->target != nullptr;
-    }
-}
-
-static void add_rule(GPtrArray *rules, const char *path, MaskKind kind, bool by_default)
+static void add_rule(GPtrArray *rules, const char *path, MaskKind kind)
 {
     Rule *rule = g_new(Rule, 1);
-    *rule = (Rule){.path = g_strdup(path), .kind = kind, .by_default = by_default, .armed = !by_default};
-    update_rule(rule);
+    *rule = (Rule){.path = g_strdup(path), .kind = kind};
+    if (g_file_test(path, G_FILE_TEST_IS_SYMLINK))
+        rule->target = link_target(path);
     g_ptr_array_add(rules, rule);
-}
-
-static void add_default(GPtrArray *rules, const Spec *spec, const char *folder, const char *name)
-{
-    g_autofree char *path = path_join(folder, name);
-    if (!strings_contain(spec->unprotected, path))
-        add_rule(rules, path, MASK_PROTECT, true);
-}
-
-static void add_git_rules(GPtrArray *rules, const Spec *spec, const char *git_folder, guint depth);
-static void search_git_folders(GPtrArray *rules, const Spec *spec, const char *container, guint depth);
-
-static void add_inner_git_rules(GPtrArray *rules, const Spec *spec, const char *folder, guint depth)
-{
-    g_autofree char *head = path_join(folder, "HEAD");
-    struct stat status;
-    if (lstat(head, &status) == 0 || !means_absent(errno)) {
-        add_git_rules(rules, spec, folder, depth);
-        return;
-    }
-    /* A submodule's name may have slashes. */
-    search_git_folders(rules, spec, folder, depth);
-}
-
-/* A folder that cannot be searched may hold hooks anywhere, so all of it is protected. */
-static void search_git_folders(GPtrArray *rules, const Spec *spec, const char *container, guint depth)
-{
-    auto_fd fd = open(container, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (fd < 0 && means_absent(errno))
-        return;
-    g_autoptr(GPtrArray) names = fd >= 0 && depth < MAX_SUBMODULE_DEPTH ? folder_names(fd) : nullptr;
-    if (!names) {
-        add_rule(rules, container, MASK_PROTECT, true);
-        return;
-    }
-    FOR_EACH (const char, name, names) {
-        g_autofree char *inner = path_join(container, name);
-        add_inner_git_rules(rules, spec, inner, depth + 1);
-    }
-}
-
-/* Submodules and linked worktrees have git folders of their own inside the main one. */
-static void add_git_rules(GPtrArray *rules, const Spec *spec, const char *git_folder, guint depth)
-{
-    static const char *const containers[] = {"modules", "worktrees"};
-    for (gsize i = 0; i < G_N_ELEMENTS(executed_by_git); i++)
-        add_default(rules, spec, git_folder, executed_by_git[i]);
-    for (gsize i = 0; i < G_N_ELEMENTS(containers); i++) {
-        g_autofree char *container = path_join(git_folder, containers[i]);
-        search_git_folders(rules, spec, container, depth);
-    }
-}
-
-static void add_defaults(GPtrArray *rules, const Spec *spec, const Share *share)
-{
-    for (gsize i = 0; i < G_N_ELEMENTS(executed_by_host); i++)
-        add_default(rules, spec, share->source, executed_by_host[i]);
-    g_autofree char *git = path_join(share->source, ".git");
-    if (g_str_has_suffix(share->source, "/.git")) {
-        add_git_rules(rules, spec, share->source, 0);
-    } else if (strings_contain(spec->unprotected, git)) {
-        g_autofree char *real = resolve_what_exists(git);
-        /* A worktree's pointer, a link, or the folder itself could be swapped for one with other hooks. */
-        add_rule(rules, git, g_file_test(git, G_FILE_TEST_IS_REGULAR) ? MASK_PROTECT : MASK_NO_RENAME, false);
-        add_git_rules(rules, spec, real, 0);
-    }
 }
 
 GPtrArray *rules_new(const Spec *spec)
@@ -135,41 +53,34 @@ GPtrArray *rules_new(const Spec *spec)
     GPtrArray *rules = g_ptr_array_new_with_free_func(rule_free);
     g_autoptr(GPtrArray) own = own_folders();
     FOR_EACH (const char, folder, own)
-        add_rule(rules, folder, MASK_HIDE, false);
+        add_rule(rules, folder, MASK_HIDE);
     /* Dotfile managers link to the settings file from elsewhere. */
     g_autofree char *settings = path_join(settings_folder(), "berth.conf");
-    add_rule(rules, settings, MASK_HIDE, false);
+    add_rule(rules, settings, MASK_HIDE);
     /* As the helper sees them, these two hold the whole view. */
-    add_rule(rules, HELPER_BASE, MASK_HIDE, false);
-    add_rule(rules, "/proc", MASK_HIDE, false);
+    add_rule(rules, HELPER_BASE, MASK_HIDE);
+    add_rule(rules, "/proc", MASK_HIDE);
     FOR_EACH (const char, path, spec->hidden)
-        add_rule(rules, path, MASK_HIDE, false);
+        add_rule(rules, path, MASK_HIDE);
     FOR_EACH (const char, path, spec->protected)
-        add_rule(rules, path, MASK_PROTECT, false);
-    FOR_EACH (const Share, share, spec->shares)
-        if (share->mode != SHARE_RO && !share->own)
-            add_defaults(rules, spec, share);
+        add_rule(rules, path, MASK_PROTECT);
     return rules;
 }
 
-GPtrArray *rules_find_new_files(GPtrArray *rules)
+void rules_add_defaults(GPtrArray *rules, const GPtrArray *masks, bool with_overlays)
 {
-    GPtrArray *found = strings_new();
-    FOR_EACH (Rule, rule, rules) {
-        bool was_present = rule->present;
-        if (rule->by_default)
-            update_rule(rule);
-        if (rule->present && !was_present)
-            strings_add(found, rule->path, nullptr);
+    FOR_EACH (const Mask, mask, masks) {
+        Rule *rule = g_new(Rule, 1);
+        MaskKind kind = mask->kind == MASK_HOLD && !with_overlays ? MASK_PROTECT : mask->kind;
+        *rule = (Rule){.path = g_strdup(mask->path), .kind = kind, .by_default = record_copy(mask)};
+        g_ptr_array_add(rules, rule);
     }
-    return found;
 }
 
 bool rules_cover(const GPtrArray *rules, const char *path)
 {
     FOR_EACH (const Rule, rule, rules)
-        if (rule->kind != MASK_NO_RENAME &&
-            (path_below(path, rule->path) || (rule->target && path_below(path, rule->target))))
+        if (path_below(path, rule->path) || (rule->target && path_below(path, rule->target)))
             return true;
     return false;
 }
@@ -207,11 +118,23 @@ static void add_mask(Layer *layer, const char *path, MaskKind kind)
     g_ptr_array_add(layer->masks, mask);
 }
 
+/* Sharing a path that is protected by default is asking to write to it, so a share's top gets no mask. */
+static void apply_default(Layer *layer, const Share *share, const Rule *rule)
+{
+    const char *path = path_below(rule->path, layer->source);
+    if (!path || !*path || (share->mode == SHARE_RO && rule->kind != MASK_BLOCK))
+        return;
+    Mask *mask = record_copy(rule->by_default);
+    g_free(mask->path);
+    mask->path = g_strdup(path);
+    mask->kind = rule->kind == MASK_HOLD && share->mode == SHARE_REVIEW ? MASK_PROTECT : rule->kind;
+    g_ptr_array_add(layer->masks, mask);
+}
+
 static void apply_rule(Layer *layer, const Rule *rule, const char *path)
 {
     add_mask(layer, path_below(path, layer->source), rule->kind);
-    /* Sharing a path that is protected by default is asking to write to it. */
-    if (rule->kind == MASK_PROTECT && !rule->by_default && path_below(layer->source, path))
+    if (rule->kind == MASK_PROTECT && path_below(layer->source, path))
         layer->read_only = true;
 }
 
@@ -222,7 +145,9 @@ Layer *plan_layer(const Spec *spec, const GPtrArray *rules, const Share *share, 
     layer->path = g_strconcat(prefix, share->target, nullptr);
     layer->read_only = share->mode == SHARE_RO;
     FOR_EACH (const Rule, rule, rules) {
-        if (rule->armed)
+        if (rule->by_default)
+            apply_default(layer, share, rule);
+        else
             apply_rule(layer, rule, rule->path);
         if (rule->target)
             apply_rule(layer, rule, rule->target);

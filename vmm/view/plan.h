@@ -12,16 +12,14 @@ typedef struct {
     char *path;   /* on the host */
     char *target; /* where it leads, if it is a link; the rule covers both */
     MaskKind kind;
-    bool by_default; /* one of the names whose contents the host later executes */
-    bool armed;      /* a default applies only from when its file exists */
-    bool present;
+    Mask *by_default; /* NULL for a rule of the user's or for berth's own folders */
 } Rule;
 
 /* The rules that `spec` gives, and those that keep berth's own folders out of every share. */
 GPtrArray *rules_new(const Spec *spec);
-/* Arms the defaults whose files have appeared, and returns their paths. */
-GPtrArray *rules_find_new_files(GPtrArray *rules);
-/* Whether any rule, armed or not, covers a path of the host. */
+/* Adds a rule for each of the masks that a survey has found, whose paths are the host's. */
+void rules_add_defaults(GPtrArray *rules, const GPtrArray *masks, bool with_overlays);
+/* Whether any rule covers a path of the host. */
 [[nodiscard]] bool rules_cover(const GPtrArray *rules, const char *path);
 
 [[nodiscard]] bool plan_check_share(const Spec *spec, const Share *share, GError **error);

@@ -4,8 +4,12 @@
 
 #include <sys/inotify.h>
 
+/* For a user who has run out of inotify instances or watches. */
+static constexpr guint POLL_INTERVAL_MS = 100;
+
 struct Watcher {
-    int fd; /* -1 until something is watched: a user has few inotify instances */
+    guint poll_timer; /* 0 while all is watched */
+    int fd;           /* -1 until something is watched: a user has few inotify instances */
     Watch *watch;
     GHashTable *names;   /* that matter, in any of the folders */
     GHashTable *watched; /* those folders, as "DEVICE:INODE" */
@@ -28,6 +32,7 @@ Watcher *watcher_new(WatchFunc replaced, gpointer data)
 
 void watcher_free(Watcher *watcher)
 {
+    g_clear_handle_id(&watcher->poll_timer, g_source_remove);
     watch_clear(&watcher->watch);
     close_fd(&watcher->fd);
     g_hash_table_unref(watcher->names);
@@ -51,12 +56,33 @@ static void on_events(gpointer data)
     }
 }
 
-static bool start(Watcher *watcher, GError **error)
+void watcher_poll(Watcher *watcher)
+{
+    if (watcher->poll_timer)
+        watcher->replaced(watcher->data);
+}
+
+static gboolean on_poll_timer(gpointer watcher)
+{
+    watcher_poll(watcher);
+    return G_SOURCE_CONTINUE;
+}
+
+static void start_polling(Watcher *watcher)
+{
+    if (watcher->poll_timer)
+        return;
+    g_debug("protected files are polled, because inotify says: %s", strerrordesc_np(errno));
+    watcher->poll_timer = g_timeout_add(POLL_INTERVAL_MS, on_poll_timer, watcher);
+}
+
+static bool start(Watcher *watcher)
 {
     watcher->fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
-    if (watcher->fd < 0)
-        return fail_errno(error,
-                          "cannot watch protected files (raise the sysctl fs.inotify.max_user_instances)");
+    if (watcher->fd < 0) {
+        start_polling(watcher);
+        return false;
+    }
     watcher->watch = watch_new(watcher->fd, G_IO_IN, on_events, watcher);
     return true;
 }
@@ -78,8 +104,10 @@ static bool watch_folder(Watcher *watcher, const char *path, GError **error)
     }
     if (means_absent(errno) || !S_ISDIR(status.st_mode))
         return true;
-    if (errno != EACCES)
-        return fail_errno(error, "cannot watch %s (raise the sysctl fs.inotify.max_user_watches)", path);
+    if (errno != EACCES) {
+        start_polling(watcher);
+        return true;
+    }
     if (g_hash_table_contains(watcher->watched, identity))
         return true;
     if (status.st_uid != geteuid() && access(path, W_OK | X_OK) < 0)
@@ -92,8 +120,8 @@ static bool watch_folder(Watcher *watcher, const char *path, GError **error)
 
 bool watcher_add(Watcher *watcher, const char *folder, const char *relative, GError **error)
 {
-    if (watcher->fd < 0 && !start(watcher, error))
-        return false;
+    if (watcher->fd < 0 && !start(watcher))
+        return true;
     g_auto(GStrv) names = g_strsplit(relative, "/", -1);
     g_autoptr(GString) path = g_string_new(folder);
     for (char **name = names; *name; name++) {

@@ -13,3 +13,5 @@ Watcher *watcher_new(WatchFunc replaced, gpointer data);
 void watcher_free(Watcher *watcher);
 /* Watches every step of the way from `folder` to `relative`, as far as it exists. */
 [[nodiscard]] bool watcher_add(Watcher *watcher, const char *folder, const char *relative, GError **error);
+/* Where something could not be watched, reports a replacement, as it does ten times a second. */
+void watcher_poll(Watcher *watcher);

@@ -1,4 +1,4 @@
-#include "changes/stamp.h"
+#include "util/stamp.h"
 
 #include <dirent.h>
 
@@ -24,7 +24,7 @@ Stamp stamp_from_status(const struct stat *status)
 bool stamp_read(int dir, const char *name, Stamp *stamp, GError **error)
 {
     *stamp = (Stamp){};
-    if (dir < 0)
+    if (dir == -1)
         return true;
     struct stat status;
     if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) == 0)

@@ -1,4 +1,4 @@
-#include "changes/content.h"
+#include "util/content.h"
 
 /* The usual block of a file system, and so the smallest hole. */
 static constexpr gint64 BLOCK_SIZE = 4096;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "changes/stamp.h"
+#include "util/stamp.h"
 
 /* All that `apply` would write for one path. Equal versions are equal in memory. */
 typedef struct {
