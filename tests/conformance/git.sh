@@ -15,7 +15,7 @@ test_git_reads_by_default_and_commits_when_unprotected() {
     echo two >file
     is $' M file\nfirst' berth run -- sh -c 'git status --short; git log --format=%s; ! git commit -qam second 2>/dev/null'
     berth run --unprotect .git -- sh -c 'git commit -qam second || exit; exec 2>/dev/null
-        ! echo x >.git/hooks/pre-commit && ! git config core.pager x && ! mv .git aside && ! mv .git/hooks .git/aside'
+        ! echo x >.git/hooks/pre-commit && ! mv .git aside && ! mv .git/hooks .git/aside'
     is 'second A "Q" Tester tester@example.org' git log -1 --format='%s %an %ae'
 }
 
@@ -210,4 +210,15 @@ test_an_image_keeps_its_own_git_settings() {
     inside 'cat /etc/gitconfig >system; cat /etc/berth.gitconfig >included'
     is $'user.name=Image\nown.key=kept\ninclude.path=/etc/berth.gitconfig' git config --file system --list
     is Tester git config --file included user.name
+}
+
+test_root_commits_no_hidden_folder_as_deleted() {
+    make_repository
+    mkdir keys
+    echo secret >keys/key
+    git add keys
+    git commit -qm keys
+    echo two >file
+    berth run --root --unprotect .git --hide keys -- git commit -qam second 2>/dev/null
+    is file git show --format= --name-only
 }

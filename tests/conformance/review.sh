@@ -281,10 +281,10 @@ test_apply_stays_in_the_folder_and_off_protected_paths() {
     inside "echo x >folder/file; mkdir .claude; echo x >.claude/settings; echo x >.mcp.json; ln -s $CASE/outside out; echo x >plain" 2>/dev/null
     rmdir folder
     ln -s "$CASE/outside" folder
-    refuses_to_apply '/.mcp.json was not applied: it is protected'
-    refuses_to_apply '/.claude/settings was not applied: it is protected' --force
     refuses_to_apply '/folder was not applied: it changed on the host' folder/file
-    berth apply w --force folder out plain
+    exits 0 berth apply w --force
+    says '/.mcp.json stays held'
+    says '/.claude/settings stays held'
     is "" ls "$CASE/outside"
     is x cat folder/file
     is $'folder\nout\nplain' ls -A

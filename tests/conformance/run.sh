@@ -137,6 +137,8 @@ test_helpers_are_gone_and_nothing_is_left_after_sigkill() {
         is "$before" snapshot .
         rm "$CASE/up"
     done
+    # The next start checks what the killed keeper could not.
+    berth run -- true
     is "$STATE/runs.log" find "$STATE" -type f -not -name 'kvm-*' -not -name 'fallback-*'
 }
 

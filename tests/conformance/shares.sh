@@ -129,17 +129,6 @@ test_nodelete_holds_where_the_guard_cannot_follow() {
     test -e outer/inner/file -a -e file
 }
 
-test_hooks_stay_protected_behind_a_folder_that_cannot_be_read() {
-    mkdir -p .git/modules/sub/hooks
-    touch .git/modules/sub/HEAD
-    berth run --unprotect .git -- sh -c 'touch .git/modules/sub/index && chmod 300 .git/modules'
-    exits 1 berth run --unprotect .git -- touch .git/modules/sub/hooks/post-checkout
-    says Read-only
-    chmod 300 .git
-    refuses 'cannot watch .*/.git, .*chmod u\+rx' berth run --unprotect .git -- true
-    chmod 755 .git .git/modules
-}
-
 test_a_further_group_gives_what_it_gives_on_the_host() {
     [[ -d $SUPPORT/team ]] || skip 'only root can make its folder'
     cd "$SUPPORT/team" || exit

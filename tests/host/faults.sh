@@ -72,6 +72,8 @@ fill_the_disk() {
     berth create w
     inside 'echo precious >~/note'
     not inside 'cat /dev/zero >~/filler'
+    # The end of a command frees a little.
+    not cat /dev/zero >>"$STATE/workspaces/w/home/filler"
     refuses 'No space left' berth create second
     refuses 'No space left' berth mount w "$CASE/other"
     refuses 'No space left' berth allow w example.test

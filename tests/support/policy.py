@@ -30,7 +30,13 @@ def expected(file):
     if any(within(file, path) for path in hidden):
         return ""
     share = max((folder for folder in shares if within(file, folder)), key=len)
-    return "r" if shares[share] == "ro" or any(within(file, path) for path in protected + [f"{share}/.git"]) else "rw"
+    repositories = [folder for folder in folders if folder.endswith("/.git") and within(folder, share)]
+    return "r" if shares[share] == "ro" or any(within(file, path) for path in protected + repositories) else "rw"
+
+
+def stays_in_place(file):
+    """A folder with a repository somewhere in it can be moved, and that repository stays read-only."""
+    return any(within(file, path) for path in hidden + protected + [f"{share}/.git" for share in shares if shares[share] == "rw"]) or shares[max((folder for folder in shares if within(file, folder)), key=len)] == "ro"
 
 
 options = [f"-v{folder}:{mode}" for folder, mode in shares.items()] + [f"--hide={path}" for path in hidden] + [f"--protect={path}" for path in protected]
@@ -44,4 +50,4 @@ print("tried to move", len(sys.argv) - 1)' {} +; true"""
 seen = subprocess.run(["berth", "run", *options, "--", "sh", "-c", script, top, *files], check=True, stdout=subprocess.PIPE, text=True, timeout=600).stdout
 assert dict(zip(files, seen.split("\n"))) == {file: expected(file) for file in files}, (options, dict(zip(files, seen.split("\n"))))
 assert "tried to move" in seen, seen
-assert all(os.path.exists(file) for file in files if expected(file) != "rw"), options
+assert all(os.path.exists(file) for file in files if expected(file) != "rw" and stays_in_place(file)), options

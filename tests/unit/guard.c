@@ -33,7 +33,7 @@ static void test_levels(void)
     strings_add(spec->protected, make_folder("project/notes"), nullptr);
     g_assert_cmpint(level_of(spec, false), ==, GUARD_SPECIAL_FILES);
     g_assert_cmpint(level_of(spec, true), ==, GUARD_WRITES);
-    make_file("project/.mcp.json", "", 0644);
+    strings_add(spec->protected, make_file("project/.mcp.json", "", 0644), nullptr);
     g_assert_cmpint(level_of(spec, false), ==, GUARD_WRITES);
     strings_add(spec->hidden, at("project/.env"), nullptr);
     g_assert_cmpint(level_of(spec, false), ==, GUARD_READS);

@@ -3,6 +3,7 @@
 #include "git/identity.h"
 #include "git/pattern.h"
 #include "git/repository.h"
+#include "triggers/surveyor.h"
 #include "view/plan.h"
 
 #define OWN_SETTINGS "berth.gitconfig"
@@ -182,6 +183,9 @@ void git_setup_add_files(const Spec *spec, const GPtrArray *rules, bool is_store
     g_autoptr(GString) attributes = g_string_new("\n");
     g_autoptr(GPtrArray) protected = covered_files(spec, rules, MASK_PROTECT);
     g_autoptr(GPtrArray) hidden = covered_files(spec, rules, MASK_HIDE);
+    /* The host may make these while a lasting workspace runs. */
+    for (guint i = 0; is_stored && editor_place_name(i); i++)
+        g_ptr_array_add(protected, (char *)editor_place_name(i));
     /* Where both have one name, the later line counts, and its filter does the other's work too. */
     add_filter(filters, attributes, "protected", protected);
     add_filter(filters, attributes, "hidden", hidden);

@@ -161,7 +161,7 @@ static void record_unchecked(Patrol *patrol, const Round *round)
 
 static Survey *survey_shares(Patrol *patrol, const Round *round, GError **error)
 {
-    SurveyOptions options = {.git_is_idle = round->git_is_idle};
+    SurveyOptions options = {.git_is_idle = round->git_is_idle, .is_routine = !round->was_idle};
     if (round->is_idle)
         options.refresh |= REFRESH_UNBAR;
     if (round->wants_watches && round->kind != ROUND_FINAL)

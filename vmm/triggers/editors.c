@@ -31,3 +31,8 @@ void pass_add_editor_places(Pass *pass, const Root *root)
         pass_add_place(pass, root->share->source, editor_places[i].name, &kind);
     }
 }
+
+const char *editor_place_name(guint number)
+{
+    return number < G_N_ELEMENTS(editor_places) ? editor_places[number].name : nullptr;
+}

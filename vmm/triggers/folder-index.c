@@ -40,7 +40,7 @@ struct FolderIndex {
     RefreshFlags flags;
     gint64 now;
     dev_t device; /* the last that was met */
-    bool device_keeps_ctime;
+    long device_type;
 };
 
 FolderIndex *folder_index_new(int top, const char *path)
@@ -192,33 +192,53 @@ void folder_index_bar(FolderIndex *index)
     g_array_set_size(index->unbarred, 0);
 }
 
+static bool is_among(long type, const long *types, gsize count)
+{
+    for (gsize i = 0; i < count; i++)
+        if (type == types[i])
+            return true;
+    return false;
+}
+
 /* Elsewhere, as on FAT and many FUSE file systems, a command can put a folder's ctime back. */
-static bool keeps_ctime(FolderIndex *index, int fd, const struct stat *status)
+static bool keeps_ctime(long type)
 {
     static constexpr long zfs = 0x2fc12fc1;
     static constexpr long bcachefs = 0xca451a4e;
     static const long types[] = {
-        EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,     TMPFS_MAGIC,
-        F2FS_SUPER_MAGIC, NFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, zfs,
-        bcachefs,
+        EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC,       BTRFS_SUPER_MAGIC, TMPFS_MAGIC, F2FS_SUPER_MAGIC,
+        NFS_SUPER_MAGIC,  OVERLAYFS_SUPER_MAGIC, SQUASHFS_MAGIC,    zfs,         bcachefs,
     };
+    return is_among(type, types, G_N_ELEMENTS(types));
+}
+
+/* Nobody can make a file in these, and listing an automounter's folders would mount them all. */
+static bool is_the_kernels(long type)
+{
+    static const long types[] = {
+        PROC_SUPER_MAGIC,   SYSFS_MAGIC,         DEVPTS_SUPER_MAGIC,
+        CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, AUTOFS_SUPER_MAGIC,
+    };
+    return is_among(type, types, G_N_ELEMENTS(types));
+}
+
+/* 0 if that cannot be told. */
+static long file_system_type(FolderIndex *index, int fd, const struct stat *status)
+{
     struct statfs file_system;
-    if (status->st_dev == index->device)
-        return index->device_keeps_ctime;
-    if (fstatfs(fd, &file_system) < 0)
-        return false;
-    index->device = status->st_dev;
-    index->device_keeps_ctime = false;
-    for (gsize i = 0; i < G_N_ELEMENTS(types); i++)
-        index->device_keeps_ctime |= file_system.f_type == types[i];
-    return index->device_keeps_ctime;
+    if (status->st_dev != index->device) {
+        index->device = status->st_dev;
+        index->device_type = fstatfs(fd, &file_system) == 0 ? file_system.f_type : 0;
+    }
+    return index->device_type;
 }
 
 static gint64 reliable_ctime(FolderIndex *index, int fd, const struct stat *status)
 {
     gint64 changed = stamp_from_status(status).changed;
     gint64 tick = status->st_ctim.tv_nsec ? TICK_NS : COARSE_TICK_NS;
-    bool is_reliable = changed + tick < index->now && !bars_owner(status) && keeps_ctime(index, fd, status);
+    bool is_reliable = changed + tick < index->now && !bars_owner(status) &&
+                       keeps_ctime(file_system_type(index, fd, status));
     return is_reliable ? changed : 0;
 }
 
@@ -334,6 +354,8 @@ static int watch_and_list(FolderIndex *index, Folder *folder)
     auto_fd fd = open_no_links(index->top_fd, folder->path, O_PATH | O_DIRECTORY);
     if (fd < 0 || fstat(fd, &status) < 0)
         return errno;
+    if (is_the_kernels(file_system_type(index, fd, &status)))
+        return EXDEV;
     if (status.st_ino != folder->inode)
         remove_watches(index, folder);
     if (bars_owner(&status)) {

@@ -11,6 +11,7 @@ typedef struct {
     char *identity;
     FolderIndex *index;       /* NULL if only its top matters */
     const FolderFinds *finds; /* the same */
+    gint64 next_refresh;      /* of a read-only share */
     bool is_suspect;          /* the sandbox may have written to the host's folder since the trust began */
     GPtrArray *made_inside;   /* for the index's notes: the repositories in it that a sandbox has made */
 } Root;

@@ -2,6 +2,9 @@
 
 #include "util/places.h"
 
+/* Routine surveys spend at most one part in so many of the time on a read-only share. */
+static constexpr gint64 READ_ONLY_TIME_RATIO = 20;
+
 struct Surveyor {
     SurveyPurpose purpose;
     GPtrArray *roots;
@@ -178,7 +181,19 @@ static bool update_roots(Surveyor *surveyor, const Spec *spec, GError **error)
     return true;
 }
 
-static bool refresh_root(Surveyor *surveyor, Root *root, RefreshFlags flags, Survey *survey, GError **error)
+/* Only its sockets matter. A huge one must not hold up the others, or keep a processor busy. */
+static bool refresh_read_only_root(Root *root, SurveyOptions options, GError **error)
+{
+    gint64 start = g_get_monotonic_time();
+    if (root->finds && options.is_routine && start < root->next_refresh)
+        return true;
+    root->finds = folder_index_refresh(root->index, options.refresh & ~REFRESH_UNBAR, error);
+    root->next_refresh = start + (g_get_monotonic_time() - start) * READ_ONLY_TIME_RATIO;
+    return root->finds != nullptr;
+}
+
+static bool refresh_root(Surveyor *surveyor, Root *root, SurveyOptions options, Survey *survey,
+                         GError **error)
 {
     g_autofree char *fingerprint = root_fingerprint(root);
     bool is_written = is_written_to(surveyor, root->share->mode);
@@ -189,8 +204,10 @@ static bool refresh_root(Surveyor *surveyor, Root *root, RefreshFlags flags, Sur
     root->made_inside = strings_new();
     if (!root->index)
         return true;
-    /* The modes of a read-only share stay as they are. */
-    root->finds = folder_index_refresh(root->index, is_written ? flags : flags & ~REFRESH_UNBAR, error);
+    if (is_written)
+        root->finds = folder_index_refresh(root->index, options.refresh, error);
+    else if (!refresh_read_only_root(root, options, error))
+        return false;
     if (!root->finds)
         return false;
     FOR_EACH (const char, path, root->finds->special_files)
@@ -219,7 +236,7 @@ Survey *surveyor_run(Surveyor *surveyor, const Spec *spec, SurveyOptions options
     if (!update_roots(surveyor, spec, error))
         return nullptr;
     FOR_EACH (Root, root, surveyor->roots)
-        if (!refresh_root(surveyor, root, options.refresh, survey, error))
+        if (!refresh_root(surveyor, root, options, survey, error))
             return nullptr;
 
     g_autoptr(GHashTable) sealed = string_set_new();
@@ -252,7 +269,8 @@ GArray *surveyor_events(const Surveyor *surveyor)
 {
     GArray *descriptors = g_array_new(false, false, sizeof(int));
     FOR_EACH (const Root, root, surveyor->roots) {
-        int fd = root->index ? folder_index_events(root->index) : -1;
+        bool is_due = root->next_refresh <= g_get_monotonic_time() + G_USEC_PER_SEC / 10;
+        int fd = root->index && is_due ? folder_index_events(root->index) : -1;
         if (fd >= 0)
             g_array_append_val(descriptors, fd);
     }

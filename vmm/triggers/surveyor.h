@@ -50,6 +50,7 @@ typedef enum : guint8 {
 typedef struct {
     RefreshFlags refresh;
     bool git_is_idle; /* no command is running whose rebase would be disturbed */
+    bool is_routine;  /* no command waits to start after it */
 } SurveyOptions;
 
 /* The folders and the trust that one workspace's surveys share. One thread at a time may use it. */
@@ -71,6 +72,9 @@ void surveyor_reset(Surveyor *surveyor);
 GArray *surveyor_events(const Surveyor *surveyor);
 /* As folder_index_signature(), for a path of the host. */
 guint64 surveyor_signature(const Surveyor *surveyor, const char *path);
+
+/* What editors and agents run at the top of a folder. NULL after the last. */
+const char *editor_place_name(guint number);
 
 /* A key, and then "\n" and the value if there is one. */
 char *setting_id(const char *key, const char *value);

@@ -21,6 +21,7 @@ typedef struct {
 struct Layers {
     const Skeleton *view;
     GPtrArray *mounted;
+    const char *folder_cover;
     struct stat blank_folder, blank_file;
     guint count;
 };
@@ -54,6 +55,20 @@ static bool make_blank(const char *path, bool folder, struct stat *status)
     return made == 0 && stat(path, status) == 0;
 }
 
+/*
+ * With --root a command can enter any folder of the user's. It would find the cover empty, and git would
+ * commit that as deletions. The kernel has a folder that only the real root can enter.
+ */
+static const char *choose_folder_cover(struct stat *status)
+{
+    static const char barred[] = "/proc/tty/driver";
+    struct stat kernels;
+    if (access(barred, X_OK) == 0 || errno != EACCES || stat(barred, &kernels) < 0)
+        return HELPER_BLANK_FOLDER;
+    *status = kernels;
+    return barred;
+}
+
 Layers *layers_new(const Skeleton *view, GError **error)
 {
     struct stat folder, file;
@@ -62,8 +77,9 @@ Layers *layers_new(const Skeleton *view, GError **error)
         set_errno_error(error, "cannot prepare the view");
         return nullptr;
     }
+    const char *cover = choose_folder_cover(&folder);
     Layers *layers = g_new(Layers, 1);
-    *layers = (Layers){view, g_ptr_array_new_with_free_func(mounted_free), folder, file, 0};
+    *layers = (Layers){view, g_ptr_array_new_with_free_func(mounted_free), cover, folder, file, 0};
     return layers;
 }
 
@@ -80,11 +96,11 @@ static bool is_masked(const Layers *layers, int fd, const struct stat *status, M
     return mount.f_flag & ST_RDONLY || (kind == MASK_NO_RENAME && is_mount_root(fd));
 }
 
-static int clone_cover(int fd, const struct stat *status, MaskKind kind)
+static int clone_cover(const Layers *layers, int fd, const struct stat *status, MaskKind kind)
 {
     if (kind != MASK_HIDE)
         return tree_clone(fd, "", kind == MASK_PROTECT ? MOUNT_READ_ONLY : 0, MS_PRIVATE);
-    const char *blank = S_ISDIR(status->st_mode) ? HELPER_BLANK_FOLDER : file_cover_for(fd, status);
+    const char *blank = S_ISDIR(status->st_mode) ? layers->folder_cover : file_cover_for(fd, status);
     return tree_clone(AT_FDCWD, blank, MOUNT_READ_ONLY, MS_PRIVATE);
 }
 
@@ -99,7 +115,7 @@ static bool mask_path(const Layers *layers, int root, const char *path, MaskKind
         return false;
     if (is_masked(layers, fd, &status, kind))
         return true;
-    auto_fd cover = clone_cover(fd, &status, kind);
+    auto_fd cover = clone_cover(layers, fd, &status, kind);
     if (cover >= 0 && tree_attach(cover, fd, ""))
         return true;
     /* The host may have replaced it again just now, which brings another refresh. */
@@ -140,11 +156,26 @@ static bool apply_mask(const Layers *layers, const Mounted *mounted, const Mask 
     return true;
 }
 
+/* Not even this process can enter every cover of a hidden folder. Keeps errno. */
+static bool is_under_cover(const Layers *layers, int root, const char *path)
+{
+    int cause = errno;
+    bool is_under = false;
+    for (const char *slash = path; !is_under && (slash = strchr(slash + 1, '/'));) {
+        g_autofree char *parent = g_strndup(path, (gsize)(slash - path));
+        auto_fd fd = open_no_links(root, parent, O_PATH);
+        struct stat status;
+        is_under = fd >= 0 && fstat(fd, &status) == 0 && is_same_file(&status, &layers->blank_folder);
+    }
+    errno = cause;
+    return is_under;
+}
+
 static bool apply_masks(const Layers *layers, const Mounted *mounted, GError **error)
 {
     held_mounts_prune(mounted->held, mounted->root, mounted->layer->masks);
     FOR_EACH (const Mask, mask, mounted->layer->masks)
-        if (!apply_mask(layers, mounted, mask))
+        if (!apply_mask(layers, mounted, mask) && !is_under_cover(layers, mounted->root, mask->path))
             return fail_errno(error, "cannot %s %s/%s", mask->kind == MASK_HIDE ? "hide" : "protect",
                               mounted->layer->source, mask->path);
     return true;
