@@ -82,6 +82,33 @@ test_nodelete_follows_paths_as_the_kernel_does() {
     is users ls inner
 }
 
+test_32_bit_calls_are_judged_by_what_the_kernel_reads() {
+    if on_vm; then skip 'the guard sees only the calls of virtiofsd'; fi
+    touch users
+    [[ $HOSTTYPE == x86_64 ]] || skip 'the probe makes them only on x86'
+    "$SUPPORT/probe" i386 users socket || if (($? == 139)); then skip 'this kernel has no i386 calls'; fi
+    is socket ls
+    printf '[preset absent]\nprotect = notes\n' >>"$SETTINGS"
+    touch users
+    is $'Operation not permitted\nRead-only file system' \
+        berth run -v .:nodelete -v "$SUPPORT:ro" --preset absent -- "$SUPPORT/probe" i386 users notes
+}
+
+test_programs_work_beside_a_hidden_file() {
+    mkdir sub
+    echo secret >.env
+    echo other >sub/.env
+    ln -s absent dangling
+    is $'other\npiped\nsubstituted\nmade\nbash\nNo such file or directory\nNot a directory' berth run --hide .env -- bash -ec '
+        cat .env sub/.env /proc/self/cwd/sub/../.env
+        echo piped | cat /dev/stdin >/tmp/out && cat /tmp/out
+        cat <(echo substituted)
+        echo made >dangling && cat absent
+        cat /proc/$$/comm
+        cat /proc/mounts /proc/net/dev /proc/sys/net/ipv4/conf/lo/forwarding /proc/self/exe >/dev/null
+        cat missing/file sub/.env/file 2>&1 | sed "s/.*: //"'
+}
+
 test_under_another_listener_only_what_needs_the_guard_is_refused() {
     is pipe "$SUPPORT/probe" under-listener berth run -- sh -c 'mkfifo pipe && ls'
     refuses 'another seccomp listener' "$SUPPORT/probe" under-listener berth run -v .:nodelete -- true

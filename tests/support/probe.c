@@ -170,7 +170,8 @@ static int open_changing(const char *path, int flags)
         shared = mmap(nullptr, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
         snprintf((char *)shared, PAGE, "%s", path);
         if (fork() == 0) {
-            prctl(PR_SET_PDEATHSIG, SIGKILL);
+            if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
+                _exit(1);
             for (;;)
                 shared[0] ^= 1;
         }
@@ -187,6 +188,17 @@ static int try_writing_changing(const char *path)
 {
     return scribble(open_changing(path, O_WRONLY | O_APPEND));
 }
+
+static const struct {
+    const char *verb;
+    int (*attempt)(const char *path);
+} attempts[] = {
+    {"read", try_reading},
+    {"write", try_writing},
+    /* These two take one path. They measure a race that remains, and no test relies on them. */
+    {"read-changing", try_reading_changing},
+    {"write-changing", try_writing_changing},
+};
 
 /* Tries each path over and over, and once more when the file "stop" is there. Prints how often each worked.
  */
@@ -205,6 +217,49 @@ static int hammer(int (*attempt)(const char *), int count, char **paths)
     free(successes);
     return 0;
 }
+
+#ifdef __x86_64__
+static int call_as_i386(long number, unsigned long first, unsigned long second)
+{
+    __asm__ volatile("int $0x80"
+                     : "+a"(number)
+                     : "b"(first), "c"(second)
+                     : "memory", "r8", "r9", "r10", "r11");
+    return (int)number;
+}
+
+/*
+ * Removes one name and binds another with i386's calls. The upper half of the first pointer, which the kernel
+ * ignores, makes it that of a decoy.
+ */
+static int try_i386_calls(const char *removed, const char *bound)
+{
+    constexpr long I386_UNLINK = 10;
+    constexpr long I386_SOCKETCALL = 102;
+    constexpr unsigned long SOCKETCALL_BIND = 2;
+    constexpr int flags = MAP_PRIVATE | MAP_ANONYMOUS;
+    struct {
+        char path[PAGE / 2];
+        struct sockaddr_un address;
+        uint32_t arguments[3];
+    } *low = mmap(nullptr, PAGE, PROT_READ | PROT_WRITE, flags | MAP_32BIT, -1, 0);
+    char *decoy = mmap((char *)low + (1UL << 44), PAGE, PROT_READ | PROT_WRITE, flags | MAP_FIXED, -1, 0);
+    if (low == MAP_FAILED || decoy == MAP_FAILED)
+        return 2;
+    snprintf(decoy, PAGE, "/tmp/decoy");
+    snprintf(low->path, sizeof low->path, "%s", removed);
+    printf("%s\n", strerrordesc_np(-call_as_i386(I386_UNLINK, (uintptr_t)decoy, 0)));
+
+    low->address.sun_family = AF_UNIX;
+    snprintf(low->address.sun_path, sizeof low->address.sun_path, "%s", bound);
+    low->arguments[0] = (uint32_t)socket(AF_UNIX, SOCK_STREAM, 0);
+    low->arguments[1] = (uint32_t)(uintptr_t)&low->address;
+    low->arguments[2] = sizeof low->address;
+    printf("%s\n",
+           strerrordesc_np(-call_as_i386(I386_SOCKETCALL, SOCKETCALL_BIND, (uintptr_t)low->arguments)));
+    return 0;
+}
+#endif
 
 /* Takes the one seccomp listener that a process can have, as WSL2 does, and keeps it open. */
 static bool take_listener(void)
@@ -229,14 +284,13 @@ int main(int argc, char **argv)
         return fill_memory(argv[2]);
     if (argc == 4 && strcmp(verb, "map") == 0)
         return write_mapped(argv[2], argv[3]);
-    if (argc > 2 && strcmp(verb, "read") == 0)
-        return hammer(try_reading, argc - 2, argv + 2);
-    if (argc > 2 && strcmp(verb, "write") == 0)
-        return hammer(try_writing, argc - 2, argv + 2);
-    if (argc == 3 && strcmp(verb, "read-changing") == 0)
-        return hammer(try_reading_changing, 1, argv + 2);
-    if (argc == 3 && strcmp(verb, "write-changing") == 0)
-        return hammer(try_writing_changing, 1, argv + 2);
+    for (size_t i = 0; argc > 2 && i < sizeof attempts / sizeof *attempts; i++)
+        if (strcmp(verb, attempts[i].verb) == 0)
+            return hammer(attempts[i].attempt, argc - 2, argv + 2);
+#ifdef __x86_64__
+    if (argc == 4 && strcmp(verb, "i386") == 0)
+        return try_i386_calls(argv[2], argv[3]);
+#endif
     if (argc > 2 && strcmp(verb, "under-listener") == 0 && take_listener())
         execvp(argv[2], argv + 2);
     if (argc > 2 && strcmp(verb, "as-file-server") == 0 && filter_install(&file_server_filter, 0) == 0)

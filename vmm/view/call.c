@@ -2,6 +2,7 @@
 
 #include "view/caller.h"
 
+#include <linux/audit.h>
 #include <linux/openat2.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -13,12 +14,19 @@ void call_clear(Call *call)
     g_clear_pointer(&call->source.text, g_free);
 }
 
+/* A 64-bit program can make a 32-bit call with more in its registers, which is reported but not used. */
+static guint64 argument(const struct seccomp_notif *notice, int index)
+{
+    guint64 value = notice->data.args[index];
+    return notice->data.arch & __AUDIT_ARCH_64BIT ? value : (guint32)value;
+}
+
 static bool read_path(const struct seccomp_notif *notice, PathArguments arguments, CallerPath *path)
 {
     if (arguments.path == NO_ARGUMENT)
         return true;
-    path->dir = arguments.dir == NO_ARGUMENT ? AT_FDCWD : (int)notice->data.args[arguments.dir];
-    path->text = caller_read_path((pid_t)notice->pid, notice->data.args[arguments.path]);
+    path->dir = arguments.dir == NO_ARGUMENT ? AT_FDCWD : (int)argument(notice, arguments.dir);
+    path->text = caller_read_path((pid_t)notice->pid, argument(notice, arguments.path));
     return path->text != nullptr;
 }
 
@@ -56,7 +64,6 @@ static bool read_open_how(guint64 pointer, Call *call)
 
 bool call_read(const struct seccomp_notif *notice, Call *call)
 {
-    const __u64 *arguments = notice->data.args;
     const GuardedCall *kind = guarded_calls;
     while (kind->arch && (kind->arch != notice->data.arch || kind->number != notice->data.nr))
         kind++;
@@ -66,15 +73,15 @@ bool call_read(const struct seccomp_notif *notice, Call *call)
         return false;
     }
     if (kind->form == FORM_BIND)
-        return read_socket_address(arguments[1], (guint32)arguments[2], call);
+        return read_socket_address(argument(notice, 1), (guint32)argument(notice, 2), call);
     if (kind->form == FORM_SOCKETCALL)
-        return read_socketcall(arguments[1], call);
-    if (kind->form == FORM_OPEN_HOW && !read_open_how(arguments[kind->flags], call))
+        return read_socketcall(argument(notice, 1), call);
+    if (kind->form == FORM_OPEN_HOW && !read_open_how(argument(notice, kind->flags), call))
         return false;
     if (kind->form == FORM_CREAT)
         call->flags = O_CREAT | O_WRONLY | O_TRUNC;
     if (kind->form == FORM_PLAIN && kind->flags != NO_ARGUMENT)
-        call->flags = (guint32)arguments[kind->flags];
+        call->flags = (guint32)argument(notice, kind->flags);
     if (call->effect == CALL_OPENS && call->flags & O_PATH)
         call->flags &= O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC; /* the kernel ignores the rest */
     return read_path(notice, kind->target, &call->target) && read_path(notice, kind->source, &call->source);
