@@ -104,12 +104,23 @@ static int clone_cover(const Layers *layers, int fd, const struct stat *status, 
     return tree_clone(AT_FDCWD, blank, MOUNT_READ_ONLY, MS_PRIVATE);
 }
 
+/* The mount that a file is on goes when the host removes the folder which that covers. Keeps EINVAL if not.
+ */
+static bool has_left_its_place(int fd, int root, const char *path)
+{
+    auto_fd current = open_no_links(root, path, O_PATH | O_NOFOLLOW);
+    bool has_left =
+        current < 0 ? means_absent(errno) || errno == EXDEV : mount_id(current, "") != mount_id(fd, "");
+    errno = EINVAL;
+    return has_left;
+}
+
 /* A path that is not there needs no mask until it appears. */
 static bool mask_path(const Layers *layers, int root, const char *path, MaskKind kind)
 {
     auto_fd fd = open_no_links(root, path, O_PATH | O_NOFOLLOW);
     if (fd < 0)
-        return means_absent(errno);
+        return means_absent(errno) || errno == EXDEV; /* the host has just moved a folder out of the share */
     struct stat status;
     if (fstat(fd, &status) < 0)
         return false;
@@ -119,7 +130,7 @@ static bool mask_path(const Layers *layers, int root, const char *path, MaskKind
     if (cover >= 0 && tree_attach(cover, fd, ""))
         return true;
     /* The host may have replaced it again just now, which brings another refresh. */
-    return errno == ENOENT;
+    return errno == ENOENT || (errno == EINVAL && has_left_its_place(fd, root, path));
 }
 
 /* The workspace may have put one of its own in that place. */
