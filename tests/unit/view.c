@@ -1,6 +1,7 @@
 /* Path policy, the plan of a view, and what the nodelete guard decides by. */
 #include "made-up-files.h"
 #include "support.h"
+#include "util/places.h"
 #include "view/made-names.h"
 #include "view/plan.h"
 

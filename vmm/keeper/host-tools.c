@@ -5,8 +5,7 @@
 
 struct HostTools {
     Sandbox *sandbox;
-    AsyncLock *lock; /* so that two commands do not mount the same */
-    GPtrArray *attached_paths;
+    AsyncLock *lock;  /* so that two commands do not mount the same */
     Ripgrep *ripgrep; /* once it is mounted */
 };
 
@@ -23,14 +22,13 @@ typedef struct {
 HostTools *host_tools_new(Sandbox *sandbox)
 {
     HostTools *tools = g_new(HostTools, 1);
-    *tools = (HostTools){sandbox, async_lock_new(), strings_new()};
+    *tools = (HostTools){sandbox, async_lock_new()};
     return tools;
 }
 
 void host_tools_free(HostTools *tools)
 {
     g_clear_pointer(&tools->ripgrep, ripgrep_free);
-    g_ptr_array_unref(tools->attached_paths);
     async_lock_free(tools->lock);
     g_free(tools);
 }
@@ -39,7 +37,7 @@ static void drop_attached(const HostTools *tools, GPtrArray *layers)
 {
     for (guint i = layers->len; i-- > 0;) {
         const Layer *layer = layers->pdata[i];
-        if (strings_contain(tools->attached_paths, layer->path))
+        if (strings_contain(sandbox_software(tools->sandbox), layer->path))
             g_ptr_array_remove_index(layers, i);
     }
 }
@@ -75,7 +73,7 @@ static void remember_software(gpointer state, Callback next)
 {
     const Provision *provision = state;
     FOR_EACH (const Layer, layer, provision->software)
-        strings_add(provision->tools->attached_paths, layer->path, nullptr);
+        strings_add(sandbox_software(provision->tools->sandbox), layer->path, nullptr);
     callback_run(next, nullptr);
 }
 

@@ -8,6 +8,7 @@ struct Sandbox {
     Backend backend;
     const BackendType *type;
     Mounter *mounter;
+    GPtrArray *software;
     Agent *agent;
     Guard *guard;
     bool is_ready, is_killed;
@@ -122,6 +123,7 @@ Sandbox *sandbox_new(const Backend *backend, Callback failed)
     sandbox->backend.notify = on_backend_notice;
     sandbox->backend.changed = on_backend_changed;
     sandbox->backend.data = sandbox;
+    sandbox->software = strings_new();
     sandbox->backend.agent_fd = -1;
     sandbox->backend.guard_socket = -1;
     sandbox->backend.setup = record_new(&setup_type);
@@ -157,6 +159,7 @@ void sandbox_free(Sandbox *sandbox)
         sandbox_kill(sandbox, (Callback){});
     g_clear_pointer(&sandbox->agent, agent_free);
     mounter_free(sandbox->mounter);
+    g_ptr_array_unref(sandbox->software);
     close_fd(&backend->agent_fd);
     close_fd(&backend->guard_socket);
     record_free(backend->setup);
@@ -249,6 +252,11 @@ Backend *sandbox_backend(Sandbox *sandbox)
 Mounter *sandbox_mounter(const Sandbox *sandbox)
 {
     return sandbox->mounter;
+}
+
+GPtrArray *sandbox_software(const Sandbox *sandbox)
+{
+    return sandbox->software;
 }
 
 Agent *sandbox_agent(const Sandbox *sandbox)

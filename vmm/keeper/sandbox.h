@@ -43,6 +43,8 @@ const GError *sandbox_failure(const Sandbox *sandbox);
 
 Backend *sandbox_backend(Sandbox *sandbox);
 Mounter *sandbox_mounter(const Sandbox *sandbox);
+/* The paths of the layers of software that are in its view. Whoever attaches one adds it. */
+GPtrArray *sandbox_software(const Sandbox *sandbox);
 /* NULL until it is connected. */
 Agent *sandbox_agent(const Sandbox *sandbox);
 /* NULL once it is dead, and for a VM that needs no more than GUARD_SPECIAL_FILES. */

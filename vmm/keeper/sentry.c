@@ -32,7 +32,7 @@ struct Sentry {
     Patrol *patrol; /* NULL until it has started */
     AsyncLock *lock;
     bool is_patrolling;
-    gint64 last_round;
+    gint64 last_round, last_duration;
     bool wants_watches;
     guint timer;
     RoundKind next_kind;
@@ -200,11 +200,12 @@ static void on_events(gpointer data)
 static void plan_next_round(Sentry *sentry, const Turn *turn)
 {
     sentry->last_round = g_get_monotonic_time();
+    sentry->last_duration = sentry->last_round - turn->started;
     if (sentry->is_closed)
         return;
     if (!sentry->is_on_guard) {
         g_clear_handle_id(&sentry->timer, g_source_remove);
-        if (!sentry->wants_watches && sentry->last_round - turn->started > WORTH_WATCHING_US)
+        if (!sentry->wants_watches && sentry->last_duration > WORTH_WATCHING_US)
             plan_round(sentry, ROUND_LOOK, INTERVAL_MS);
         return;
     }
@@ -315,13 +316,20 @@ static void on_round_done(const GError *error, gpointer data)
     callback_run(turn->done, error);
 }
 
+/* A thread costs as much as a quick round, and no command could start during one of these anyway. */
+static bool needs_thread(const Turn *turn)
+{
+    bool is_for_lone_command = turn->round.is_idle && (turn->begins || turn->ends);
+    bool is_quick = is_for_lone_command && turn->sentry->last_duration < WORTH_WATCHING_US;
+    return !is_quick && turn->round.kind != ROUND_FINAL;
+}
+
 static void on_turn(const GError *unused, gpointer data)
 {
     Turn *turn = data;
     g_autoptr(GError) error = nullptr;
     begin_round(turn);
-    /* At the end there is nobody else to serve. */
-    if (turn->round.kind != ROUND_FINAL)
+    if (needs_thread(turn))
         run_in_thread(run_round, turn, (Callback){on_round_done, turn});
     else
         on_round_done(run_round(turn, &error) ? nullptr : error, turn);

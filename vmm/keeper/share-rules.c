@@ -1,6 +1,7 @@
 #include "keeper/share-rules.h"
 
 #include "state/config-files.h"
+#include "util/places.h"
 #include "view/plan.h"
 
 void share_adopt(Share *share, const Spec *definition)

@@ -341,6 +341,17 @@ static bool prepare_image(Shares *shares, Layout *layout, GError **error)
     return true;
 }
 
+/* The keeper has its first caller's PATH. Attaching that software later would delay the first command. */
+static void add_callers_software(const Shares *shares, Layout *layout)
+{
+    g_autoptr(Command) command = record_new(&command_type);
+    command->host_path = g_strdup(g_getenv("PATH"));
+    GPtrArray *layers = environment_add_software(shares->spec, command);
+    FOR_EACH (const Layer, layer, layers)
+        strings_add(sandbox_software(shares->sandbox), layer->path, nullptr);
+    g_ptr_array_extend_and_steal(layout->layers, layers);
+}
+
 bool shares_populate(Shares *shares, Sandbox *sandbox, GPtrArray *mounts, GError **error)
 {
     const Spec *spec = shares->spec;
@@ -357,6 +368,7 @@ bool shares_populate(Shares *shares, Sandbox *sandbox, GPtrArray *mounts, GError
     guard_masks(shares, layout);
     if (!watch_and_guard(shares, layout, error))
         return false;
+    add_callers_software(shares, layout);
     return view_populate(sandbox_backend(sandbox)->view, layout, sandbox_guard(sandbox), error);
 }
 

@@ -10,7 +10,7 @@
 #include <sys/statfs.h>
 
 /* Listing so few folders is no slower than writing the cache. */
-static constexpr guint LISTINGS_WORTH_SAVING = 100;
+static constexpr guint LISTINGS_WORTH_SAVING = 16;
 /* File times move in ticks, so a folder that has changed this recently can change again unnoticed. */
 static constexpr gint64 TICK_NS = 20'000'000;
 static constexpr gint64 COARSE_TICK_NS = 2'000'000'000;

@@ -26,6 +26,7 @@ typedef struct {
 
     GHashTable *sealed; /* paths at and below which the sandbox cannot write */
     GHashTable *seen;   /* so that nothing is looked at twice */
+    GHashTable *looks;  /* a struct statx for each path that has been looked at, or NULL if it is not there */
     bool is_adopting;   /* the user has just pointed git here, and so answers for what there is */
     GError *failure;
 } Pass;

@@ -93,11 +93,17 @@ bool pass_first_visit(Pass *pass, const char *kind, const char *path)
 bool pass_look(Pass *pass, const char *path, struct statx *status)
 {
     int flags = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT;
-    if (statx(AT_FDCWD, path, flags, STATX_BASIC_STATS | STATX_BTIME, status) == 0)
-        return true;
-    if ((errno == ENOMEM || errno == EIO) && !pass->failure && pass_is_suspect(pass, path))
+    gpointer earlier;
+    if (g_hash_table_lookup_extended(pass->looks, path, nullptr, &earlier)) {
+        if (earlier)
+            *status = *(const struct statx *)earlier;
+        return earlier != nullptr;
+    }
+    bool is_there = statx(AT_FDCWD, path, flags, STATX_BASIC_STATS | STATX_BTIME, status) == 0;
+    if (!is_there && (errno == ENOMEM || errno == EIO) && !pass->failure && pass_is_suspect(pass, path))
         set_errno_error(&pass->failure, "cannot look at %s", path);
-    return false;
+    g_hash_table_insert(pass->looks, g_strdup(path), is_there ? g_memdup2(status, sizeof *status) : nullptr);
+    return is_there;
 }
 
 /* A file system gives a deleted file's number to the next. Device numbers change when the host restarts. */

@@ -219,9 +219,9 @@ static bool refresh_root(Surveyor *surveyor, Root *root, SurveyOptions options, 
 
 static void seal_named_paths(Pass *pass)
 {
-    const char *const own[] = {state_folder(), cache_folder(), settings_folder()};
-    for (gsize i = 0; i < G_N_ELEMENTS(own); i++)
-        g_hash_table_add(pass->sealed, resolve_what_exists(own[i]));
+    g_autoptr(GPtrArray) own = own_folders();
+    FOR_EACH (const char, path, own)
+        g_hash_table_add(pass->sealed, g_strdup(path));
     FOR_EACH (const char, path, pass->spec->hidden)
         g_hash_table_add(pass->sealed, g_strdup(path));
     FOR_EACH (const char, path, pass->spec->protected)
@@ -241,8 +241,9 @@ Survey *surveyor_run(Surveyor *surveyor, const Spec *spec, SurveyOptions options
 
     g_autoptr(GHashTable) sealed = string_set_new();
     g_autoptr(GHashTable) seen = string_set_new();
-    Pass pass = {spec,   options, surveyor->roots, surveyor->trust, surveyor->made_inside, survey,
-                 sealed, seen};
+    g_autoptr(GHashTable) looks = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    Pass pass = {spec, options, surveyor->roots, surveyor->trust, surveyor->made_inside, survey, sealed,
+                 seen, looks};
     seal_named_paths(&pass);
     FOR_EACH (const Root, root, surveyor->roots)
         if (root->share->mode != SHARE_RO)

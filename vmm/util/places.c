@@ -82,3 +82,16 @@ const char *host_trust_store(void)
             return places[i];
     return nullptr;
 }
+
+GPtrArray *own_folders(void)
+{
+    static GPtrArray *folders;
+    if (g_once_init_enter(&folders)) {
+        GPtrArray *list = strings_new();
+        g_ptr_array_add(list, resolve_what_exists(state_folder()));
+        g_ptr_array_add(list, resolve_what_exists(cache_folder()));
+        g_ptr_array_add(list, resolve_what_exists(settings_folder()));
+        g_once_init_leave(&folders, list);
+    }
+    return g_ptr_array_ref(folders);
+}

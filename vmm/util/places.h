@@ -10,6 +10,8 @@
 const char *state_folder(void);
 const char *cache_folder(void);
 const char *settings_folder(void);
+/* Those three, which no command may see, resolved as far as they exist. */
+GPtrArray *own_folders(void);
 
 /* One of berth's own programs, such as "berth-keeper". */
 char *helper_path(const char *name);

@@ -165,6 +165,13 @@ static void send_folders(Helper *helper)
     answer(helper->channel, nullptr, (int[]){g_steal_fd(&vm), g_steal_fd(&export)}, 2);
 }
 
+static bool attach_layer(Helper *helper, const Layer *layer, GError **error)
+{
+    if (layer->is_software)
+        return system_add_software(&helper->view, layer, error);
+    return layers_attach(helper->layers, layer, error);
+}
+
 static bool populate(Helper *helper, GVariant *body, GError **error)
 {
     g_autoptr(Layout) layout = record_unpack(&layout_type, body);
@@ -174,7 +181,7 @@ static bool populate(Helper *helper, GVariant *body, GError **error)
     if (!helper->layers)
         return false;
     FOR_EACH (const Layer, layer, layout->layers)
-        if (!layers_attach(helper->layers, layer, error))
+        if (!attach_layer(helper, layer, error))
             return false;
     return true;
 }
@@ -182,9 +189,7 @@ static bool populate(Helper *helper, GVariant *body, GError **error)
 static bool attach(Helper *helper, GVariant *body, GError **error)
 {
     g_autoptr(Layer) layer = record_unpack(&layer_type, body);
-    if (layer->is_software)
-        return system_add_software(&helper->view, layer, error);
-    return layers_attach(helper->layers, layer, error);
+    return attach_layer(helper, layer, error);
 }
 
 static bool refresh(Helper *helper, GVariant *body, GError **error)

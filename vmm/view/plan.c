@@ -12,19 +12,6 @@ static void rule_free(gpointer data)
     g_free(rule);
 }
 
-GPtrArray *own_folders(void)
-{
-    static GPtrArray *folders;
-    if (g_once_init_enter(&folders)) {
-        GPtrArray *list = strings_new();
-        g_ptr_array_add(list, resolve_what_exists(state_folder()));
-        g_ptr_array_add(list, resolve_what_exists(cache_folder()));
-        g_ptr_array_add(list, resolve_what_exists(settings_folder()));
-        g_once_init_leave(&folders, list);
-    }
-    return g_ptr_array_ref(folders);
-}
-
 /* Where a link leads, also if a folder on the way cannot be entered. NULL if it leads nowhere. */
 static char *link_target(const char *link)
 {

@@ -29,6 +29,3 @@ Layer *plan_layer(const Spec *spec, const GPtrArray *rules, const Share *share, 
 GPtrArray *plan_shares_below(const Spec *spec, const char *target);
 /* The nearest share that `share` lies inside, or NULL. */
 const Share *plan_outer_share(const Spec *spec, const Share *share);
-
-/* The folders that no command may see, resolved as far as they exist. */
-GPtrArray *own_folders(void);
