@@ -43,7 +43,7 @@ test_a_protected_file_is_never_written() {
 test_a_masked_name_cannot_be_changed_or_made() {
     mkdir deep
     echo secret | tee .env .mcp.json deep/notes plain >/dev/null
-    berth create w -v . -v "$SUPPORT:ro" --hide .env --protect deep/notes
+    berth create w -v . -v "$SUPPORT:ro" --hide .env --protect .mcp.json --protect deep/notes
     local calls="for name in .env .mcp.json deep/notes; do python3 -S $SUPPORT/calls.py \$name; done"
     is 14 inside "python3 -S $SUPPORT/calls.py plain | wc -l"
     is "" inside "$calls; rm -f .env .mcp.json deep/notes 2>/dev/null; true"
