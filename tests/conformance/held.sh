@@ -133,6 +133,10 @@ test_the_hosts_repositories_run_nothing() {
     way submodule with_submodule 'rm sub/.git; git_folder sub/.git; setting sub/.git/config' 'git status'
     way submodule_moved with_submodule 'mv sub aside; git_folder sub/.git; setting sub/.git/config; cp .git/modules/sub/index sub/.git' 'git status'
     way submodule_absent 'with_submodule; git submodule -q deinit sub' 'git_folder sub/.git; setting sub/.git/config' 'git status'
+    local fixture="$WORDS"'mark=$CASE/marks/$name; git_folder fixture; setting fixture/config'
+    way fixture_moved "$fixture" 'mv fixture .git' 'git status'
+    way fixture_linked "$fixture" 'echo "gitdir: fixture" >.git' 'git status'
+    way fixture_work_tree "$fixture" 'git_folder fixture/worktrees/w; echo ../.. >fixture/worktrees/w/commondir; echo "gitdir: fixture/worktrees/w" >.git' 'git status'
     way nested 'repository a/b' 'setting a/b/.git/config' 'git -C a/b status'
     way nested_bare 'git init -q --bare r.git; repository w' 'hook r.git/hooks/pre-receive' 'git -C w push ../r.git main'
     way husky 'repository .; script .husky/_/h; git config core.hooksPath .husky/_' 'hook .husky/_/pre-commit' commit
@@ -242,7 +246,7 @@ test_triggers_are_held_while_the_command_runs() {
     is $'one\ntwo' cat .claude/settings.json
     berth discard w
     is settings.json inside 'ls .claude'
-    matches 'held.*\.envrc' berth log w
+    matches 'protected-name-created.*\.envrc' berth log w
 }
 
 test_what_the_host_makes_is_its_own() {
@@ -392,6 +396,25 @@ test_folders_are_remembered_and_changes_still_found() {
     berth run -- sh -c "$plant" sh 5/6 2>/dev/null
     is "" find . -name x
     rm "$cache"
+}
+
+plant_without_watches() {
+    mkdir -p .vscode deep
+    berth create w
+    berth exec w -d -- sh -c "$WORDS"'sleep 1; git_folder deep/.git; hook deep/.git/hooks/x; touch done; sleep 1000'
+    eventually test -e done
+    eventually test ! -e deep/.git/hooks/x
+    exits 2 inside 'echo x >.vscode/tasks.json'
+}
+
+test_without_inotify() {
+    local limit
+    for limit in watches instances; do
+        rm "$SETTINGS"
+        unshare --map-current-user --keep-caps sh -ec 'echo 0 >"/proc/sys/user/max_inotify_$1"; shift
+            exec setpriv --inh-caps -all --ambient-caps -all bash "$@"' sh $limit "$SUPPORT/case.sh" "${BASH_SOURCE[0]}" plant_without_watches
+        rm -r deep "done"
+    done
 }
 
 test_the_hosts_sockets_and_pipes_are_out_of_reach() {

@@ -154,7 +154,7 @@ static void take_news(Sentry *sentry, Round *round)
     if (!round->news || round->news->len == 0)
         return;
     FOR_EACH (const HeldFile, file, round->news)
-        audit_log_event(sentry->audit, "held", "path", file->path, nullptr);
+        audit_log_event(sentry->audit, "protected-name-created", "path", file->path, nullptr);
     g_ptr_array_extend_and_steal(sentry->untold, g_steal_pointer(&round->news));
 }
 

@@ -29,7 +29,7 @@ const Option option_table[] = {
      VALUE_SHARE, .target = TARGET_SPEC, .field = RECORDS(Spec, shares, &share_type)},
     {{"image", 0, "NAME", NEW_WORKSPACES, "an imported userland, in place of the host's"},
      VALUE_NAME, STORED(image, "image")},
-    {{"hide", 0, "PATH", NEW_WORKSPACES, "make a path in a share unreadable"},
+    {{"hide", 0, "PATH", NEW_WORKSPACES, "keep a path's content from commands"},
      VALUE_PATH_IN_SHARE, STORED(hidden, "hidden")},
     {{"protect", 0, "PATH", NEW_WORKSPACES, "make a path in a share read-only"},
      VALUE_PATH_IN_SHARE, STORED(protected, "protected")},

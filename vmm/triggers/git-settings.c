@@ -59,6 +59,7 @@ typedef struct {
     guint depth;
     GHashTable *included;
     GPtrArray *settings;
+    GBytes *content;
     Trigger *trigger;
 } SettingsFile;
 
@@ -124,13 +125,14 @@ static void judge_setting(Pass *pass, SettingsFile *file, const GitSetting *sett
     if (effect == GIT_HARMLESS)
         return;
     g_autofree char *id = setting_id(setting->key, setting->value);
-    Verdict verdict = pass_judge(pass, file->path, id);
+    Verdict verdict = pass_judge(pass, file->path, id, file->content);
     bool is_harmless = verdict == VERDICT_SUSPECT && effect == GIT_WORK_TREE && setting->value &&
                        is_harmless_work_tree(pass, file, setting->value);
     if (verdict == VERDICT_SUSPECT && !is_harmless) {
         add_suspect_setting(pass, file, setting);
         return;
     }
+    pass->n_trusted++;
     if (!setting->value || effect == GIT_ALIAS || effect == GIT_REDIRECTS)
         return;
     if (effect == GIT_INCLUDES) {
@@ -147,7 +149,7 @@ static void judge_unreadable(Pass *pass, const char *path, const struct statx *s
 {
     g_autofree char *what =
         g_strdup_printf("changed at %llx.%x", status->stx_ctime.tv_sec, status->stx_ctime.tv_nsec);
-    if (pass_judge(pass, path, what) == VERDICT_SUSPECT)
+    if (pass_judge(pass, path, what, nullptr) == VERDICT_SUSPECT)
         pass_add_trigger(pass, path, settings_reason);
 }
 
@@ -163,12 +165,13 @@ static void read_named_file(Pass *pass, const char *base, const char *name, Sett
     struct statx status;
     if (!pass_look(pass, path, &status) || S_ISDIR(status.stx_mode))
         return;
-    g_autoptr(GBytes) text = read_small_file(path);
+    g_autoptr(GBytes) text = pass_read(pass, path);
     if (!text) {
         judge_unreadable(pass, path, &status);
         return;
     }
     file.path = path;
+    file.content = text;
     g_autoptr(GPtrArray) settings = git_config_parse(g_bytes_get_data(text, nullptr), g_bytes_get_size(text));
     FOR_EACH (const GitSetting, setting, settings)
         judge_setting(pass, &file, setting);

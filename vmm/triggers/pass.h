@@ -28,6 +28,7 @@ typedef struct {
     GHashTable *seen;   /* so that nothing is looked at twice */
     GHashTable *looks;  /* a struct statx for each path that has been looked at, or NULL if it is not there */
     bool is_adopting;   /* the user has just pointed git here, and so answers for what there is */
+    guint n_trusted;    /* counts the user's hooks and settings that have been met */
     GError *failure;
 } Pass;
 
@@ -60,11 +61,16 @@ const Root *pass_writable_root(const Pass *pass, const char *path);
 
 /* False if there is no such file, or the user's tools could not reach it either. */
 [[nodiscard]] bool pass_look(Pass *pass, const char *path, struct statx *status);
+/* A regular file of up to 1 MiB, with a NUL added; or NULL. It follows no link. */
+GBytes *pass_read(Pass *pass, const char *path);
 /* It stays the same when the file is renamed. */
 char *identity_of(const struct statx *status);
 
-/* Judges that the file at `path` holds `what`, and trusts that from now on unless it is suspect. */
-Verdict pass_judge(Pass *pass, const char *path, const char *what);
+/*
+ * Judges that the file at `path` says `what`, and trusts that from now on unless it is suspect. `content` is
+ * all that was read from it, or NULL.
+ */
+Verdict pass_judge(Pass *pass, const char *path, const char *what, GBytes *content);
 Trigger *pass_add_trigger(Pass *pass, const char *path, const char *reason);
 /* Makes a path read-only inside. */
 Place *pass_protect(Pass *pass, const char *path, bool is_pinned);
@@ -103,6 +109,3 @@ typedef struct {
 } Repository;
 /* Adds the places that the settings name. */
 void pass_add_setting_places(Pass *pass, const Repository *repository, const GPtrArray *settings);
-
-/* A regular file of up to 1 MiB, with a NUL added; or NULL. It follows no link. */
-GBytes *read_small_file(const char *path);

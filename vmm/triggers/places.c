@@ -125,19 +125,27 @@ static char *lasting_name(Pass *pass, const char *path)
     return g_strconcat(identity, strrchr(path, '/'), nullptr);
 }
 
-GBytes *read_small_file(const char *path)
+/* Any other failure meets the user's tools too. */
+static void note_lack_of_resources(Pass *pass, const char *path)
+{
+    if ((errno == EMFILE || errno == ENFILE || errno == ENOMEM) && !pass->failure)
+        set_errno_error(&pass->failure, "cannot read %s", path);
+}
+
+GBytes *pass_read(Pass *pass, const char *path)
 {
     Stamp stamp;
-    if (!stamp_read(AT_FDCWD, path, &stamp, nullptr))
+    if (!stamp_read(AT_FDCWD, path, &stamp, nullptr) || !S_ISREG(stamp.mode) || stamp.size > MAX_SMALL_FILE)
         return nullptr;
-    if (!S_ISREG(stamp.mode) || stamp.size > MAX_SMALL_FILE)
-        return nullptr;
-    return content_read(AT_FDCWD, path, &stamp, nullptr);
+    GBytes *content = content_read(AT_FDCWD, path, &stamp, nullptr);
+    if (!content)
+        note_lack_of_resources(pass, path);
+    return content;
 }
 
 /* Verdicts. */
 
-Verdict pass_judge(Pass *pass, const char *path, const char *what)
+Verdict pass_judge(Pass *pass, const char *path, const char *what, GBytes *content)
 {
     g_autofree char *by_path = g_strconcat(path, "\n", what, nullptr);
     if (trust_has(pass->trust, by_path))
@@ -146,7 +154,7 @@ Verdict pass_judge(Pass *pass, const char *path, const char *what)
     g_autofree char *by_identity = g_strconcat(name, "\n", what, nullptr);
     if (trust_has(pass->trust, by_identity))
         return VERDICT_KNOWN;
-    if (pass_is_suspect(pass, path) && !released_has(path))
+    if (pass_is_suspect(pass, path) && !released_has(path, content))
         return VERDICT_SUSPECT;
     trust_add(pass->trust, by_path);
     trust_add(pass->trust, by_identity);
@@ -198,14 +206,20 @@ bool pass_protect_own_file(Pass *pass, const char *path, bool is_pinned)
 
 /* Links. */
 
+static Verdict judge_link(Pass *pass, const char *path, const char *text)
+{
+    g_autofree char *what = g_strconcat("a link to ", text, nullptr);
+    g_autoptr(GBytes) content = g_bytes_new_static(text, strlen(text));
+    return pass_judge(pass, path, what, content);
+}
+
 /* NULL if the link is the sandbox's. */
 static char *read_own_link(Pass *pass, const char *path, const PlaceKind *kind)
 {
     g_autofree char *text = g_file_read_link(path, nullptr);
     if (!text || !pass_writable_root(pass, path))
         return g_steal_pointer(&text);
-    g_autofree char *what = g_strconcat("a link to ", text, nullptr);
-    if (pass_judge(pass, path, what) != VERDICT_SUSPECT) {
+    if (judge_link(pass, path, text) != VERDICT_SUSPECT) {
         pass_protect(pass, path, kind->is_pinned);
         return g_steal_pointer(&text);
     }
@@ -249,10 +263,10 @@ static GPtrArray *active_names(Pass *pass, const char *folder, const PlaceKind *
 {
     auto_fd fd = open_no_links(AT_FDCWD, folder, O_PATH | O_DIRECTORY);
     GPtrArray *names = fd >= 0 ? list_folder(fd, nullptr) : nullptr;
-    if (!names && (errno == EMFILE || errno == ENFILE || errno == ENOMEM) && !pass->failure)
-        set_errno_error(&pass->failure, "cannot list %s", folder);
-    if (!names)
+    if (!names) {
+        note_lack_of_resources(pass, folder);
         return strings_new();
+    }
     for (guint i = names->len; kind->is_hooks && i-- > 0;)
         if (g_str_has_suffix(names->pdata[i], ".sample"))
             g_ptr_array_remove_index_fast(names, i);
@@ -267,21 +281,20 @@ static void follow_links_in(Pass *pass, const char *folder, const GPtrArray *nam
         g_autofree char *text = g_file_read_link(path, nullptr);
         if (!text)
             continue;
-        g_autofree char *what = g_strconcat("a link to ", text, nullptr);
         bool was_adopting = pass->is_adopting;
-        pass->is_adopting |= pass_judge(pass, path, what) == VERDICT_ADOPTED;
+        pass->is_adopting |= judge_link(pass, path, text) == VERDICT_ADOPTED;
         pass_add_place(pass, folder, text,
                        &(PlaceKind){kind->reason, kind->is_pinned, .is_file = kind->is_hooks});
         pass->is_adopting = was_adopting;
     }
 }
 
-static bool equals_twin(const Pass *pass, const char *path, const char *twin)
+static bool equals_twin(Pass *pass, const char *path, const char *twin)
 {
     if (!twin || pass_is_suspect(pass, twin))
         return false;
-    g_autoptr(GBytes) content = read_small_file(path);
-    g_autoptr(GBytes) original = read_small_file(twin);
+    g_autoptr(GBytes) content = pass_read(pass, path);
+    g_autoptr(GBytes) original = pass_read(pass, twin);
     return content && original && g_bytes_equal(content, original);
 }
 
@@ -291,7 +304,8 @@ static void suspect_all(Pass *pass, const char *path, const char *twin, const Pl
     if (depth > MAX_DEPTH || !pass_is_suspect(pass, path) || !pass_look(pass, path, &status))
         return;
     if (!S_ISDIR(status.stx_mode)) {
-        if (g_str_has_suffix(path, SET_ASIDE_SUFFIX) || equals_twin(pass, path, twin) || released_has(path))
+        if (g_str_has_suffix(path, SET_ASIDE_SUFFIX) || equals_twin(pass, path, twin) ||
+            released_has(path, nullptr))
             return;
         if (pass_first_visit(pass, "file", path))
             pass_add_trigger(pass, path, kind->reason);
@@ -321,6 +335,7 @@ static void add_folder_place(Pass *pass, const char *path, const struct statx *s
             place = needs_mount ? pass_protect(pass, path, kind->is_pinned) : list_place(pass, path);
         if (is_writable && needs_mount)
             trust_add(pass->trust, identity);
+        pass->n_trusted += names->len;
         follow_links_in(pass, path, names, kind);
     }
     if (!place || kind->is_in_git_folder)

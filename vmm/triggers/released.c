@@ -30,7 +30,7 @@ void released_tidy(void)
     remove_old_files(folder, LIFETIME_S);
 }
 
-bool released_has(const char *path)
+bool released_has(const char *path, GBytes *content)
 {
     g_autofree char *record = record_of(path);
     g_autofree char *released = nullptr;
@@ -41,5 +41,9 @@ bool released_has(const char *path)
     Version version;
     if (!stamp_read_path(AT_FDCWD, path, &stamp, nullptr) || !(S_ISREG(stamp.mode) || S_ISLNK(stamp.mode)))
         return false;
-    return version_read(AT_FDCWD, path, &stamp, &version, nullptr) && memcmp(released, &version, size) == 0;
+    if (content)
+        version = version_of_bytes(stamp.mode, content);
+    else if (!version_read(AT_FDCWD, path, &stamp, &version, nullptr))
+        return false;
+    return memcmp(released, &version, size) == 0;
 }

@@ -11,5 +11,8 @@
 [[nodiscard]] bool released_add(const char *path, const Version *version, GError **error);
 /* Drops old records. */
 void released_tidy(void);
-/* Whether the file at `path` is now as it was released. */
-[[nodiscard]] bool released_has(const char *path);
+/*
+ * Whether the file at `path` is as it was released. A caller that acts on its bytes passes them as `content`,
+ * since a command can change the file between two reads. Others pass NULL.
+ */
+[[nodiscard]] bool released_has(const char *path, GBytes *content);

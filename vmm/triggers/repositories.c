@@ -26,9 +26,8 @@ typedef struct {
 } Search;
 
 /* What a file that points to a git folder holds, after `prefix`; or NULL. */
-static char *read_pointer(const char *path, const char *prefix)
+static char *pointer_target(GBytes *content, const char *prefix)
 {
-    g_autoptr(GBytes) content = read_small_file(path);
     const char *text = content ? g_bytes_get_data(content, nullptr) : nullptr;
     if (!text || !g_str_has_prefix(text, prefix) || strlen(text) != g_bytes_get_size(content))
         return nullptr;
@@ -63,8 +62,8 @@ static void judge_unfinished_work(Pass *pass, const char *git_folder, const char
     g_autofree char *path = pass_follow(pass, git_folder, name, &kind);
     if (!path)
         return;
-    g_autoptr(GBytes) content = read_small_file(path);
-    bool is_suspect = !content && pass_judge(pass, path, "unreadable") == VERDICT_SUSPECT;
+    g_autoptr(GBytes) content = pass_read(pass, path);
+    bool is_suspect = !content && pass_judge(pass, path, "unreadable", nullptr) == VERDICT_SUSPECT;
     g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_MULTILINE | G_REGEX_RAW, 0, nullptr);
     g_autoptr(GMatchInfo) match = nullptr;
     if (content)
@@ -72,7 +71,7 @@ static void judge_unfinished_work(Pass *pass, const char *git_folder, const char
                            &match, nullptr);
     for (; match && g_match_info_matches(match); g_match_info_next(match, nullptr)) {
         g_autofree char *line = g_match_info_fetch(match, 0);
-        is_suspect |= pass_judge(pass, path, line) == VERDICT_SUSPECT;
+        is_suspect |= pass_judge(pass, path, line, content) == VERDICT_SUSPECT;
     }
     if (is_suspect && pass->options.git_is_idle)
         pass_add_trigger(pass, path, kind.reason);
@@ -87,12 +86,13 @@ static char *find_common_folder(Pass *pass, const Repository *repository)
     struct statx status;
     if (!pointer || !pass_look(pass, pointer, &status))
         return g_strdup(git_folder);
-    g_autofree char *text = read_pointer(pointer, "");
+    g_autoptr(GBytes) content = pass_read(pass, pointer);
+    g_autofree char *text = pointer_target(content, "");
     g_autofree char *common = text ? pass_follow(pass, git_folder, text, &kind) : nullptr;
     g_autofree char *above = g_path_get_dirname(git_folder);
     g_autofree char *worktrees = common ? path_join(common, "worktrees") : nullptr;
     bool is_honest = g_strcmp0(above, worktrees) == 0;
-    if (!is_honest && pass_judge(pass, pointer, text ? text : "") == VERDICT_SUSPECT) {
+    if (!is_honest && pass_judge(pass, pointer, text ? text : "", content) == VERDICT_SUSPECT) {
         if (pass_first_visit(pass, "pointer", pointer))
             pass_add_trigger(pass, pointer, pointer_reason);
         return g_strdup(git_folder);
@@ -107,9 +107,56 @@ static bool reject_if_too_deep(Pass *pass, const char *git_folder)
     struct statx status;
     if (strlen(git_folder) + PATH_ROOM < PATH_MAX)
         return false;
-    if (pass_look(pass, head, &status) && pass_judge(pass, head, "too deep") == VERDICT_SUSPECT)
+    if (pass_look(pass, head, &status) && pass_judge(pass, head, "too deep", nullptr) == VERDICT_SUSPECT)
         pass_add_trigger(pass, head, "its repository lies too deep to be checked");
     return true;
+}
+
+/*
+ * A clone can bring a bare repository with hooks or settings of its author's. That is dormant: it runs
+ * nothing until git is led there, so the sandbox must neither move it nor give it a work tree. NULL if there
+ * is no folder.
+ */
+static char *dormant_fingerprint(Pass *pass, const char *git_folder)
+{
+    struct statx status;
+    if (!pass_look(pass, git_folder, &status))
+        return nullptr;
+    g_autofree char *identity = identity_of(&status);
+    return g_strconcat("dormant ", identity, nullptr);
+}
+
+static bool is_dormant(Pass *pass, const char *git_folder)
+{
+    g_autofree char *fingerprint = dormant_fingerprint(pass, git_folder);
+    return fingerprint && trust_has(pass->trust, fingerprint);
+}
+
+static void note_dormant(Pass *pass, const char *git_folder)
+{
+    g_autofree char *fingerprint = dormant_fingerprint(pass, git_folder);
+    g_autofree char *place = g_strconcat("dormant at ", git_folder, nullptr);
+    if (!fingerprint || pass_is_suspect(pass, git_folder))
+        return;
+    trust_add(pass->trust, fingerprint);
+    trust_add(pass->trust, place);
+}
+
+static void reject_if_woken(Pass *pass, const char *git_folder)
+{
+    g_autofree char *place = g_strconcat("dormant at ", git_folder, nullptr);
+    if (!is_dormant(pass, git_folder) || trust_has(pass->trust, place))
+        return;
+    g_autofree char *head = path_join(git_folder, "HEAD");
+    struct statx status;
+    if (pass_look(pass, head, &status) && pass_judge(pass, head, "moved", nullptr) == VERDICT_SUSPECT)
+        pass_add_trigger(pass, head, "its repository, which has hooks or settings, was moved");
+}
+
+static bool leads_to_dormant(Pass *pass, const char *git_folder)
+{
+    g_autofree char *common = find_common_folder(pass, &(Repository){git_folder});
+    return is_dormant(pass, git_folder) || is_dormant(pass, common);
 }
 
 static void add_repository(const Search *search, Repository repository, bool stays_removable)
@@ -120,7 +167,12 @@ static void add_repository(const Search *search, Repository repository, bool sta
         return;
     if (reject_if_too_deep(pass, git_folder))
         return;
+    reject_if_woken(pass, git_folder);
     g_autofree char *common = find_common_folder(pass, &repository);
+    /* Work trees come first. No clone has anything named .git. */
+    bool is_unused =
+        pass_first_visit(pass, "common folder", common) && !repository.work_tree && !strstr(common, "/.git/");
+    guint trusted_before = pass->n_trusted;
     g_autofree char *main_work_tree = g_path_get_dirname(common);
     if (!g_str_equal(common, git_folder))
         repository.main_work_tree = main_work_tree;
@@ -131,6 +183,8 @@ static void add_repository(const Search *search, Repository repository, bool sta
     g_autoptr(GPtrArray) own = path_settings_new();
     pass_read_settings(pass, common, "config", repository.is_pinned, own);
     pass_read_settings(pass, git_folder, "config.worktree", repository.is_pinned, own);
+    if (is_unused && pass->n_trusted > trusted_before)
+        note_dormant(pass, common);
     g_autoptr(GPtrArray) all = g_ptr_array_new();
     g_ptr_array_extend(all, search->user_settings, nullptr, nullptr);
     g_ptr_array_extend(all, own, nullptr, nullptr);
@@ -190,14 +244,16 @@ static void add_pointed_git_folder(const Search *search, Root *root, const char 
         return;
     /* git rewrites these as it moves submodules and work trees. */
     bool is_open = !is_top && (pass_git_is_unprotected(pass, work_tree) || root->share->mode == SHARE_REVIEW);
-    g_autofree char *text = read_pointer(pointer, "gitdir: ");
+    g_autoptr(GBytes) content = pass_read(pass, pointer);
+    g_autofree char *text = pointer_target(content, "gitdir: ");
     g_autofree char *git_folder = text ? pass_follow(pass, work_tree, text, &kind) : nullptr;
     bool is_harmless = status.stx_size == 0 ||
                        (git_folder && (is_in_a_root(pass, git_folder) || is_only_inside(pass, git_folder)));
+    is_harmless &= !git_folder || !leads_to_dormant(pass, git_folder);
     bool is_writable_repository = git_folder && pass_writable_root(pass, git_folder);
     if (!is_open && (is_top || !is_writable_repository) && status.stx_size > 0)
         pass_protect_own_file(pass, pointer, is_top);
-    if (pass_judge(pass, pointer, text ? text : "") == VERDICT_SUSPECT && !is_harmless) {
+    if (pass_judge(pass, pointer, text ? text : "", content) == VERDICT_SUSPECT && !is_harmless) {
         pass_add_trigger(pass, pointer, pointer_reason);
         return;
     }
