@@ -69,3 +69,4 @@ test_file_tools() { run_reference_page file-tools.md; }
 test_permissions() { run_reference_page permissions.md; }
 test_images() { run_reference_page images.md; }
 test_review() { run_reference_page review.md; }
+test_held() { run_reference_page held.md; }
