@@ -111,5 +111,10 @@ test_programs_work_beside_a_hidden_file() {
 
 test_under_another_listener_only_what_needs_the_guard_is_refused() {
     is pipe "$SUPPORT/probe" under-listener berth run -- sh -c 'mkfifo pipe && ls'
-    refuses 'another seccomp listener' "$SUPPORT/probe" under-listener berth run -v .:nodelete -- true
+    refuses 'nodelete: .*another seccomp listener' "$SUPPORT/probe" under-listener berth run -v .:nodelete -- true
+    touch .envrc
+    refuses 'hide a single file: .*another seccomp listener' "$SUPPORT/probe" under-listener berth run --hide .envrc -- true
+    "$SUPPORT/probe" under-listener berth create w
+    refuses 'nodelete: .*another seccomp listener' berth mount w .:nodelete
+    inside 'touch new && ! touch .envrc 2>/dev/null'
 }

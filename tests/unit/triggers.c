@@ -211,6 +211,24 @@ static void test_what_is_new_is_suspect_until_a_reset(void)
     assert_survey(surveyor, spec, "!.vscode/tasks.json a/.git/hooks");
 }
 
+static void test_a_file_stays_the_users_only_while_it_is_saved(void)
+{
+    g_autoptr(Spec) spec = project_spec(SHARE_RW);
+    g_autoptr(Surveyor) surveyor = surveyor_new(SURVEY_FOR_SANDBOX);
+    const char *file = make_file("project/.envrc", "", 0644);
+    assert_survey(surveyor, spec, ".envrc");
+    g_assert_cmpint(unlink(file), ==, 0);
+    assert_survey(surveyor, spec, ".envrc");
+    make_file("project/.envrc", "saved", 0644);
+    assert_survey(surveyor, spec, ".envrc");
+    g_assert_cmpint(unlink(file), ==, 0);
+    assert_survey(surveyor, spec, ".envrc");
+    g_usleep(600'000);
+    assert_survey(surveyor, spec, "");
+    make_file("project/.envrc", "", 0644);
+    assert_survey(surveyor, spec, "!.envrc");
+}
+
 static void test_pointers(void)
 {
     static const struct {
@@ -263,6 +281,7 @@ int main(int argc, char **argv)
     g_test_add_func("/index/overflow", test_index_survives_an_overflow);
     g_test_add_func("/survey/what-exists", test_what_exists_is_protected);
     g_test_add_func("/survey/what-is-new", test_what_is_new_is_suspect_until_a_reset);
+    g_test_add_func("/survey/saved-file", test_a_file_stays_the_users_only_while_it_is_saved);
     g_test_add_func("/survey/pointers", test_pointers);
     g_test_add_func("/survey/no-file", test_settings_that_are_no_file);
     g_test_add_func("/survey/moved-share", test_a_moved_share_stays_under_watch);

@@ -22,6 +22,8 @@ typedef struct {
     GPtrArray *roots;
     Trust *trust;
     GHashTable *made_inside; /* identities of git folders */
+    GHashTable
+        *absent_since; /* for the user's files that have gone, by fingerprint: a gint64 of monotonic time */
     Survey *survey;
 
     GHashTable *sealed; /* paths at and below which the sandbox cannot write */
@@ -82,7 +84,7 @@ Place *pass_protect(Pass *pass, const char *path, bool is_pinned);
 char *pass_follow(Pass *pass, const char *base, const char *path, const PlaceKind *kind);
 /* Follows a path, and protects what is there if it is the user's. Otherwise each file there is a trigger. */
 void pass_add_place(Pass *pass, const char *base, const char *path, const PlaceKind *kind);
-/* Protects a file that is the user's, and returns whether it is. An absent one is, if it once was. */
+/* Protects a file that is the user's, and returns whether it is. An absent one is, if it was a moment ago. */
 bool pass_protect_own_file(Pass *pass, const char *path, bool is_pinned);
 
 /* editors.c */

@@ -7,6 +7,7 @@
 static constexpr guint MAX_LINKS = 40;
 /* A file deeper than this in a place runs only if one nearer the top names it. */
 static constexpr guint MAX_DEPTH = 32;
+static constexpr gint64 SAVING_TIME_US = 500'000;
 static constexpr gint64 MAX_SMALL_FILE = (gint64)1024 * 1024;
 
 /* Who can write where. */
@@ -187,6 +188,16 @@ Place *pass_protect(Pass *pass, const char *path, bool is_pinned)
     return place;
 }
 
+/* An editor that saves a file leaves its name free for only a moment. */
+static bool has_gone_for_good(Pass *pass, const char *fingerprint)
+{
+    gint64 now = g_get_monotonic_time();
+    const gint64 *since = g_hash_table_lookup(pass->absent_since, fingerprint);
+    if (!since)
+        g_hash_table_insert(pass->absent_since, g_strdup(fingerprint), g_memdup2(&now, sizeof now));
+    return since && now - *since > SAVING_TIME_US;
+}
+
 /* By name, since editors replace a file to save it. The sandbox's own calls on that name are refused. */
 bool pass_protect_own_file(Pass *pass, const char *path, bool is_pinned)
 {
@@ -199,6 +210,12 @@ bool pass_protect_own_file(Pass *pass, const char *path, bool is_pinned)
     g_autofree char *name = lasting_name(pass, path);
     if (!trust_has(pass->trust, name) && (!is_there || pass_is_suspect(pass, path)))
         return false;
+    if (!is_there && has_gone_for_good(pass, name)) {
+        trust_remove(pass->trust, name);
+        return false;
+    }
+    if (is_there)
+        g_hash_table_remove(pass->absent_since, name);
     trust_add(pass->trust, name);
     pass_protect(pass, path, is_pinned);
     return true;

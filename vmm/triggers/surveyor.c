@@ -9,7 +9,7 @@ struct Surveyor {
     SurveyPurpose purpose;
     GPtrArray *roots;
     Trust *trust;
-    GHashTable *made_inside;
+    GHashTable *made_inside, *absent_since;
 };
 
 static void trigger_free(gpointer data)
@@ -57,7 +57,8 @@ static GHashTable *string_set_new(void)
 Surveyor *surveyor_new(SurveyPurpose purpose)
 {
     Surveyor *surveyor = g_new(Surveyor, 1);
-    *surveyor = (Surveyor){purpose, g_ptr_array_new_with_free_func(root_free), trust_new(), string_set_new()};
+    *surveyor = (Surveyor){purpose, g_ptr_array_new_with_free_func(root_free), trust_new(), string_set_new(),
+                           g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
     return surveyor;
 }
 
@@ -66,6 +67,7 @@ void surveyor_free(Surveyor *surveyor)
     g_ptr_array_unref(surveyor->roots);
     trust_free(surveyor->trust);
     g_hash_table_unref(surveyor->made_inside);
+    g_hash_table_unref(surveyor->absent_since);
     g_free(surveyor);
 }
 
@@ -242,8 +244,16 @@ Survey *surveyor_run(Surveyor *surveyor, const Spec *spec, SurveyOptions options
     g_autoptr(GHashTable) sealed = string_set_new();
     g_autoptr(GHashTable) seen = string_set_new();
     g_autoptr(GHashTable) looks = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    Pass pass = {spec, options, surveyor->roots, surveyor->trust, surveyor->made_inside, survey, sealed,
-                 seen, looks};
+    Pass pass = {spec,
+                 options,
+                 surveyor->roots,
+                 surveyor->trust,
+                 surveyor->made_inside,
+                 surveyor->absent_since,
+                 survey,
+                 sealed,
+                 seen,
+                 looks};
     seal_named_paths(&pass);
     FOR_EACH (const Root, root, surveyor->roots)
         if (root->share->mode != SHARE_RO)

@@ -16,6 +16,7 @@ struct Guard {
     GuardLevel level;
     Channel *handover; /* until the listener has come */
     int listener;
+    bool gets_no_listener;
     Watch *watch; /* of the one or the other */
     Nodelete *nodelete;
     SpecialFiles *special_files;
@@ -109,18 +110,29 @@ static void on_call(gpointer data)
         answer_or_wait(guard, false);
 }
 
+static bool refuse_without_listener(const char *what, GError **error)
+{
+    return fail(error, BERTH_ERROR_UNAVAILABLE,
+                "cannot %s: berth runs under another seccomp listener, as in WSL2's mirrored networking "
+                "mode; run it outside of that",
+                what);
+}
+
 bool guard_wait_for_listener(Guard *guard, GError **error)
 {
     watch_clear(&guard->watch);
     g_autoptr(Channel) handover = g_steal_pointer(&guard->handover);
     g_auto(Message) answer = {};
-    /* The level was optional, or else the view helper has ended, and its next answer says why. */
+    /* The view helper has ended, and its next answer says why. */
     if (!channel_receive(handover, &answer, -1, nullptr))
         return true;
     if (answer.type == MSG_ERROR) {
         g_propagate_error(error, error_from_body(answer.body));
         return false;
     }
+    guard->gets_no_listener = answer.n_fds == 0;
+    if (guard->gets_no_listener)
+        return guard->level != GUARD_READS || refuse_without_listener("hide a single file", error);
     guard->listener = g_steal_fd(&answer.fds[0]);
     guard->watch = watch_new(guard->listener, G_IO_IN, on_call, guard);
     /* An older kernel is only slower. */
@@ -183,6 +195,8 @@ void guard_free(Guard *guard)
 
 bool guard_set_shares(Guard *guard, const Spec *spec, GError **error)
 {
+    if (guard->gets_no_listener && spec_has_mode(spec, SHARE_NODELETE))
+        return refuse_without_listener("enforce nodelete", error);
     return nodelete_set_shares(guard->nodelete, spec, error);
 }
 

@@ -85,19 +85,15 @@ static int install_guard_filter(GuardLevel level)
     return listener;
 }
 
-/* A process can have one listener, and whatever berth runs under may have taken that. */
+/* A process can have one listener, and whatever berth runs under may have taken that. An answer without one
+ * says so. */
 static bool hand_over_listener(GuardLevel level, Channel *guard, GError **error)
 {
     int listener = install_guard_filter(level);
     if (listener >= 0)
         return channel_send(guard, MSG_DONE, nullptr, &listener, 1, error);
-    if (level == GUARD_SPECIAL_FILES)
-        return true;
-    if (errno == EBUSY)
-        return fail(error, BERTH_ERROR_FAILED,
-                    "cannot guard " GUARDED_THINGS
-                    ": berth runs under another seccomp listener, as in WSL2's "
-                    "mirrored networking mode; run it outside of that");
+    if (errno == EBUSY || level == GUARD_SPECIAL_FILES)
+        return channel_send(guard, MSG_DONE, nullptr, nullptr, 0, error);
     return fail_errno(error, "cannot install the seccomp filter that guards " GUARDED_THINGS);
 }
 
