@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2016
+# shellcheck shell=bash disable=SC2016,SC2034
 # What a command writes is not run by the host's git or editors behind the user's back.
 
 set_up_git() {
@@ -78,6 +78,7 @@ all_ways_are_closed() {
     is "" ls "$CASE/marks"
 }
 
+no_setting() { ! grep -q fsmonitor "$1"; }
 kept_workspace() { grep -om1 'run-[0-9a-f]*' "$CASE/err" | head -1; }
 held_in() { berth diff "${1:-w}" --json | jq -r '.[].path' | sort | xargs; }
 
@@ -218,10 +219,8 @@ test_triggers_are_held_while_the_command_runs() {
         echo "$1" >&"$input"
         read -r -t 60 _ <&"$output"
     }
-    no_setting() { ! grep -q fsmonitor "$1"; }
-    absent() { [[ ! -e $1 ]]; }
     tell 'mkdir .claude; echo one >.claude/settings.json; git_folder a/b/.git; setting a/b/.git/config'
-    eventually absent .claude/settings.json
+    eventually test ! -e .claude/settings.json
     eventually no_setting a/b/.git/config
     # The command goes on seeing the folder's files, and its later ones never reach the host.
     eventually inside 'test -e .claude/settings.json'
@@ -233,12 +232,12 @@ test_triggers_are_held_while_the_command_runs() {
 
     # What is released stays, until a command changes it.
     tell 'echo one >.envrc'
-    eventually absent .envrc
+    eventually test ! -e .envrc
     berth apply w .envrc
     inside true 2>/dev/null
     is one cat .envrc
     tell 'echo two >.envrc'
-    eventually absent .envrc
+    eventually test ! -e .envrc
     exec {input}>&-
     wait "$command"
     is '.claude/other .claude/settings.json .envrc a/b/.git/config' held_in
@@ -276,13 +275,26 @@ test_what_the_host_makes_is_its_own() {
 
 test_a_process_that_outlives_its_command() {
     berth create w
-    inside '(until test -e go; do sleep 0.1; done; echo theirs >.envrc; touch done) >/dev/null 2>&1 &'
+    inside '(until test -e go; do sleep 0.1; done; echo theirs >.envrc; touch written) >/dev/null 2>&1 &'
     touch go
-    eventually test -e done
+    eventually test -e written
     eventually test ! -e .envrc
     exits 0 inside true
     says '\.envrc is held'
     is "" ls -A "$STATE/unchecked"
+}
+
+test_the_state_folder_on_another_file_system() {
+    export XDG_STATE_HOME
+    XDG_STATE_HOME=$(mktemp -d /dev/shm/berth-test-XXXXXX)
+    exits 0 berth run -- sh -c 'echo theirs >.envrc; chmod 100 .envrc; ln -s docs .claude'
+    is "" ls -A
+    local name
+    name=$(kept_workspace)
+    berth apply "$name" .envrc .claude
+    is $'100 .envrc\n777 .claude' stat -c '%a %n' .envrc .claude
+    berth rm "$name"
+    rm -r "$XDG_STATE_HOME"
 }
 
 test_a_granted_folder() {
@@ -401,8 +413,8 @@ test_folders_are_remembered_and_changes_still_found() {
 plant_without_watches() {
     mkdir -p .vscode deep
     berth create w
-    berth exec w -d -- sh -c "$WORDS"'sleep 1; git_folder deep/.git; hook deep/.git/hooks/x; touch done; sleep 1000'
-    eventually test -e done
+    berth exec w -d -- sh -c "$WORDS"'sleep 1; git_folder deep/.git; hook deep/.git/hooks/x; touch written; sleep 1000'
+    eventually test -e written
     eventually test ! -e deep/.git/hooks/x
     exits 2 inside 'echo x >.vscode/tasks.json'
 }
@@ -413,7 +425,7 @@ test_without_inotify() {
         rm "$SETTINGS"
         unshare --map-current-user --keep-caps sh -ec 'echo 0 >"/proc/sys/user/max_inotify_$1"; shift
             exec setpriv --inh-caps -all --ambient-caps -all bash "$@"' sh $limit "$SUPPORT/case.sh" "${BASH_SOURCE[0]}" plant_without_watches
-        rm -r deep "done"
+        rm -r deep written
     done
 }
 

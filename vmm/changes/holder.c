@@ -87,11 +87,11 @@ const Store *holder_store(Holder *holder, const Spec *spec, GError **error)
 
 /* Holding. */
 
-/* Takes `sentence`. `stored` is NULL for a file that is not in the store. */
-static void add_news(Holder *holder, const char *path, char *sentence, const Stamp *stored)
+/* `stored` is NULL for a file that is not in the store. */
+static void add_news(Holder *holder, const char *path, const char *sentence, const Stamp *stored)
 {
     HeldFile *file = g_new(HeldFile, 1);
-    *file = (HeldFile){g_strdup(path), sentence, stored ? g_strdup(holder->workspace) : nullptr,
+    *file = (HeldFile){g_strdup(path), g_strdup(sentence), stored ? g_strdup(holder->workspace) : nullptr,
                        holder->is_throwaway};
     g_ptr_array_add(holder->news, file);
     if (stored)
@@ -123,12 +123,12 @@ static bool hold(Holder *holder, const Spec *spec, const Trigger *trigger, GErro
     g_autofree char *sentence = sentence_of(trigger);
     Stamp stored = {};
     if (store && set_aside_store(aside, store, &stored, &failure)) {
-        add_news(holder, trigger->path, g_steal_pointer(&sentence), &stored);
+        add_news(holder, trigger->path, sentence, &stored);
         return true;
     }
     g_autofree char *where = set_aside_leave(aside);
-    add_news(holder, trigger->path, g_strdup_printf("%s. It is %s: %s", sentence, where, failure->message),
-             nullptr);
+    g_autofree char *longer = g_strdup_printf("%s. It is %s: %s", sentence, where, failure->message);
+    add_news(holder, trigger->path, longer, nullptr);
     return true;
 }
 
@@ -187,7 +187,7 @@ static void collect_change(Holder *holder, const ChangeSet *set, const Change *c
     FOR_EACH (const char, overlay, holder->overlays) {
         if (!path_below(path, overlay))
             continue;
-        char *sentence =
+        g_autofree char *sentence =
             g_strdup_printf("the change to %s is held, because tools on the host run what is there", path);
         add_news(holder, path, sentence, &change->new);
         return;

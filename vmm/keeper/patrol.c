@@ -90,7 +90,9 @@ static bool add_overlay(Patrol *patrol, const Spec *spec, const Place *place, Ma
     mask->kind = MASK_HOLD;
     mask->upper = g_steal_pointer(&overlay.upper);
     mask->work = g_steal_pointer(&overlay.work);
-    mask->generation = overlay.generation + surveyor_signature(patrol->surveyor, place->path);
+    mask->is_surveyed = !place->is_protected;
+    mask->generation =
+        mask->is_surveyed + overlay.generation + surveyor_signature(patrol->surveyor, place->path);
     holder_note_overlay(patrol->holder, place->path);
     return true;
 }

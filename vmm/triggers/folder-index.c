@@ -254,11 +254,10 @@ static FolderNames kind_of_name(const char *name)
     return 0;
 }
 
-static unsigned type_of(DIR *entries, const struct dirent *entry)
+static unsigned type_of(int dir, const struct dirent *entry)
 {
     struct stat status;
-    if (entry->d_type != DT_UNKNOWN ||
-        fstatat(dirfd(entries), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+    if (entry->d_type != DT_UNKNOWN || fstatat(dir, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return entry->d_type;
     return IFTODT(status.st_mode);
 }
@@ -300,7 +299,7 @@ static void remove_watches_of(gpointer path, gpointer folder, gpointer index)
 }
 
 /* `entries` is NULL for a folder that is gone or barred. Returns 0 or an errno. */
-static int read_entries(FolderIndex *index, Folder *folder, DIR *entries)
+static int read_entries(FolderIndex *index, Folder *folder, DIR *entries, int dir)
 {
     g_autoptr(GHashTable) known = take_children(folder);
     g_clear_pointer(&folder->special_files, g_ptr_array_unref);
@@ -313,7 +312,7 @@ static int read_entries(FolderIndex *index, Folder *folder, DIR *entries)
         if (!entry)
             break;
         if (!g_str_equal(entry->d_name, ".") && !g_str_equal(entry->d_name, ".."))
-            add_entry(index, folder, entry->d_name, type_of(entries, entry), known);
+            add_entry(index, folder, entry->d_name, type_of(dir, entry), known);
     }
     g_hash_table_foreach(known, remove_watches_of, index);
     index->unsaved_listings++;
@@ -337,7 +336,7 @@ static int list_entries(FolderIndex *index, Folder *folder, int handle)
     if (!entries)
         return errno;
     g_steal_fd(&fd);
-    int failure = read_entries(index, folder, entries);
+    int failure = read_entries(index, folder, entries, handle);
     closedir(entries);
     return failure;
 }
@@ -392,7 +391,7 @@ static bool update(FolderIndex *index, Folder *folder, GError **error)
         return true;
     folder->changed = 0;
     remove_watches(index, folder);
-    read_entries(index, folder, nullptr);
+    read_entries(index, folder, nullptr, AT_FDCWD);
     errno = failure;
     return is_out_of_reach(failure) || fail_errno(error, "cannot list %s/%s", index->top_path, folder->path);
 }

@@ -94,7 +94,7 @@ void held_mounts_add(HeldMounts *mounts, int root, const char *source, const Mas
     auto_fd overlay = make_overlay(on_host, mask);
     auto_fd point = overlay < 0 ? -1 : open_no_links(root, mask->path, O_PATH | O_DIRECTORY);
     if (point < 0 || !tree_attach(overlay, point, "")) {
-        g_debug("%s stays read-only: %s", on_host, strerrordesc_np(errno));
+        g_debug("cannot mount an overlay on %s: %s", on_host, strerrordesc_np(errno));
         return;
     }
     HeldMount *mount = g_new(HeldMount, 1);

@@ -16,5 +16,5 @@ void held_mounts_free(HeldMounts *mounts);
 /* Unmounts those that are not among `masks` as they are now. */
 void held_mounts_prune(HeldMounts *mounts, int root, const GPtrArray *masks);
 [[nodiscard]] bool held_mounts_has(const HeldMounts *mounts, const Mask *mask);
-/* The folder must be read-only already, and stays so if this fails. `source` is the share's. */
+/* If this fails, the folder stays as it is. `source` is the share's. */
 void held_mounts_add(HeldMounts *mounts, int root, const char *source, const Mask *mask);

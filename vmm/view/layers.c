@@ -160,7 +160,9 @@ static bool apply_mask(const Layers *layers, const Mounted *mounted, const Mask 
     if (mask->kind == MASK_HOLD && held_mounts_has(mounted->held, mask))
         return true;
     /* An overlay lies on a read-only mount, which guards the folder while the overlay is replaced. */
-    if (!mask_path(layers, root, mask->path, mask->kind == MASK_HOLD ? MASK_PROTECT : mask->kind))
+    bool needs_mask = mask->kind != MASK_HOLD || !mask->is_surveyed;
+    if (needs_mask &&
+        !mask_path(layers, root, mask->path, mask->kind == MASK_HOLD ? MASK_PROTECT : mask->kind))
         return false;
     if (mask->kind == MASK_HOLD)
         held_mounts_add(mounted->held, root, mounted->layer->source, mask);

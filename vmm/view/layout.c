@@ -7,6 +7,7 @@ const RecordType mask_type = {
                     FIELD(Mask, is_loose),
                     FIELD(Mask, upper),
                     FIELD(Mask, work),
+                    FIELD(Mask, is_surveyed),
                     FIELD(Mask, generation),
                     {}},
 };

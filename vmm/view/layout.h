@@ -40,6 +40,7 @@ typedef struct {
     MaskKind kind;
     bool is_loose;      /* the folders above it can be renamed, and the mount then goes along */
     char *upper, *work; /* of MASK_HOLD */
+    bool is_surveyed;   /* MASK_HOLD on a folder that is surveyed anyway, which need never be read-only */
     guint64 generation; /* MASK_HOLD is mounted again when this changes; the inode of MASK_BLOCK */
 } Mask;
 extern const RecordType mask_type;
