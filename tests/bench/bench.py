@@ -91,18 +91,18 @@ def within(name="plain", *options):
 
 
 @functools.cache
-def tree(folder, count):
+def tree(folder, count, per_folder=100):
     for number in range(count):
-        os.makedirs(f"{folder}/{number // 100}", exist_ok=True)
-        with open(f"{folder}/{number // 100}/{number}.txt", "w") as file:
+        os.makedirs(f"{folder}/{number // per_folder}", exist_ok=True)
+        with open(f"{folder}/{number // per_folder}/{number}.txt", "w") as file:
             file.write(f"line {number}\n" * 20)
     os.sync()
     return folder
 
 
 @functools.cache
-def repository(folder, count):
-    call(shell(f"cd {tree(folder, count)}; git init -q; git add .; git -c user.name=n -c user.email=e -c gc.auto=0 commit -qm all; sleep 1; git status"))
+def repository(folder, count, *per_folder):
+    call(shell(f"cd {tree(folder, count, *per_folder)}; git init -q; git add .; git -c user.name=n -c user.email=e -c gc.auto=0 commit -qm all; sleep 1; git status"))
     return STATUS.replace("repository", folder)
 
 
@@ -189,6 +189,7 @@ def measure_scale():
     shares = lambda count: run(*[f"-v{tree(f'share{number}', 1)}" for number in range(count)])
     rules = lambda count: run(*[f"--allow-host=host{number}.example.com" for number in range(count)])
     measure("run true, review of 100,000 files", 15, "review of 10 files", lambda: (review("large", 100000), review("small", 10)))
+    measure("run true, 50,000 files in 2,500 folders", 15, "git status on the host", lambda: (run("-v", "wide"), shell(repository("wide", 50000, 20))))
     measure("run true, 100 shares", 15, "10 shares", lambda: (shares(100), shares(10)))
     measure("run true, 1,000 rules", 15, "100 rules", lambda: (rules(1000), rules(100)))
 

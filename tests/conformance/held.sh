@@ -281,6 +281,7 @@ test_a_process_that_outlives_its_command() {
     eventually test ! -e .envrc
     exits 0 inside true
     says '\.envrc is held'
+    berth stop w
     is "" ls -A "$STATE/unchecked"
 }
 
@@ -321,8 +322,16 @@ test_the_next_start_after_a_crash() {
     says "after a crash, $PWD/.envrc is held"
     is $'.mcp.json\nstarted' ls -A
     is .envrc held_in "$(kept_workspace)"
+
+    # Nothing ran in this one when it died.
+    berth create w
+    inside true
+    echo mine >.envrc
+    kill -KILL "$(field .pid)"
+    eventually in_state broken
     exits 0 berth run -- true
     is "" cat "$CASE/err"
+    is mine cat .envrc
 }
 
 test_apply_holds_what_a_review_share_has() {
@@ -393,6 +402,11 @@ test_a_switch_between_branches_that_differ_in_a_protected_folder() {
     is other inside 'cat .claude/*; git status --short'
     exits 0 berth run --unprotect .git -- git status --short
     is w ls "$STATE/workspaces"
+
+    exits 0 berth run -v .:review --unprotect .git -- sh -c 'git switch -q main && cat .claude/settings.json && git status --short'
+    is main cat "$CASE/out"
+    berth apply "$(kept_workspace)" 2>/dev/null
+    is $'main\nother' sh -c 'git branch --show-current; cat .claude/settings.json'
 }
 
 test_folders_are_remembered_and_changes_still_found() {

@@ -19,7 +19,6 @@ struct Patrol {
 
 void round_clear(Round *round)
 {
-    g_clear_pointer(&round->spec, record_free);
     g_clear_pointer(&round->masks, g_ptr_array_unref);
     g_clear_pointer(&round->special_files, g_ptr_array_unref);
     g_clear_pointer(&round->news, g_ptr_array_unref);
@@ -97,10 +96,26 @@ static bool add_overlay(Patrol *patrol, const Spec *spec, const Place *place, Ma
     return true;
 }
 
+/* Nothing that git writes in a review share reaches the host, and `apply` leaves it out. */
+static bool is_left_to_review(const Spec *spec, const Place *place)
+{
+    bool is_reviewed = false;
+    FOR_EACH (const Share, share, spec->shares) {
+        if (!path_below(place->path, share->source))
+            continue;
+        if (is_plainly_writable(share->mode))
+            return false;
+        is_reviewed |= share->mode == SHARE_REVIEW;
+    }
+    return is_reviewed && place->is_checked_out;
+}
+
 static GPtrArray *masks_of(Patrol *patrol, const Spec *spec, const Survey *survey)
 {
     GPtrArray *masks = g_ptr_array_new_with_free_func(record_free);
     FOR_EACH (const Place, place, survey->places) {
+        if (is_left_to_review(spec, place) || (!place->is_protected && !place->is_work_folder))
+            continue;
         g_autoptr(Mask) mask = record_new(&mask_type);
         *mask = (Mask){g_strdup(place->path), MASK_PROTECT, .is_loose = !place->is_pinned};
         if (add_overlay(patrol, spec, place, mask) || place->is_protected)
@@ -138,7 +153,10 @@ static GPtrArray *special_files_of(const Patrol *patrol, const Survey *survey)
 static void record_unchecked(Patrol *patrol, const Round *round)
 {
     if (round->stays_idle) {
-        unchecked_file_remove(patrol->unchecked);
+        if (round->kind == ROUND_FINAL)
+            unchecked_file_remove(patrol->unchecked);
+        else
+            unchecked_file_void(patrol->unchecked);
         g_clear_pointer(&patrol->unchecked_as, g_free);
         return;
     }

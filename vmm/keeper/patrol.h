@@ -16,10 +16,10 @@ typedef enum : guint8 {
 typedef struct {
     /* Given. */
     RoundKind kind;
-    Spec *spec;      /* with the grants of the commands that run */
-    bool was_idle;   /* nothing has run since the last round, so all that is there is the user's */
-    bool is_idle;    /* nothing runs now */
-    bool stays_idle; /* nor will before the next round */
+    const Spec *spec; /* with the grants of the commands that run */
+    bool was_idle;    /* nothing has run since the last round, so all that is there is the user's */
+    bool is_idle;     /* nothing runs now */
+    bool stays_idle;  /* nor will before the next round */
     bool git_is_idle;
     bool wants_watches;
 

@@ -12,7 +12,8 @@ static constexpr gint64 MIN_INTERVAL_MS = 100;
 /* So that a script can finish with the file that it has just made, and ends as it would outside. */
 static constexpr guint GRACE_MS = 150;
 /* An idle workspace watches its folders if that saves each command more than this. */
-static constexpr gint64 WORTH_WATCHING_US = 2000;
+static constexpr gint64 WORTH_WATCHING_US = 1000;
+static constexpr gint64 QUICK_ROUND_US = 3000;
 
 struct Sentry {
     const Store *store;
@@ -48,7 +49,7 @@ typedef struct {
     Sentry *sentry;
     Round round;
     GPtrArray *begins, *ends; /* the granted shares of a command, or NULL */
-    Spec *next_spec;
+    Spec *next_spec, *widened;
     gint64 started;
     Callback done;
 } Turn;
@@ -230,19 +231,31 @@ static void add_shares(Spec *spec, const GPtrArray *shares)
     FOR_EACH (const Share, share, shares) {
         const Share *same = spec_find_share(spec, share->target);
         bool is_there = same && same->mode == share->mode && g_str_equal(same->source, share->source);
-        if (!share->own && !is_there)
+        if (!is_there)
             g_ptr_array_add(spec->shares, record_copy(share));
     }
 }
 
-/* A share that is being removed has this last round. */
-static Spec *spec_of_round(const Turn *turn)
+static Spec *without_own_shares(const Spec *spec)
+{
+    Spec *copy = record_copy(spec);
+    for (guint i = copy->shares->len; i-- > 0;)
+        if (((const Share *)copy->shares->pdata[i])->own)
+            g_ptr_array_remove_index(copy->shares, i);
+    return copy;
+}
+
+/* The definition with the grants, or NULL if that is no other. A share that is being removed has this last
+ * round. */
+static Spec *widen(const Turn *turn)
 {
     const Sentry *sentry = turn->sentry;
-    Spec *spec = record_copy(sentry->spec);
-    g_ptr_array_set_size(spec->shares, 0);
-    if (turn->next_spec)
-        add_shares(spec, turn->next_spec->shares);
+    bool has_grants = false;
+    FOR_EACH (const GPtrArray, granted, sentry->commands)
+        has_grants |= granted->len > 0;
+    if (!has_grants && !turn->next_spec)
+        return nullptr;
+    Spec *spec = record_copy(turn->next_spec ? turn->next_spec : sentry->spec);
     add_shares(spec, sentry->spec->shares);
     FOR_EACH (const GPtrArray, granted, sentry->commands)
         add_shares(spec, granted);
@@ -269,7 +282,8 @@ static void begin_round(Turn *turn)
     if (round->stays_idle && !round->was_idle && !is_final)
         round->kind = ROUND_EXIT;
     round->wants_watches = sentry->wants_watches;
-    round->spec = spec_of_round(turn);
+    turn->widened = widen(turn);
+    round->spec = turn->widened ? turn->widened : sentry->spec;
     turn->started = g_get_monotonic_time();
     sentry->is_patrolling = true;
     sentry->may_skip_round = !round->is_idle;
@@ -295,6 +309,7 @@ static bool end_round(Turn *turn, const GError *error)
     bool has_new_masks = take_masks(sentry, &turn->round);
     plan_next_round(sentry, turn);
     round_clear(&turn->round);
+    g_clear_pointer(&turn->widened, record_free);
     return has_new_masks;
 }
 
@@ -320,7 +335,7 @@ static void on_round_done(const GError *error, gpointer data)
 static bool needs_thread(const Turn *turn)
 {
     bool is_for_lone_command = turn->round.is_idle && (turn->begins || turn->ends);
-    bool is_quick = is_for_lone_command && turn->sentry->last_duration < WORTH_WATCHING_US;
+    bool is_quick = is_for_lone_command && turn->sentry->last_duration < QUICK_ROUND_US;
     return !is_quick && turn->round.kind != ROUND_FINAL;
 }
 
@@ -356,7 +371,7 @@ bool sentry_start(Sentry *sentry, const Spec *spec, SentryStart start, GError **
     g_autoptr(GPtrArray) lines = screen_after_crashes();
     FOR_EACH (const char, line, lines)
         client_notify(start.owner, BERTH_NOTICE_WARNING, "after a crash, %s", line);
-    sentry->spec = record_copy(spec);
+    sentry->spec = without_own_shares(spec);
     sentry->expects_command = start.one_command;
     sentry->patrol = patrol_new(sentry->store ? sentry->store->name : nullptr,
                                 start.reaches_sockets ? SURVEY_FOR_NEAR_SANDBOX : SURVEY_FOR_SANDBOX);
@@ -378,7 +393,7 @@ void sentry_set_shares(Sentry *sentry, const Spec *spec, Callback done)
         callback_run(done, nullptr);
         return;
     }
-    ask_for_round(sentry, ROUND_HOLD, (Turn){.next_spec = record_copy(spec), .done = done});
+    ask_for_round(sentry, ROUND_HOLD, (Turn){.next_spec = without_own_shares(spec), .done = done});
 }
 
 void sentry_begin_command(Sentry *sentry, GPtrArray *granted, Callback done)

@@ -184,6 +184,7 @@ Place *pass_protect(Pass *pass, const char *path, bool is_pinned)
     Place *place = list_place(pass, path);
     place->is_protected = true;
     place->is_pinned = is_pinned;
+    place->is_checked_out = !strstr(path, "/.git/") && !is_git_name(path) && may_be_checked_out(pass, path);
     g_hash_table_add(pass->sealed, g_strdup(path));
     return place;
 }
@@ -245,12 +246,23 @@ static char *read_own_link(Pass *pass, const char *path, const PlaceKind *kind)
     return nullptr;
 }
 
+static char *step(const char *folder, const char *name, gsize length)
+{
+    if (length == 2 && g_str_has_prefix(name, ".."))
+        return g_path_get_dirname(folder);
+    if (length == 0 || (length == 1 && *name == '.'))
+        return g_strdup(folder);
+    GString *path = g_string_new(folder[1] ? folder : "");
+    g_string_append_len(g_string_append_c(path, '/'), name, (gssize)length);
+    return g_string_free(path, false);
+}
+
 static char *follow(Pass *pass, const char *base, const char *path, const PlaceKind *kind, guint *links)
 {
     g_autofree char *here = g_strdup(*path == '/' ? "/" : base);
-    g_auto(GStrv) names = g_strsplit(path, "/", -1);
-    for (char **name = names; *name; name++) {
-        g_autofree char *next = g_canonicalize_filename(**name ? *name : ".", here);
+    for (const char *name = path, *end; *name; name = end + (*end == '/')) {
+        end = strchrnul(name, '/');
+        g_autofree char *next = step(here, name, (gsize)(end - name));
         struct statx status;
         /* Its links lead elsewhere for each process. */
         if (path_below(next, "/proc"))
@@ -355,10 +367,8 @@ static void add_folder_place(Pass *pass, const char *path, const struct statx *s
         pass->n_trusted += names->len;
         follow_links_in(pass, path, names, kind);
     }
-    if (!place || kind->is_in_git_folder)
-        return;
-    place->is_work_folder = true;
-    place->is_checked_out = may_be_checked_out(pass, path);
+    if (place)
+        place->is_work_folder = !kind->is_in_git_folder;
 }
 
 void pass_add_place(Pass *pass, const char *base, const char *path, const PlaceKind *kind)

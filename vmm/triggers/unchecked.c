@@ -8,7 +8,7 @@
 struct UncheckedFile {
     char *path;
     int fd; /* -1 while there is no file */
-    bool is_flushed;
+    bool is_flushed, is_void;
 };
 
 static const RecordType unchecked_type = {
@@ -48,6 +48,18 @@ void unchecked_file_free(UncheckedFile *file)
     g_free(file);
 }
 
+/* The file is the size of the packed record, or 0 while it is void, and then that record. */
+static bool set_size(int fd, guint64 size)
+{
+    return pwrite(fd, &size, sizeof size, 0) == sizeof size;
+}
+
+static bool fill(int fd, GVariant *packed)
+{
+    guint64 size = g_variant_get_size(packed);
+    return pwrite(fd, g_variant_get_data(packed), size, sizeof size) == (ssize_t)size && set_size(fd, size);
+}
+
 static int create(const char *path)
 {
     constexpr int flags = O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC;
@@ -59,29 +71,43 @@ static int create(const char *path)
 }
 
 /* It gets its name when it is whole and locked. No name that starts with a dot is ever claimed. */
-bool unchecked_file_write(UncheckedFile *file, const Spec *spec, const Trust *trust, const char *workspace,
-                          bool is_throwaway, GError **error)
+static bool replace(UncheckedFile *file, GVariant *packed, GError **error)
 {
-    g_autoptr(Unchecked) unchecked = record_new(&unchecked_type);
-    unchecked->workspace = g_strdup(workspace);
-    unchecked->is_throwaway = is_throwaway;
-    g_ptr_array_add(unchecked->spec, record_copy(spec));
-    g_ptr_array_extend_and_steal(unchecked->fingerprints, trust_list(trust, ""));
-
     const char *name = strrchr(file->path, '/') + 1;
     g_autofree char *scratch = g_strdup_printf("%.*s.%s", (int)(name - file->path), file->path, name);
-    g_autoptr(GVariant) packed = g_variant_ref_sink(record_pack(unchecked));
     auto_fd fd = create(scratch);
-    bool is_whole = fd >= 0 && write_all(fd, g_variant_get_data(packed), g_variant_get_size(packed));
-    if (!is_whole || flock(fd, LOCK_EX) < 0 || rename(scratch, file->path) < 0) {
+    if (fd < 0 || !fill(fd, packed) || flock(fd, LOCK_EX) < 0 || rename(scratch, file->path) < 0) {
         set_errno_error(error, "cannot write %s", file->path);
         (void)unlink(scratch); /* the first error is the one to report */
         return false;
     }
     close_fd(&file->fd);
     file->fd = g_steal_fd(&fd);
-    file->is_flushed = false;
     return true;
+}
+
+bool unchecked_file_write(UncheckedFile *file, const Spec *spec, const Trust *trust, const char *workspace,
+                          bool is_throwaway, GError **error)
+{
+    g_autoptr(Unchecked) unchecked = record_new(&unchecked_type);
+    unchecked->workspace = g_strdup(workspace);
+    unchecked->is_throwaway = is_throwaway;
+    g_ptr_array_extend_and_steal(unchecked->fingerprints, trust_list(trust, ""));
+    g_ptr_array_add(unchecked->spec, (Spec *)spec);
+    g_autoptr(GVariant) packed = g_variant_ref_sink(record_pack(unchecked));
+    g_ptr_array_steal_index(unchecked->spec, 0);
+
+    bool is_refilled = file->is_void && fill(file->fd, packed);
+    file->is_void = file->is_flushed = false;
+    return is_refilled || replace(file, packed, error);
+}
+
+void unchecked_file_void(UncheckedFile *file)
+{
+    if (file->fd >= 0 && !file->is_void)
+        file->is_void = set_size(file->fd, 0);
+    if (!file->is_void)
+        unchecked_file_remove(file);
 }
 
 void unchecked_file_flush(UncheckedFile *file)
@@ -96,6 +122,7 @@ void unchecked_file_remove(UncheckedFile *file)
     if (file->fd >= 0 && unlink(file->path) < 0)
         g_debug("cannot remove %s: %s", file->path, strerrordesc_np(errno));
     close_fd(&file->fd);
+    file->is_void = false;
 }
 
 GPtrArray *unchecked_files_claim(void)
@@ -118,7 +145,16 @@ GPtrArray *unchecked_files_claim(void)
 
 Unchecked *unchecked_file_read(const UncheckedFile *file)
 {
-    g_autoptr(GVariant) packed = variant_load(file->path, "a{sv}");
+    g_autoptr(GMappedFile) mapped = g_mapped_file_new_from_fd(file->fd, false, nullptr);
+    guint64 size;
+    if (!mapped || g_mapped_file_get_length(mapped) < sizeof size)
+        return nullptr;
+    const char *data = g_mapped_file_get_contents(mapped);
+    memcpy(&size, data, sizeof size);
+    g_autoptr(GBytes) bytes =
+        g_bytes_new(data + sizeof size, MIN(size, g_mapped_file_get_length(mapped) - sizeof size));
+    g_autoptr(GVariant) packed =
+        g_variant_ref_sink(g_variant_new_from_bytes(G_VARIANT_TYPE_VARDICT, bytes, false));
     g_autoptr(Unchecked) unchecked = record_unpack(&unchecked_type, packed);
     return unchecked->spec->len == 1 ? g_steal_pointer(&unchecked) : nullptr;
 }

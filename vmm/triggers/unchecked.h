@@ -28,9 +28,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(UncheckedFile, unchecked_file_free)
                                         const char *workspace, bool is_throwaway, GError **error);
 /* Makes it survive a loss of power, which takes too long for a start. */
 void unchecked_file_flush(UncheckedFile *file);
+/* Says that all has been checked. That costs each command less than removing the file and making it again. */
+void unchecked_file_void(UncheckedFile *file);
 void unchecked_file_remove(UncheckedFile *file);
 
 /* The UncheckedFiles of dead keepers. */
 GPtrArray *unchecked_files_claim(void);
-/* NULL if it is damaged. */
+/* NULL if it is void or damaged. */
 Unchecked *unchecked_file_read(const UncheckedFile *file);
