@@ -30,14 +30,18 @@ foreach name : ['mcp', 'desktop']
 endforeach
 sdk = {'EXTRA_SUPPORT': meson.project_build_root() / 'sdk'}
 
+# What these check in a VM does not depend on the release of QEMU, libvirt or virtiofsd.
+same_in_any_vm = ['client', 'files', 'git', 'grants', 'network', 'software', 'terminal', 'workspaces']
+
 foreach entry : shell_suites
+  repeats = entry[2] == 'vm' and entry[1] in same_in_any_vm ? ['any-vm'] : []
   test(
     '@0@ on @1@'.format(entry[1], entry[2]),
     runner,
     args: [entry[2], meson.project_build_root(), files(entry[0] / entry[1] + '.sh')],
     depends: programs,
     env: test_environment + (entry[1] == 'mcp' ? sdk : {}),
-    suite: [entry[0], entry[2]],
+    suite: [entry[0], entry[2]] + repeats,
     priority: entry[2] == 'vm' ? 1 : 0,
     protocol: 'tap',
     timeout: entry[1] == 'soak' ? 7200 : 1200,
