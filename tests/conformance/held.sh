@@ -298,6 +298,16 @@ test_the_state_folder_on_another_file_system() {
     rm -r "$XDG_STATE_HOME"
 }
 
+test_a_file_that_cannot_be_stored_is_renamed() {
+    mkdir -p "$STATE"
+    chmod a-w "$STATE"
+    exits 0 berth run -- sh -c 'echo theirs >.envrc'
+    chmod u+w "$STATE"
+    says "It is now $PWD/.envrc.*\.berth-held: .*Permission denied"
+    not test -e .envrc
+    is theirs cat .envrc.*.berth-held
+}
+
 test_a_granted_folder() {
     mkdir "$CASE/other"
     berth create w

@@ -333,8 +333,9 @@ static void suspect_all(Pass *pass, const char *path, const char *twin, const Pl
     if (depth > MAX_DEPTH || !pass_is_suspect(pass, path) || !pass_look(pass, path, &status))
         return;
     if (!S_ISDIR(status.stx_mode)) {
-        if (g_str_has_suffix(path, SET_ASIDE_SUFFIX) || equals_twin(pass, path, twin) ||
-            released_has(path, nullptr))
+        /* A link counts whatever its name, since it can lead to a folder of skills. */
+        bool is_set_aside = S_ISREG(status.stx_mode) && g_str_has_suffix(path, SET_ASIDE_SUFFIX);
+        if (is_set_aside || equals_twin(pass, path, twin) || released_has(path, nullptr))
             return;
         if (pass_first_visit(pass, "file", path))
             pass_add_trigger(pass, path, kind->reason);
