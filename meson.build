@@ -30,6 +30,17 @@ add_project_link_arguments('-Wl,--gc-sections', '-Wl,-z,relro', language: 'c')
 
 glib = dependency('glib-2.0', version: '>= 2.74')
 static_glib = dependency('glib-2.0', static: true)
+if not meson.get_compiler('c').links(
+  '#include <glib.h>\nint main(void) { return g_regex_match_simple("", "", 0, 0); }',
+  args: '-static',
+  dependencies: static_glib,
+  name: 'a static program with GLib',
+)
+  error(
+    'the guest agent needs static libraries of glibc, GLib and PCRE2; on Fedora install glibc-static, glib2-static,',
+    'pcre2-static and sysprof-capture-devel, and on Arch build pcre2 with the option staticlibs',
+  )
+endif
 gio = dependency('gio-unix-2.0')
 static_gio = dependency('gio-unix-2.0', static: true)
 json = dependency('json-glib-1.0')

@@ -87,13 +87,54 @@ static bool restrict_unix_sockets(void)
     return syscall(SYS_landlock_restrict_self, ruleset, 0) == 0;
 }
 
+/*
+ * In a user namespace, giving a file to another user fails with EINVAL. fakeroot and others go on only after
+ * the EPERM that they get outside. The ids are not known at build time, so this filter is written out.
+ */
+static bool refuse_other_owners(const Setup *setup)
+{
+#ifdef SYS_chown
+    const guint32 native = AUDIT_ARCH_X86_64, by_path = SYS_chown, of_link = SYS_lchown;
+#else
+    const guint32 native = AUDIT_ARCH_AARCH64, by_path = SYS_fchown, of_link = SYS_fchown;
+#endif
+    constexpr guint32 unchanged = G_MAXUINT32;
+#define LOAD(member) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, member))
+#define IF_EQUAL(value, skip, otherwise_skip) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, skip, otherwise_skip)
+    struct sock_filter steps[] = {
+        LOAD(arch),
+        IF_EQUAL(native, 0, 18),
+        LOAD(nr),
+        IF_EQUAL(by_path, 3, 0),
+        IF_EQUAL(of_link, 2, 0),
+        IF_EQUAL(SYS_fchown, 1, 0),
+        IF_EQUAL(SYS_fchownat, 4, 13),
+        /* Either way the group goes to X, and the user to A. */
+        LOAD(args[2]),
+        BPF_STMT(BPF_MISC | BPF_TAX, 0),
+        LOAD(args[1]),
+        BPF_STMT(BPF_JMP | BPF_JA, 3),
+        LOAD(args[3]),
+        BPF_STMT(BPF_MISC | BPF_TAX, 0),
+        LOAD(args[2]),
+        IF_EQUAL(setup->uid, 1, 0),
+        IF_EQUAL(unchanged, 0, 3),
+        BPF_STMT(BPF_MISC | BPF_TXA, 0),
+        IF_EQUAL(setup->gid, 2, 0),
+        IF_EQUAL(unchanged, 1, 0),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    return filter_install(&(struct sock_fprog){G_N_ELEMENTS(steps), steps}, 0) == 0;
+}
+
 bool confine(const Setup *setup, bool as_root, GError **error)
 {
     if (!drop_privileges(setup, as_root))
         return fail_errno(error, "cannot drop privileges");
     if (filter_install(&command_filter, 0) < 0)
         return fail_errno(error, "cannot install the seccomp filter");
-    if (as_root && filter_install(&root_filter, 0) < 0)
+    if (as_root ? filter_install(&root_filter, 0) < 0 : !refuse_other_owners(setup))
         return fail_errno(error, "cannot install the seccomp filter");
     if (!restrict_unix_sockets())
         return fail_errno(error, "cannot restrict Unix sockets");

@@ -64,3 +64,29 @@ gsize question_answer(Question *question, ns_rcode code, guint32 address)
     memcpy(packet + question->size + sizeof record, &wire_address, sizeof wire_address);
     return question->size + (address ? ANSWER_SIZE : 0);
 }
+
+/* The place behind the name at `at`, which may be past the end. */
+static gsize skip_name(const guint8 *packet, gsize size, gsize at)
+{
+    while (at < size && packet[at] > 0 && !(packet[at] & NS_CMPRSFLGS))
+        at += 1U + packet[at];
+    return at + (at < size && packet[at] > 0 ? 2 : 1);
+}
+
+gsize question_adopt_answer(const Question *question, guint8 *packet, gsize size)
+{
+    if (size < question->size || skip_name(packet, size, NS_HFIXEDSZ) + NS_QFIXEDSZ != question->size)
+        return 0;
+    gsize end = question->size;
+    for (guint left = read_16_bits(packet + 6); left > 0; left--) {
+        end = skip_name(packet, size, end) + NS_RRFIXEDSZ;
+        if (end > size)
+            return 0;
+        end += read_16_bits(packet + end - 2);
+    }
+    /* The id, and the name as the client spelled it. */
+    memcpy(packet, question->packet, 2);
+    memcpy(packet + NS_HFIXEDSZ, question->packet + NS_HFIXEDSZ, question->size - NS_HFIXEDSZ);
+    memset(packet + 8, 0, NS_HFIXEDSZ - 8);
+    return end <= size ? end : 0;
+}

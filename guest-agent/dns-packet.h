@@ -18,3 +18,8 @@ typedef struct {
 [[nodiscard]] bool question_read(Question *question, gsize size);
 /* With `address` unless that is 0. Returns the answer's size. */
 gsize question_answer(Question *question, ns_rcode code, guint32 address);
+/*
+ * Makes another server's answer to the same question fit this one. What follows its answers is cut off, since
+ * the real addresses there lead nowhere inside. Returns the new size, or 0 for a malformed packet.
+ */
+gsize question_adopt_answer(const Question *question, guint8 *packet, gsize size);

@@ -1,7 +1,7 @@
 /*
  * The sandbox's name server, for programs that ignore the proxy variables. It gives each allowed name a
- * stand-in address, from which the name is known again when a connection to it arrives. No query goes any
- * further than the keeper's allowlist, so none can carry data out.
+ * stand-in address, from which the name is known again when a connection to it arrives. The host looks up
+ * SRV, TXT and MX records, and only those of allowed names, so no query can carry data out.
  */
 #include "guest-agent/network.h"
 
@@ -32,12 +32,28 @@ typedef struct {
 /* By the id of their MSG_LOOK_UP, for all scopes. */
 static GHashTable *open_queries;
 
+static void send_to_client(const Query *query, const guint8 *packet, gsize size)
+{
+    /* A client that gets no answer asks again. */
+    (void)sendto(query->dns->fd, packet, size, MSG_DONTWAIT, (const struct sockaddr *)&query->client,
+                 sizeof query->client);
+}
+
 static void answer(Query *query, ns_rcode code, guint32 address)
 {
     gsize size = question_answer(&query->question, code, address);
-    /* A client that gets no answer asks again. */
-    (void)sendto(query->dns->fd, query->question.packet, size, MSG_DONTWAIT,
-                 (struct sockaddr *)&query->client, sizeof query->client);
+    send_to_client(query, query->question.packet, size);
+}
+
+static void answer_with_records(Query *query, GVariant *found)
+{
+    gsize size = g_variant_get_size(found);
+    g_autofree guint8 *packet = g_memdup2(g_variant_get_data(found), size);
+    size = question_adopt_answer(&query->question, packet, size);
+    if (size > 0)
+        send_to_client(query, packet, size);
+    else
+        answer(query, ns_r_noerror, 0);
 }
 
 static guint32 stand_in_for(Dns *dns, const char *name)
@@ -57,14 +73,19 @@ const char *dns_name_of(const Dns *dns, guint32 address)
     return address - FIRST_STAND_IN < dns->names->len ? dns->names->pdata[address - FIRST_STAND_IN] : nullptr;
 }
 
-void dns_take_verdict(guint32 id, bool allowed)
+void dns_take_answer(const Message *message)
 {
-    Query *query = g_hash_table_lookup(open_queries, GUINT_TO_POINTER(id));
+    Query *query = g_hash_table_lookup(open_queries, GUINT_TO_POINTER(message->id));
     if (!query)
         return;
-    guint32 address = allowed ? stand_in_for(query->dns, query->question.name) : 0;
-    answer(query, address ? ns_r_noerror : ns_r_nxdomain, address);
-    g_hash_table_remove(open_queries, GUINT_TO_POINTER(id));
+    guint32 address = message->type == MSG_LOCAL_NAME ? INADDR_LOOPBACK : 0;
+    if (message->type == MSG_DONE)
+        address = stand_in_for(query->dns, query->question.name);
+    if (message->type == MSG_RECORDS_FOUND)
+        answer_with_records(query, message->body);
+    else
+        answer(query, address ? ns_r_noerror : ns_r_nxdomain, address);
+    g_hash_table_remove(open_queries, GUINT_TO_POINTER(message->id));
 }
 
 static void on_query(gpointer data)
@@ -80,11 +101,16 @@ static void on_query(gpointer data)
         return;
     if (g_hash_table_size(open_queries) >= MAX_OPEN_QUERIES)
         return;
-    if (query->question.type != ns_t_a) {
+    guint type = query->question.type;
+    const char *name = query->question.name;
+    if (type == ns_t_a) {
+        link_send(dns->host, MSG_LOOK_UP, ++last_id, g_variant_new("(u^ay)", dns->scope, name));
+    } else if (type == ns_t_srv || type == ns_t_txt || type == ns_t_mx) {
+        link_send(dns->host, MSG_RECORDS, ++last_id, g_variant_new("(u^ayq)", dns->scope, name, type));
+    } else {
         answer(query, ns_r_noerror, 0);
         return;
     }
-    link_send(dns->host, MSG_LOOK_UP, ++last_id, g_variant_new("(u^ay)", dns->scope, query->question.name));
     g_hash_table_insert(open_queries, GUINT_TO_POINTER(last_id), g_steal_pointer(&query));
 }
 

@@ -187,6 +187,8 @@ static bool mount_view(GError **error)
         return false;
     if (!mount_at(VIEW_EXPORT, VIEW_PATH "/" VIEW_EXPORT, "virtiofs", MS_NODEV, error))
         return false;
+    if (symlink(SYSFS_PROCESSORS, VIEW_PATH "/" VIEW_PROCESSORS) < 0)
+        return fail_errno(error, "cannot make the view");
     return make_devices(error);
 }
 

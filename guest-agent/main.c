@@ -2,6 +2,7 @@
  * scope. */
 #include "guest-agent/agent.h"
 
+#include "guest-agent/doorman.h"
 #include "guest-agent/holders.h"
 #include "guest-agent/inodes.h"
 #include "guest-agent/network.h"
@@ -230,6 +231,26 @@ static void pass_to_runner(Agent *agent, Message *message)
         link_forward((scope ? scope : agent->own_scope)->link, message->id, message);
 }
 
+static gboolean has_number(gpointer id, gpointer scope, gpointer number)
+{
+    return ((Scope *)scope)->number == GPOINTER_TO_UINT(number);
+}
+
+static void dial(Agent *agent, const Message *message)
+{
+    guint number;
+    const char *address;
+    guint16 port;
+    g_variant_get(message->body, "(u^&ayq)", &number, &address, &port);
+    const Scope *scope = number
+                             ? g_hash_table_find(agent->private_scopes, has_number, GUINT_TO_POINTER(number))
+                             : agent->own_scope;
+    if (scope)
+        network_dial(scope->network, message->id, address, port);
+    else
+        link_answer(agent->host, message->id, nullptr);
+}
+
 static void on_host_message(Link *link, Message *message, gpointer data)
 {
     Agent *agent = data;
@@ -259,11 +280,16 @@ static void on_host_message(Link *link, Message *message, gpointer data)
         serve(agent, message, set_routes);
         break;
     case MSG_DIAL:
-        network_dial(agent->own_scope->network, message->id, g_variant_get_uint16(message->body));
+        dial(agent, message);
         break;
     case MSG_DONE:
     case MSG_ERROR:
-        dns_take_verdict(message->id, message->type == MSG_DONE);
+    case MSG_LOCAL_NAME:
+    case MSG_RECORDS_FOUND:
+        dns_take_answer(message);
+        break;
+    case MSG_PROBED:
+        doorman_take_answer(message->id, g_variant_get_boolean(message->body));
         break;
     case MSG_SHUTDOWN:
         g_hash_table_remove_all(agent->private_scopes);
@@ -279,6 +305,18 @@ static void on_host_closed(Link *link, const GError *reason, gpointer data)
     agent_die(reason->message);
 }
 
+/* Only berth's own profile is left, never one that the user was put under. */
+static void leave_apparmor_profile(void)
+{
+    static const char path[] = "/proc/self/attr/apparmor/current";
+    g_autofree char *profile = nullptr;
+    if (!g_file_get_contents(path, &profile, nullptr, nullptr))
+        return;
+    /* A profile from an older release refuses, and the command then runs in it. */
+    if (strstr(profile, "/berth-keeper (") || g_str_has_prefix(profile, "berth-dev ("))
+        (void)write_control_file(path, "changeprofile unconfined", nullptr);
+}
+
 int main(int argc, char **argv)
 {
     static const LinkHandlers handlers = {on_host_message, on_host_closed};
@@ -286,7 +324,8 @@ int main(int argc, char **argv)
     if (argc == 2 && g_str_equal(argv[1], AGENT_OUTSIDE_OPTION)) {
         if (fcntl(INHERITED_FD, F_SETFD, FD_CLOEXEC) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
             agent_die("cannot become the runner of a command on the host");
-        runner_serve(INHERITED_FD);
+        leave_apparmor_profile();
+        runner_serve(INHERITED_FD, false);
     }
     if (getpid() != 1)
         agent_die("this program is the init of a berth sandbox, and runs nowhere else");

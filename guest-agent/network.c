@@ -7,6 +7,7 @@
 
 #include "base/listener.h"
 #include "base/tunnel.h"
+#include "guest-agent/doorman.h"
 
 #include <arpa/inet.h>
 #include <sched.h>
@@ -20,7 +21,7 @@
 typedef struct {
     Network *network;
     Listener *listener;
-    char *host;
+    char *host, *address;
     guint port;
 } ForwardedPort;
 
@@ -31,6 +32,7 @@ struct Network {
     Dns *dns;
     Listener *proxy, *redirected;
     GHashTable *forwarded; /* "PORT HOST ADDRESS" to ForwardedPort */
+    Doorman *doorman_v4, *doorman_v6;
 };
 
 static int home_namespace = -1;
@@ -57,12 +59,12 @@ static void hand_over(const Network *network, int fd, const char *host, guint po
                   1);
 }
 
-static int connect_inside(const Network *network, guint port)
+static int connect_inside(const Network *network, const char *address, guint port)
 {
     if (!enter(network, nullptr))
         return -1;
-    int fd = tcp_connect("127.0.0.1", port, AGENT_MARK);
-    if (fd < 0)
+    int fd = tcp_connect(*address ? address : "127.0.0.1", port, AGENT_MARK);
+    if (fd < 0 && !*address)
         fd = tcp_connect("::1", port, AGENT_MARK);
     leave(network);
     return fd;
@@ -81,7 +83,7 @@ static void on_redirected(int accepted, gpointer data)
     if (port == 0 || (loopback && port == REDIRECT_PORT))
         return;
     /* A server inside comes before the host's. */
-    int inside = loopback ? connect_inside(network, port) : -1;
+    int inside = loopback ? connect_inside(network, "", port) : -1;
     if (inside >= 0) {
         tunnel_start(g_steal_fd(&fd), inside);
         return;
@@ -117,15 +119,15 @@ void network_take_waiting(const Network *network)
     g_hash_table_foreach(network->forwarded, accept_queued_forwarded, nullptr);
 }
 
-static Listener *listen_at(const char *address, guint port, ListenerFunc accepted, gpointer data,
-                           GError **error)
+static Listener *listen_at(const char *address, guint port, const Doorman *doorman, ListenerFunc accepted,
+                           gpointer data, GError **error)
 {
-    int fd = tcp_listen(address, port);
-    if (fd < 0) {
+    auto_fd fd = tcp_listen(address, port);
+    if (fd < 0 || (doorman && !doorman_guard(fd))) {
         set_errno_error(error, "cannot listen on port %u inside", port);
         return nullptr;
     }
-    return listener_new(fd, accepted, data);
+    return listener_new(g_steal_fd(&fd), accepted, data);
 }
 
 static void forwarded_port_free(gpointer data)
@@ -133,6 +135,7 @@ static void forwarded_port_free(gpointer data)
     ForwardedPort *forwarded = data;
     g_clear_pointer(&forwarded->listener, listener_free);
     g_free(forwarded->host);
+    g_free(forwarded->address);
     g_free(forwarded);
 }
 
@@ -141,6 +144,8 @@ void network_free(Network *network)
     g_clear_pointer(&network->dns, dns_free);
     g_clear_pointer(&network->proxy, listener_free);
     g_clear_pointer(&network->redirected, listener_free);
+    g_clear_pointer(&network->doorman_v4, doorman_free);
+    g_clear_pointer(&network->doorman_v6, doorman_free);
     g_hash_table_unref(network->forwarded);
     close_fd(&network->member);
     g_free(network);
@@ -167,7 +172,7 @@ static bool start_services(Network *network, GError **error)
     network->dns = dns_new(network->host, network->scope, error);
     if (!network->dns)
         return false;
-    network->proxy = listen_at("127.0.0.1", SANDBOX_PROXY_PORT, on_proxy_client, network, error);
+    network->proxy = listen_at("127.0.0.1", SANDBOX_PROXY_PORT, nullptr, on_proxy_client, network, error);
     return network->proxy != nullptr;
 }
 
@@ -198,6 +203,28 @@ static gboolean is_unwanted(gpointer key, gpointer forwarded, gpointer wanted)
     return !strings_contain(wanted, route);
 }
 
+static const char *forwarded_host(const char *address, guint port, gpointer data)
+{
+    const Network *network = data;
+    GHashTableIter iter;
+    g_hash_table_iter_init(&iter, network->forwarded);
+    for (const ForwardedPort *forwarded; g_hash_table_iter_next(&iter, nullptr, (gpointer *)&forwarded);)
+        if (forwarded->port == port && g_str_equal(forwarded->address, address))
+            return forwarded->host;
+    return nullptr;
+}
+
+/* Without one, a connection to a service that is down is accepted and then reset. */
+static const Doorman *doorman_for(Network *network, const char *address)
+{
+    bool is_v6 = strchr(address, ':') != nullptr;
+    Doorman **doorman = is_v6 ? &network->doorman_v6 : &network->doorman_v4;
+    if (!*doorman)
+        *doorman =
+            doorman_new(is_v6 ? AF_INET6 : AF_INET, network->host, network->scope, forwarded_host, network);
+    return *doorman;
+}
+
 /* `route` is "PORT HOST". */
 static bool forward_port(Network *network, const char *route, const char *address, GError **error)
 {
@@ -207,8 +234,10 @@ static bool forward_port(Network *network, const char *route, const char *addres
     char *space;
     guint port = (guint)g_ascii_strtoull(route, &space, 10);
     ForwardedPort *forwarded = g_new(ForwardedPort, 1);
-    *forwarded = (ForwardedPort){.network = network, .host = g_strdup(space + 1), .port = port};
-    forwarded->listener = listen_at(address, port, on_forwarded, forwarded, error);
+    *forwarded = (ForwardedPort){
+        .network = network, .host = g_strdup(space + 1), .address = g_strdup(address), .port = port};
+    forwarded->listener =
+        listen_at(address, port, doorman_for(network, address), on_forwarded, forwarded, error);
     if (!forwarded->listener) {
         forwarded_port_free(forwarded);
         return false;
@@ -233,7 +262,7 @@ static bool apply_routes(Network *network, const Routes *routes, GError **error)
     if (!wanted && !network->redirected)
         return true;
     if (!network->redirected)
-        network->redirected = listen_at("127.0.0.1", REDIRECT_PORT, on_redirected, network, error);
+        network->redirected = listen_at("127.0.0.1", REDIRECT_PORT, nullptr, on_redirected, network, error);
     if (!network->redirected)
         return false;
     return redirect_apply(routes, error);
@@ -248,9 +277,9 @@ bool network_route(Network *network, const Routes *routes, GError **error)
     return applied;
 }
 
-void network_dial(Network *network, guint32 id, guint port)
+void network_dial(Network *network, guint32 id, const char *address, guint port)
 {
-    int fd = connect_inside(network, port);
+    int fd = connect_inside(network, address, port);
     if (fd < 0) {
         link_send(network->host, MSG_DONE, id, nullptr);
         return;

@@ -24,8 +24,8 @@ void network_free(Network *network);
 [[nodiscard]] bool network_route(Network *network, const Routes *routes, GError **error);
 /* Hands the host the connections that were made and not yet accepted. */
 void network_take_waiting(const Network *network);
-/* Answers the request `id` with a connection to a port of the sandbox. */
-void network_dial(Network *network, guint32 id, guint port);
+/* Answers the request `id` with a connection to a port of the sandbox. `address` may be "" for localhost. */
+void network_dial(Network *network, guint32 id, const char *address, guint port);
 
 /* dns.c */
 
@@ -33,8 +33,8 @@ typedef struct Dns Dns;
 
 Dns *dns_new(Link *host, guint scope, GError **error);
 void dns_free(Dns *dns);
-/* The host's answer to a MSG_LOOK_UP. */
-void dns_take_verdict(guint32 id, bool allowed);
+/* The host's answer to a MSG_LOOK_UP or a MSG_RECORDS. */
+void dns_take_answer(const Message *message);
 /* The name that an address stands in for, or NULL. */
 const char *dns_name_of(const Dns *dns, guint32 address);
 

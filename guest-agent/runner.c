@@ -2,6 +2,7 @@
 
 #include "base/pump.h"
 #include "base/watch.h"
+#include "guest-agent/open-how.h"
 #include "guest-agent/processes.h"
 #include "guest-agent/spawn.h"
 #include "wire/link.h"
@@ -15,12 +16,18 @@ static constexpr guint SHUTDOWN_GRACE_MS = 2000;
 
 typedef struct {
     guint32 id;
-    pid_t pid;
+    pid_t pid, group;
     CommandFlags flags;
     int terminal;
     Pump *pumps[3];
     guint64 oom_kills_before;
     WorkerReport *report;
+
+    /* Under a leader. */
+    Link *link;
+    int stops;
+    Watch *stops_watch;
+    bool was_stopped_by_client;
 } Job;
 
 typedef struct {
@@ -83,10 +90,20 @@ static void on_pump_done(Pump *pump, int sink, int failure, gpointer data)
         (void)write_all(sink, (cc_t[]){modes.c_cc[VEOF], modes.c_cc[VEOF]}, 2);
     /* Nobody reads the terminal any more, as when its window is closed. */
     if (pump == job->pumps[STDOUT_FILENO] && failure && job->terminal >= 0)
-        kill(-job->pid, SIGHUP);
+        kill(-job->group, SIGHUP);
     for (int fd = 0; fd < 3; fd++)
         if (job->pumps[fd] == pump)
             job->pumps[fd] = nullptr;
+}
+
+static void on_stop(gpointer data)
+{
+    Job *job = data;
+    char byte;
+    if (read(job->stops, &byte, 1) <= 0)
+        watch_clear(&job->stops_watch);
+    else if (!job->was_stopped_by_client)
+        link_send(job->link, MSG_SUSPENDED, job->id, nullptr);
 }
 
 static void start_job(Runner *runner, Message *message)
@@ -103,7 +120,12 @@ static void start_job(Runner *runner, Message *message)
         return;
     }
     job->pid = child.pid;
+    job->group = child.group;
     job->report = child.report;
+    job->link = runner->link;
+    job->stops = child.stops;
+    if (job->stops >= 0)
+        job->stops_watch = watch_new(job->stops, G_IO_IN, on_stop, job);
     if (command->flags & COMMAND_TERMINAL)
         job->terminal = fcntl(child.stdio[STDIN_FILENO], F_DUPFD_CLOEXEC, 3);
     for (int fd = 0; fd < 3 && child.stdio[fd] >= 0; fd++) {
@@ -130,6 +152,8 @@ static void finish_job(Runner *runner, Job *job, int status)
     g_clear_pointer(&job->pumps[STDOUT_FILENO], pump_finish);
     g_clear_pointer(&job->pumps[STDERR_FILENO], pump_finish);
     close_fd(&job->terminal);
+    watch_clear(&job->stops_watch);
+    close_fd(&job->stops);
     WorkerReport *report = job->report;
     if (killed)
         flags |= EXIT_SIGNALLED;
@@ -214,11 +238,13 @@ static void kill_if_in_session(int pid, int proc_dir, gpointer session)
         kill(pid, SIGKILL);
 }
 
-static void signal_job(const Job *job, int number)
+static void signal_job(Job *job, int number)
 {
+    if (number == SIGSTOP || number == SIGCONT)
+        job->was_stopped_by_client = number == SIGSTOP;
     /* A worker is forked, and may not have its session yet. */
-    if (kill(-job->pid, number) < 0)
-        kill(job->pid, number);
+    if (kill(-job->group, number) < 0)
+        kill(job->group, number);
     /* A shell with job control puts what it runs in other groups. */
     if (number == SIGKILL && !processes_foreach(kill_if_in_session, GINT_TO_POINTER(job->pid)))
         die("cannot list the processes of a command that must be killed");
@@ -227,7 +253,7 @@ static void signal_job(const Job *job, int number)
 static void on_message(Link *link, Message *message, gpointer data)
 {
     Runner *runner = data;
-    const Job *job = find_job(runner, message->id);
+    Job *job = find_job(runner, message->id);
     if (message->type == MSG_SETUP) {
         link_answer(link, message->id, nullptr);
     } else if (message->type == MSG_SPAWN) {
@@ -252,7 +278,7 @@ static void on_closed(Link *link, const GError *reason, gpointer data)
     _exit(EXIT_SUCCESS);
 }
 
-void runner_serve(int fd)
+void runner_serve(int fd, bool is_confined)
 {
     static const LinkHandlers handlers = {on_message, on_closed};
     /* The default context is the agent's, and its descriptors are closed. */
@@ -262,6 +288,8 @@ void runner_serve(int fd)
                      .jobs = g_ptr_array_new_with_free_func(g_free)};
     if (runner.signals < 0)
         die("cannot watch for the end of commands");
+    if (is_confined && !open_how_listen())
+        die("cannot install the seccomp filter for openat2");
     watch_new(runner.signals, G_IO_IN, reap, &runner);
     runner.link = link_new(channel_new(fd, true), &handlers, &runner);
     for (;;)

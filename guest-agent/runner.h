@@ -5,4 +5,4 @@
 #pragma once
 
 /* Serves requests on the channel `fd`. When that closes, it kills all that it has started. */
-[[noreturn]] void runner_serve(int fd);
+[[noreturn]] void runner_serve(int fd, bool is_confined);

@@ -112,7 +112,7 @@ static bool enter_scope(const Setup *setup, const Command *command, const GArray
     if (!enter_scope(setup, command, trees, &error))
         refuse(fd, error);
     close_other_fds(fd);
-    runner_serve(fd);
+    runner_serve(fd, true);
 }
 
 /* The working directory, unlike a descriptor, is carried over to the mounts of a new namespace. */

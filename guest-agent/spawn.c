@@ -1,5 +1,7 @@
 #include "guest-agent/spawn.h"
 
+#include "guest-agent/leader.h"
+
 #include <pty.h>
 #include <sched.h>
 #include <signal.h>
@@ -25,6 +27,7 @@ typedef struct {
     Step step;
     int failure; /* the errno of that step */
     bool program_exists;
+    pid_t under_leader; /* the command, if it has one */
 } Launch;
 
 static bool has_terminal(const Command *command)
@@ -49,18 +52,58 @@ static bool prepare_process(Launch *launch)
     return chdir(command->workdir) == 0;
 }
 
-/* Shares the runner's memory until exec, as after vfork(), which spares copying its page tables. */
-static int become_command(void *data)
+static void execute(Launch *launch)
 {
-    Launch *launch = data;
-    const Command *command = launch->command;
-    if (prepare_process(launch)) {
-        launch->step = STEP_EXEC;
-        execvp(command->argv->pdata[0], strings_get(command->argv));
-    }
+    launch->step = STEP_EXEC;
+    execvp(launch->command->argv->pdata[0], strings_get(launch->command->argv));
+}
+
+[[noreturn]] static void give_up(Launch *launch)
+{
     launch->failure = errno;
-    launch->program_exists = access(command->argv->pdata[0], F_OK) == 0;
+    launch->program_exists = access(launch->command->argv->pdata[0], F_OK) == 0;
     _exit(EXIT_FAILURE);
+}
+
+static int become_command(void *launch)
+{
+    if (prepare_process(launch))
+        execute(launch);
+    give_up(launch);
+}
+
+static int become_foreground_job(void *launch)
+{
+    /* Or it would be stopped for taking the terminal from the background. */
+    (void)signal(SIGTTOU, SIG_IGN);
+    if (setpgid(0, 0) == 0 && tcsetpgrp(STDIN_FILENO, getpid()) == 0 && signal(SIGTTOU, SIG_DFL) != SIG_ERR)
+        execute(launch);
+    give_up(launch);
+}
+
+/* The child shares this process's memory until exec, as after vfork(), which spares copying page tables. */
+static pid_t start_child(int (*become)(void *), Launch *launch)
+{
+    static char *stack;
+    if (!stack)
+        stack = g_malloc(CHILD_STACK_SIZE);
+    /* execvp() searches the PATH of `environ`. */
+    char **own_environment = environ;
+    environ = strings_get(launch->command->env);
+    pid_t pid = clone(become, stack + CHILD_STACK_SIZE, CLONE_VM | CLONE_VFORK | SIGCHLD, launch);
+    environ = own_environment;
+    return pid;
+}
+
+/* The first that it writes to `stops` is the launch, with its outcome. */
+[[noreturn]] static void become_leader(Launch *launch, int stops)
+{
+    launch->under_leader = prepare_process(launch) ? start_child(become_foreground_job, launch) : -1;
+    if (launch->under_leader < 0)
+        launch->failure = errno;
+    if (!write_all(stops, launch, sizeof *launch) || launch->failure)
+        _exit(EXIT_FAILURE);
+    leader_follow(launch->under_leader, stops);
 }
 
 /* Fills the first two of `inner`, the command's ends, and of `outer`, the runner's. Sets errno. */
@@ -137,17 +180,34 @@ static bool explain(const Launch *launch, GError **error)
 
 static bool start_program(Launch *launch, pid_t *pid, GError **error)
 {
-    static char *stack;
-    if (!stack)
-        stack = g_malloc(CHILD_STACK_SIZE);
-    /* execvp() searches the PATH of `environ`. */
-    char **own_environment = environ;
-    environ = strings_get(launch->command->env);
-    *pid = clone(become_command, stack + CHILD_STACK_SIZE, CLONE_VM | CLONE_VFORK | SIGCHLD, launch);
-    environ = own_environment;
+    *pid = start_child(become_command, launch);
     if (*pid < 0)
         return fail_errno(error, NO_PROCESS_MESSAGE);
     return !launch->failure || explain(launch, error);
+}
+
+static bool start_under_leader(Launch *launch, Child *child, GError **error)
+{
+    int ends[2];
+    if (!make_pipe(ends, error))
+        return false;
+    auto_fd stops = ends[0];
+    child->pid = fork();
+    if (child->pid == 0)
+        become_leader(launch, ends[1]);
+    close_fd(&ends[1]);
+    if (child->pid < 0)
+        return fail_errno(error, NO_PROCESS_MESSAGE);
+    if (TEMP_FAILURE_RETRY(read(stops, launch, sizeof *launch)) != sizeof *launch)
+        return fail(error, BERTH_ERROR_FAILED, "the command was killed as it started");
+    errno = launch->failure;
+    if (launch->under_leader < 0 && errno == EAGAIN)
+        return fail_errno(error, NO_PROCESS_MESSAGE);
+    if (launch->failure)
+        return explain(launch, error);
+    child->group = launch->under_leader;
+    child->stops = g_steal_fd(&stops);
+    return true;
 }
 
 [[noreturn]] static void become_worker(Launch *launch, WorkerReport *report)
@@ -181,14 +241,18 @@ static bool start(Launch *launch, Child *child, GError **error)
         return false;
     if (launch->command->flags & COMMAND_FILE_TOOL)
         return start_worker(launch, child, error);
+    if (has_terminal(launch->command) && launch->command->flags & COMMAND_JOB_CONTROL)
+        return start_under_leader(launch, child, error);
     return start_program(launch, &child->pid, error);
 }
 
 bool spawn_command(const Command *command, Child *child, GError **error)
 {
     Launch launch = {command, .stdio = {-1, -1, -1}};
-    *child = (Child){.stdio = {-1, -1, -1}};
+    *child = (Child){.stops = -1, .stdio = {-1, -1, -1}};
     bool started = start(&launch, child, error);
+    if (!child->group)
+        child->group = child->pid;
     for (int fd = 0; fd < 3; fd++) {
         close_fd(&launch.stdio[fd]);
         if (!started)

@@ -4,7 +4,9 @@
 #include "guest-agent/worker.h"
 
 typedef struct {
-    pid_t pid;
+    pid_t pid;            /* which is also that of its session */
+    pid_t group;          /* another under a leader */
+    int stops;            /* readable when the command has stopped; -1 without a leader */
     int stdio[3];         /* the runner's ends; -1 where there is none */
     WorkerReport *report; /* of a file tool */
 } Child;

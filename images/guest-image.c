@@ -1,6 +1,7 @@
 #include "images/guest-image.h"
 
 #include "util/places.h"
+#include "util/tools.h"
 
 #include <sys/utsname.h>
 #include <sys/wait.h>
@@ -30,6 +31,15 @@ bool guest_image_is_ready(void)
         return false;
     g_autofree char *initramfs = guest_initramfs_path(kernel);
     return access(initramfs, R_OK) == 0;
+}
+
+bool kernel_comes_from_apt(void)
+{
+    g_autofree char *id = g_get_os_info(G_OS_INFO_KEY_ID);
+    g_autofree char *like = g_get_os_info("ID_LIKE");
+    g_autofree char *family = g_strconcat(id ? id : "", " ", like, nullptr);
+    g_autofree char *apt = find_tool("apt-get", nullptr, nullptr);
+    return apt && (strstr(family, "debian") || strstr(family, "ubuntu"));
 }
 
 char *running_kernel_path(void)

@@ -40,3 +40,5 @@ int builder_start(const char *const *arguments, pid_t *pid, GError **error);
                                  gpointer data);
 /* Reaps it, once its output has ended. */
 [[nodiscard]] bool builder_finish(pid_t *pid, const char *last_line, GError **error);
+/* Fedora, Arch and ALT can have an apt-get too, which knows no kernel of Debian's. */
+[[nodiscard]] bool kernel_comes_from_apt(void);

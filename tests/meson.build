@@ -20,8 +20,9 @@ programs = [berth, helpers, probe, hold_review, stand_in_agent]
 
 shell_suites = [['host', 'usage', 'namespace'], ['host', 'readiness', 'namespace'], ['host', 'vm', 'vm']]
 shell_suites += [['host', 'import', 'namespace'], ['host', 'faults', 'namespace'], ['host', 'apply', 'namespace']]
+shell_suites += [['compare', 'compare', 'namespace'], ['compare', 'compare', 'vm']]
 shell_suites += [['host', 'soak', 'namespace'], ['host', 'soak', 'vm']]
-foreach name : ['run', 'software', 'isolation', 'shares', 'masks', 'held', 'git', 'mounts', 'review', 'workspaces', 'terminal', 'client', 'network', 'files', 'grants', 'images']
+foreach name : ['run', 'software', 'system', 'isolation', 'shares', 'masks', 'held', 'git', 'mounts', 'review', 'workspaces', 'terminal', 'client', 'network', 'files', 'grants', 'images']
   shell_suites += [['conformance', name, 'namespace'], ['conformance', name, 'vm']]
 endforeach
 
@@ -44,7 +45,7 @@ foreach entry : shell_suites
     suite: [entry[0], entry[2]] + repeats,
     priority: entry[2] == 'vm' ? 1 : 0,
     protocol: 'tap',
-    timeout: entry[1] == 'soak' ? 7200 : 1200,
+    timeout: entry[1] in ['soak', 'compare'] ? 7200 : 1200,
   )
 endforeach
 
@@ -101,6 +102,7 @@ test(
 # Each unit test, and the folders that it looks into.
 unit_tests = {
   'environment': ['keeper'],
+  'etc': ['view'],
   'software': ['view'],
   'view': ['view'],
   'allowlist': ['net'],

@@ -48,6 +48,8 @@ typedef enum {
     BERTH_NOTICE_STARTED,   /* a command with a terminal is now running; no text */
     BERTH_NOTICE_REFUSED,   /* after a command that failed: a host that was refused while it ran */
     BERTH_NOTICE_REQUESTED, /* the id of a request that now waits for a person */
+    BERTH_NOTICE_SUSPENDED, /* with the option "job-control": the command has stopped, until it gets SIGCONT
+                             */
 } BerthNotice;
 
 typedef enum {

@@ -76,7 +76,7 @@ int open_no_links(int dir, const char *path, int flags)
         .flags = (unsigned)(flags | O_CLOEXEC),
         .resolve = RESOLVE_NO_SYMLINKS | (*path == '/' ? 0 : RESOLVE_BENEATH),
     };
-    return (int)syscall(SYS_openat2, dir, *path ? path : ".", &how, sizeof how);
+    return (int)syscall(SYS_openat2, dir, *path ? path : ".", &how, sizeof how, OWN_OPEN_MARK);
 }
 
 bool write_all(int fd, const void *data, gsize size)

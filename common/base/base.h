@@ -40,6 +40,8 @@ char *path_resolve(const char *path);
 char *resolve_what_exists(const char *path);
 /* A path through which `name` in the folder `fd` can be reached, however long the folder's own path is. */
 char *path_through_fd(int fd, const char *name);
+/* In a spare argument of openat2(), it tells a seccomp filter that the call is open_no_links(). */
+constexpr guint64 OWN_OPEN_MARK = 0x62727468;
 /* Opens a path without following any link in it. A relative path cannot leave `dir`. */
 int open_no_links(int dir, const char *path, int flags);
 

@@ -2,6 +2,7 @@
  * The rules of berth's seccomp filters. This is a build tool: it compiles one filter with libseccomp and
  * writes the BPF program to stdout. filters.c embeds the programs, so that no start pays for compiling them.
  */
+#include "base/base.h"
 #include "seccomp/filters.h"
 
 #include <errno.h>
@@ -61,7 +62,6 @@ static const char *const refused_calls[] = {
 /* ENOSYS makes callers fall back to an older call, whose arguments a filter can read. */
 static const char *const absent_calls[] = {
     "clone3",
-    "openat2",
     "open_tree",
     "move_mount",
     "fsopen",
@@ -271,6 +271,8 @@ static void write_command_filter(void)
     add_rule(filter, SCMP_ACT_ERRNO(EPERM), "ioctl", 1, INT_IS(1, TIOCSTI));
     add_rule(filter, SCMP_ACT_ERRNO(EPERM), "ioctl", 1, INT_IS(1, TIOCLINUX));
     refuse_setuid_modes(filter);
+    /* Or it would pass the listener that checks the mode. */
+    add_rule(filter, SCMP_ACT_ERRNO(ENOSYS), "openat2", 1, SCMP_A4(SCMP_CMP_EQ, OWN_OPEN_MARK));
     refuse_socket_families(filter);
 
     /* libseccomp takes no rule for a call that it does not know on every architecture. */
@@ -318,11 +320,24 @@ static void write_file_server_filter(void)
     write_filter(filter);
 }
 
+static void report_openat2(scmp_filter_ctx filter)
+{
+    add_rule(filter, SCMP_ACT_NOTIFY, "openat2", 1, SCMP_A4(SCMP_CMP_NE, OWN_OPEN_MARK));
+}
+
+static void write_open_how_filter(void)
+{
+    scmp_filter_ctx filter = filter_new();
+    report_openat2(filter);
+    write_filter(filter);
+}
+
 static void write_special_files_guard(void)
 {
     static const unsigned types[] = {S_IFIFO, S_IFSOCK};
     scmp_filter_ctx filter = filter_new();
     add_rule(filter, SCMP_ACT_NOTIFY, "bind", 0);
+    report_openat2(filter);
     for (gsize i = 0; i < G_N_ELEMENTS(types); i++) {
         add_rule(filter, SCMP_ACT_NOTIFY, "mknod", 1, SCMP_A1(SCMP_CMP_MASKED_EQ, S_IFMT, types[i]));
         add_rule(filter, SCMP_ACT_NOTIFY, "mknodat", 1, SCMP_A2(SCMP_CMP_MASKED_EQ, S_IFMT, types[i]));
@@ -455,6 +470,7 @@ int main(int argc, char **argv)
     } outputs[] = {
         {"command.bpf", write_command_filter},
         {"worker.bpf", write_worker_filter},
+        {"open-how.bpf", write_open_how_filter},
         {"root.bpf", write_root_filter},
         {"file-server.bpf", write_file_server_filter},
         {"guard-special-files.bpf", write_special_files_guard},

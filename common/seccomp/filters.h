@@ -1,10 +1,14 @@
 /* berth's seccomp filters. filter-rules.c has their rules, and compiles them at build time. */
 #pragma once
 
+#include <errno.h>
+#include <linux/audit.h>
 #include <linux/filter.h>
+#include <linux/openat2.h>
 #include <linux/seccomp.h>
 #include <stdint.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -15,6 +19,8 @@ extern const struct sock_fprog worker_filter;
 /* On top of it, for --root: changes of owner and identity succeed and do nothing, as there is only one user.
  */
 extern const struct sock_fprog root_filter;
+/* Reports openat2(), as every guard does too. Without a listener the call fails with ENOSYS. */
+extern const struct sock_fprog open_how_filter;
 /* For virtiofsd, which dies where setgroups() is refused, as it is in a namespace of one uid. */
 extern const struct sock_fprog file_server_filter;
 
@@ -91,4 +97,31 @@ extern const GuardedCall *const guarded_calls;
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return -1;
     return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, filter);
+}
+
+/* Returns the listener. A process can have one, and EBUSY says that it has. */
+[[nodiscard]] static inline int filter_install_with_listener(const struct sock_fprog *filter)
+{
+    /* Linux 5.19. Without it, a signal can interrupt a call that is already being judged. */
+    constexpr unsigned wait_killable = 1U << 5;
+    int listener = filter_install(filter, SECCOMP_FILTER_FLAG_NEW_LISTENER | wait_killable);
+    if (listener < 0 && errno == EINVAL)
+        return filter_install(filter, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+    return listener;
+}
+
+/* A 64-bit program can make a 32-bit call with more in its registers, which is reported but not used. */
+static inline uint64_t seccomp_argument(const struct seccomp_notif *notice, int index)
+{
+    uint64_t value = notice->data.args[index];
+    return notice->data.arch & __AUDIT_ARCH_64BIT ? value : (uint32_t)value;
+}
+
+/*
+ * A second thread can still set the bit after this check. That gives only an empty file, because the kernel
+ * clears the bit at the first write.
+ */
+static inline bool open_how_sets_uid(const struct open_how *how)
+{
+    return how->mode & S_ISUID;
 }

@@ -7,7 +7,7 @@ filter_rules = executable(
   'filter-rules.c',
   c_args: instrumented_args,
   include_directories: own_headers,
-  dependencies: [glib, seccomp],
+  dependencies: [folders['base'], glib, seccomp],
 )
 
 # #embed looks beside the source, so that is copied to where the filters are written.
@@ -15,6 +15,7 @@ sources = [files('confine.c'), fs.copyfile('filters.c.in', 'filters.c')]
 foreach output : [
   'command.bpf',
   'worker.bpf',
+  'open-how.bpf',
   'root.bpf',
   'file-server.bpf',
   'guard-special-files.bpf',

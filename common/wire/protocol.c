@@ -14,12 +14,13 @@ const char *message_body_type(MessageType type)
         [MSG_UNSHARE] = "(ayb)",     [MSG_HOLD_REVIEW] = "(ayb)",   [MSG_CHANGE_HOSTS] = "(uaay)",
         [MSG_CLAIM] = "(a{sv}s)",    [MSG_ASK] = "a{sv}",           [MSG_DECIDE] = "(ayb)",
         [MSG_LOOK_UP] = "(uay)",     [MSG_CONNECT] = "(uayq)",      [MSG_HOST_RULES] = "(uaay)",
-        [MSG_VERDICT] = "(uayqay)",  [MSG_ROUTES] = "a{sv}",        [MSG_DIAL] = "q",
+        [MSG_VERDICT] = "(uayqay)",  [MSG_ROUTES] = "a{sv}",        [MSG_DIAL] = "(uayq)",
         [MSG_SETUP] = "a{sv}",       [MSG_MOUNT] = "aay",           [MSG_RELEASE] = "(ayb)",
         [MSG_SET_CLOCK] = "x",       [MSG_VIEW_POPULATE] = "a{sv}", [MSG_VIEW_LAUNCH] = "a{sv}",
         [MSG_VIEW_ATTACH] = "a{sv}", [MSG_VIEW_DETACH] = "ay",      [MSG_VIEW_REFRESH] = "a{sv}",
         [MSG_DRAIN] = "(ub)",        [MSG_IMAGE_OPEN] = "ay",       [MSG_IMAGE_ENTRY] = "(ayaybuxxu)",
-        [MSG_IMAGE_DATA] = "(xay)",  [MSG_IMAGE_ENV] = "aay",
+        [MSG_IMAGE_DATA] = "(xay)",  [MSG_IMAGE_ENV] = "aay",       [MSG_RECORDS] = "(uayq)",
+        [MSG_RECORDS_FOUND] = "ay",  [MSG_PROBE] = "(uayq)",        [MSG_PROBED] = "b",
     };
     return types[type];
 }

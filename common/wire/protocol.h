@@ -58,7 +58,7 @@ typedef enum {
     MSG_MOUNT,   /* paths of the view's shares to show inside */
     MSG_RELEASE, /* a path, and whether to end its holders: afterwards nothing inside uses it */
     MSG_ROUTES,  /* the Routes of the workspace's own scope */
-    MSG_DIAL,    /* a port on the sandbox's loopback; the answer carries the socket */
+    MSG_DIAL,    /* a scope, a loopback address or "", and a port inside; the answer carries the socket */
     MSG_SET_CLOCK,
     MSG_SHUTDOWN,
 
@@ -79,6 +79,16 @@ typedef enum {
     MSG_IMAGE_DATA,  /* an offset, and the bytes there */
     MSG_IMAGE_ENV,
 
+    /* More of the network. Each request has a scope, a host, and a port or a type of record. */
+    MSG_LOCAL_NAME,    /* answers MSG_LOOK_UP: the name means the sandbox itself */
+    MSG_RECORDS,       /* from agent to keeper, and on to the proxy */
+    MSG_RECORDS_FOUND, /* a DNS answer, or nothing */
+    MSG_PROBE,         /* from the agent: is that service of the host's up? */
+    MSG_PROBED,
+    MSG_DIALLED, /* passes the answer to a MSG_DIAL on to the proxy that asked */
+
+    MSG_SUSPENDED, /* a command with COMMAND_JOB_CONTROL has stopped, until the client sends SIGCONT */
+
     N_MESSAGE_TYPES
 } MessageType;
 
@@ -96,6 +106,12 @@ GError *error_from_body(GVariant *body);
 #define VIEW_IMAGE VIEW_SYSTEM "/image"
 /* In the system's part of the view, which a guest caches. */
 #define SYSTEM_SOFTWARE "software"
+/* Holds folders of /var, each named by its path, with the separator in place of each slash. */
+#define SYSTEM_VAR "var"
+#define SYSTEM_VAR_SEPARATOR ':'
+/* This folder of sysfs, from the kernel that commands run on. */
+#define VIEW_PROCESSORS "processors"
+#define SYSFS_PROCESSORS "/sys/devices/system"
 #define VIEW_DEVICES "dev"
 #define VIEW_EXPORT "export"
 #define EXPORT_SHARES "/shares"
@@ -104,6 +120,8 @@ GError *error_from_body(GVariant *body);
 #define EXPORT_SECRET "secret"
 
 #define SANDBOX_HOME "/home/berth"
+/* Programs that come first on the PATH under --root. */
+#define SANDBOX_ROOT_BIN "/run/berth"
 #define SANDBOX_HOSTNAME "berth"
 
 /* The descriptor of its channel that a program is started with. */
@@ -130,6 +148,7 @@ GError *error_from_body(GVariant *body);
 /* On the sandbox's loopback, above the ports that the kernel hands out. */
 #define SANDBOX_PROXY_PORT 61080
 #define SANDBOX_DNS_ADDRESS "127.0.0.53"
+constexpr gsize MAX_DNS_ANSWER_SIZE = 4096;
 
 /* Which connections of programs that ignore the proxy are carried to the host, where each is judged. */
 typedef struct {
@@ -176,6 +195,7 @@ typedef enum {
     COMMAND_REPLACE_ALL = 1 << 7,
     COMMAND_IGNORE_CASE = 1 << 8,
     COMMAND_ROOT = 1 << 9,
+    COMMAND_JOB_CONTROL = 1 << 10, /* Ctrl-Z on its terminal stops it */
 
     /* From a client, for the keeper alone. */
     COMMAND_FOR_KEEPER = 0xff << 16,
@@ -214,7 +234,7 @@ typedef struct {
     char *host_directory, *host_path;
     GPtrArray *allow_read, *allow_write, *allow_hosts;
     char *justification;
-    GPtrArray *host_env; /* of an escalation */
+    GPtrArray *host_env; /* the caller's harmless variables; all of them for an escalation */
 
     /*
      * The scope. Scope 0 is the workspace's own. Any other has private mount, PID and network namespaces,

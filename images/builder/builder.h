@@ -125,3 +125,7 @@ GBytes *kernel_unpack(GBytes *image, char **release, GError **error);
 GBytes *initramfs_of_modules(GHashTable *modules, GError **error);
 /* The kernel unpacks several archives in a row, so the agent's is simply appended. */
 GBytes *initramfs_with_agent(GBytes *modules, GBytes *agent, GError **error);
+
+/* mount-points.c */
+
+[[nodiscard]] bool make_mount_places_folders(const char *root, GError **error);

@@ -220,12 +220,11 @@ static bool use_packaged_kernel(GError **error)
 
 static bool update_kernel(const char *given, GError **error)
 {
-    g_autofree char *apt = given ? nullptr : find_tool("apt-get", nullptr, nullptr);
     if (!remove_tree(AT_FDCWD, SCRATCH, error))
         return false;
     if (mkdir(SCRATCH, 0755) < 0)
         return fail_errno(error, "cannot write to %s", cache_folder());
-    if (apt)
+    if (!given && kernel_comes_from_apt())
         return use_packaged_kernel(error);
     g_autofree char *path = given && *given == '/' ? g_strdup(given) : running_kernel_path();
     g_autofree char *folder = g_strdup_printf("linux-own-%08x", g_random_int());

@@ -261,7 +261,9 @@ bool image_import(const char *source, const char *name, GError **error)
                           state_folder());
     umask(0);
     Import import = {.scratch = scratch, .image = image, .layout = -1};
-    if (build_root(&import, source, error) && publish(&import, lock, name, error))
+    g_autofree char *root = path_join(scratch, IMAGE_ROOT);
+    if (build_root(&import, source, error) && make_mount_places_folders(root, error) &&
+        publish(&import, lock, name, error))
         return true;
     g_prefix_error(error, "cannot import %s: ", source);
     /* The next import removes what this cannot. */

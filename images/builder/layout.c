@@ -139,6 +139,19 @@ static void refuse_choice(const Layout *layout, const GString *tags, GError **er
                     layout->tag ? "no such tag" : "several images", tags->str);
 }
 
+/* As Docker reads a name: "alpine" is "docker.io/library/alpine:latest". */
+static bool name_matches(const char *name, const char *typed)
+{
+    static const char *const prefixes[] = {"", "docker.io/", "docker.io/library/"};
+    for (gsize i = 0; name && typed && i < G_N_ELEMENTS(prefixes); i++) {
+        g_autofree char *whole = g_strconcat(prefixes[i], typed, nullptr);
+        g_autofree char *latest = g_strconcat(whole, ":latest", nullptr);
+        if (g_str_equal(name, whole) || g_str_equal(name, latest))
+            return true;
+    }
+    return false;
+}
+
 /* Several tags of one image are no choice. */
 static JsonObject *choose_manifest(const Layout *layout, JsonObject *index, bool by_tag, GError **error)
 {
@@ -148,14 +161,17 @@ static JsonObject *choose_manifest(const Layout *layout, JsonObject *index, bool
     JsonObject *chosen = nullptr;
     for (const GList *item = descriptors; item; item = item->next) {
         JsonObject *descriptor = object_of(item->data);
-        g_autofree char *tag = member_text(member_object(descriptor, "annotations"),
-                                           "org.opencontainers.image.ref.name", nullptr);
+        JsonObject *annotations = member_object(descriptor, "annotations");
+        g_autofree char *tag = member_text(annotations, "org.opencontainers.image.ref.name", nullptr);
+        /* `docker save` has only "latest" as the tag of each. */
+        g_autofree char *name = member_text(annotations, "io.containerd.image.name", nullptr);
         g_autofree char *digest = member_text(descriptor, "digest", nullptr);
-        if (tag)
-            g_string_append_printf(tags, " :%s", tag);
+        if (name || tag)
+            g_string_append_printf(tags, " :%s", name ? name : tag);
+        bool is_wanted =
+            !by_tag || !layout->tag || name_matches(name, layout->tag) || name_matches(tag, layout->tag);
         if (!digest || strings_contain(digests, digest) ||
-            !suits_host(member_object(descriptor, "platform")) ||
-            (by_tag && layout->tag && g_strcmp0(tag, layout->tag) != 0))
+            !suits_host(member_object(descriptor, "platform")) || !is_wanted)
             continue;
         strings_add(digests, digest, nullptr);
         chosen = chosen ? chosen : descriptor;
@@ -195,8 +211,7 @@ static JsonObject *choose_saved(const Layout *layout, JsonNode *manifests, GErro
             return object_of(item->data);
         for (guint i = 0; tags && i < tags->len; i++) {
             const char *tag = tags->pdata[i];
-            if (g_strcmp0(tag, layout->tag) == 0 ||
-                g_strcmp0(path_below(tag, "docker.io/library"), layout->tag ? layout->tag : "") == 0)
+            if (name_matches(tag, layout->tag))
                 return object_of(item->data);
             g_string_append_printf(all_tags, " :%s", tag);
         }

@@ -9,6 +9,7 @@ sources = files(
   'layout.c',
   'main.c',
   'modules.c',
+  'mount-points.c',
   'packages.c',
   'parser.c',
   'unpack.c',

@@ -56,3 +56,20 @@ test_root_can_install_and_gains_nothing() {
         unshare -m true && echo unshared
         grep ^Cap /proc/self/status | cut -f2 | sort -u'
 }
+
+test_an_image_with_links_for_folders_and_a_home_of_its_own() {
+    make_oci
+    local root=$CASE/bundle/rootfs image=(--image "$CASE/oci:one")
+    mkdir -p "$root"/var/{home/dev,roothome/.tool/bin} "$root/tmp"
+    echo kept >"$root/var/home/dev/file"
+    echo tool >"$root/var/roothome/.tool/settings"
+    ln -s var/home "$root/home"
+    ln -s var/roothome "$root/root"
+    ln -s ../tmp "$root/var/tmp"
+    umoci repack "${image[@]}" "$CASE/bundle"
+    umoci config "${image[@]}" --config.env PATH=/root/.tool/bin:/bin
+    berth image import "$CASE/oci" box
+    echo shared >file
+    is $'kept\nkept\nshared\ntool' berth run --image box -v .:/home/me/app -- sh -c 'cat /home/dev/file /var/home/dev/file /home/me/app/file ~/.tool/settings'
+    is /tmp berth run --image box -e HOME=/tmp -- sh -c 'echo $HOME'
+}

@@ -18,7 +18,7 @@ test_nothing_of_the_host_but_its_tools() {
     is "$(printf '%s\n' "${markers[@]}")" sh -c "$READABLE" sh "${markers[@]}"
     is own which_are "$READABLE" own "${markers[@]}" /etc/shadow /proc/1/root/view/export/secret
     is /tmp/x which_are "$WRITABLE" /tmp/x /x /usr/x /etc/x /etc/passwd /dev/x /home/x /opt/x
-    is /usr which_are "$PRESENT" /usr /view /../view /sys /root /scratch /../scopes /software /etc/shadow
+    is /usr which_are "$PRESENT" /usr /view /../view /sys/class /root /scratch /../scopes /software /etc/shadow
     is lo inside 'sed -n "s/^ *\([^ ]*\):.*/\1/p" /proc/net/dev'
     is '/proc/1 sh' inside 'set -- /proc/[0-9]*; echo $1 $(shift; for process; do cat $process/comm; done)'
 }

@@ -3,7 +3,9 @@
 
 if [[ ! ${IN_OWN_NETWORK:-} ]]; then
     cat >"$CASE/hosts" <<'END'
-127.0.0.1 localhost sneaky.example.test
+127.0.0.1 localhost alias.test
+0.0.0.0 sneaky.example.test
+198.18.7.7 vpn.test
 203.0.113.1 allowed.test a.example.test deep.b.example.test example.test xn--bcher-kva.test
 203.0.113.2 other.test staging
 10.1.2.3 internal.test
@@ -15,7 +17,7 @@ END
         test ! -e /etc/resolv.conf || mount --bind "$CASE/resolv.conf" /etc/resolv.conf
         rm "$HOME/.config/berth/berth.conf"
         ip link set lo up
-        for address in 203.0.113.1 203.0.113.2 10.1.2.3; do ip address add $address dev lo; done
+        for address in 203.0.113.1 203.0.113.2 10.1.2.3 198.18.7.7; do ip address add $address dev lo; done
         echo 0 >/proc/sys/net/ipv4/ip_unprivileged_port_start
         exec setpriv --inh-caps -all --ambient-caps -all bash "$@"' sh "$0" "$@"
 fi
@@ -382,4 +384,62 @@ test_real_clients() {
     is $'demo-1-py3-none-any.whl\ndemo-1.0.0.tgz\nrepository' ls
     never_asked other
     same 5 "$(verdicts | grep -c '^refused other.test')"
+}
+
+test_names_of_this_machine_mean_the_sandbox() {
+    start_servers
+    berth create w
+    echo inside >file
+    berth exec w -d -- busybox httpd -f -p 8080
+    eventually inside 'nc -z localhost 8080'
+    local name
+    for name in 0.0.0.0 127.0.0.2 berth "$(hostname)" app.localhost alias.test; do
+        is $'inside\ninside' inside "curl -s $name:8080/file; curl -s --noproxy '*' $name:8080/file"
+    done
+    is inside inside 'curl -s --noproxy "" --proxy $SOCKS_PROXY localhost:8080/file'
+    never_asked file
+    is 403 statuses '' http://0.0.0.0:80/file
+    exits 0 berth exec w --allow-read /usr/share -- curl -s 0.0.0.0:8080/file
+    printed blocked-by-allowlist
+    berth allow w private:alias.test:8080
+    is $'served\nserved' inside "curl -s alias.test:8080/file; curl -s --noproxy '*' alias.test:8080/file"
+}
+
+test_a_port_of_the_hosts_is_closed_until_its_service_is_up() {
+    local probe='for host in 127.0.0.1 localhost; do nc -z $host 7000; echo $?; done; nc -z 127.0.0.2 7001; echo $?'
+    berth create w --allow-host localhost:7000 --allow-host 127.0.0.2:7001
+    is $'1\n1\n1' inside "$probe"
+    start_servers
+    is $'0\n0\n0' inside "$probe"
+    is hello inside 'nc -N localhost 7000 </dev/null'
+    kill $!
+    wait $! || true
+    is $'1\n1\n1' inside "$probe"
+}
+
+test_records_of_allowed_names() {
+    start_servers
+    echo 'nameserver 127.0.0.2' >"$CASE/resolv.conf"
+    berth create w --allow-host db.test
+    is $'0 0 27017 node.db.test.\n"text"' inside 'dig +short SRV _mongodb._tcp.db.test; dig +short TXT db.test'
+    is '' inside 'dig +short TXT secret.test; dig +short TXT secret.db.test; dig +short SRV _secret-that-is-long._tcp.db.test'
+    never_asked secret
+}
+
+test_an_upgrade_passes_the_proxy() {
+    start_servers
+    berth create w --allow-host allowed.test
+    ask() { inside "{ printf 'GET http://allowed.test/$1 HTTP/1.1\r\nUpgrade: echo\r\nConnection: Upgrade\r\n\r\n'; sleep 1; printf '$2'; } | nc -N 127.0.0.1 61080"; }
+    exits 0 ask upgrade 'frames\n'
+    printed '^HTTP/1.1 101'
+    printed '^frames'
+    exits 0 ask file 'GET /second HTTP/1.1\r\nHost: other.test\r\n\r\n'
+    printed '^served'
+    never_asked second
+}
+
+test_a_vpns_stand_in_addresses_are_public_for_names() {
+    start_servers
+    berth create w --allow-host '*'
+    is '200 403' statuses '' http://vpn.test/file http://198.18.7.7/file
 }

@@ -95,3 +95,35 @@ test_a_terminal_can_be_forced_or_forbidden() {
     enter 'echo "gave $?"'
     expect '^gave 130'
 }
+
+test_ctrl_z_returns_to_the_callers_shell() {
+    tm -f /dev/null new-session -d -x 100 -y 30 env PS1='host> ' bash --norc
+    trap 'tm kill-server; clean_up' EXIT
+    enter 'berth run -it -- sh -c "echo re\"\"ady; read line; echo got \$line; exit 4"'
+    expect '^ready'
+    tm send-keys C-z
+    expect 'Stopped +berth run'
+    enter 'bg; echo on the ""host'
+    expect '^on the host'
+    enter 'fg; echo "left with $?"'
+    expect '^berth run'
+    enter 'typed'
+    expect '^got typed'
+    expect '^left with 4'
+}
+
+test_rm_asks_before_it_deletes_a_home() {
+    berth create w
+    berth create empty
+    inside 'echo notes >~/file'
+    open_terminal
+    enter 'berth rm w empty; echo "first $?"'
+    expect "HOME of workspace 'w' holds files"
+    enter n
+    expect '^first 125'
+    is w berth ls -q
+    enter 'berth rm w; echo "second $?"'
+    enter y
+    expect 'second 0'
+    is '' berth ls -q
+}

@@ -90,6 +90,10 @@ static void run_case(gconstpointer data)
         g_test_fail_printf("%s%s%s%s", passed ? "" : "it failed. ", clean ? "" : "a sanitizer has reported. ",
                            leftovers->len ? "it left processes:" : "", leftovers->str);
     }
+    g_autofree char *summary_path = path_join(folder, "summary");
+    g_autofree char *summary = nullptr;
+    if (g_file_get_contents(summary_path, &summary, nullptr, nullptr))
+        g_test_message("%s", g_strchomp(summary));
     g_autofree char *skipped = path_join(folder, "skipped");
     g_autofree char *reason = nullptr;
     if (g_file_get_contents(skipped, &reason, nullptr, nullptr))

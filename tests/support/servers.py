@@ -3,7 +3,7 @@
 Ports 80 and 8080 speak HTTP and 443 HTTPS, from the folder argv[1]; 7000 echoes; 7001 counts bytes, slowly;
 7002 notes how much it receives and how that ends; 7003 sends an HTTP/1.0 body of no stated length, and then resets
 (/cut), ends (/whole) or waits (/open); 3128 and 1080 are upstream proxies. UDP 53 is a DNS server that knows nothing at 127.0.0.1,
-and gives every name the address 203.0.113.1 at 127.0.0.2. What they are asked goes to argv[1]/../requests.
+and gives every name the address 203.0.113.1, a TXT and an SRV record at 127.0.0.2. What they are asked goes to argv[1]/../requests.
 """
 import http.server
 import json
@@ -40,6 +40,14 @@ class Web(http.server.SimpleHTTPRequestHandler):
     def log_message(self, *arguments):
         note(f"{self.headers.get('Host')} {self.requestline}")
 
+    def do_GET(self):
+        if self.path != "/upgrade" or self.headers["Upgrade"] != "echo" or self.headers["Connection"] != "Upgrade":
+            return super().do_GET()
+        self.send_response(101)
+        self.end_headers()
+        self.close_connection = True
+        return copy(self.connection, self.connection)
+
     def do_POST(self):
         body = b""
         if "Content-Length" in self.headers:
@@ -64,6 +72,9 @@ class Upstream(http.server.BaseHTTPRequestHandler):
         self.wfile.write(b"from upstream\n")
 
     def do_CONNECT(self):
+        if self.request_version != "HTTP/1.1":
+            self.send_error(426)
+            return
         with socket.create_connection(("127.0.0.1", int(self.path.split(":")[-1]))) as server:
             self.send_response(200)
             self.end_headers()
@@ -125,8 +136,10 @@ class Dns(socketserver.BaseRequestHandler):
         note(f"dns {json.dumps(query[12:].decode('latin-1'))}")
         question = query[12 : query.index(0, 12) + 5]
         knows = self.server.server_address[0] == "127.0.0.2"
-        answers = knows and question.endswith(b"\0\1\0\1")
-        record = b"\xc0\x0c\0\1\0\1\0\0\0\0\0\4" + socket.inet_aton("203.0.113.1")
+        kind = question[-4:-2]
+        data = {b"\0\1": socket.inet_aton("203.0.113.1"), b"\0\x10": b"\4text", b"\0\x21": b"\0\0\0\0\x69\x89\4node\2db\4test\0"}.get(kind, b"")
+        answers = knows and bool(data)
+        record = b"\xc0\x0c" + kind + b"\0\1\0\0\0\0\0" + bytes([len(data)]) + data
         head = query[:2] + bytes([0x81, 0x80 if knows else 0x83, 0, 1, 0, answers, 0, 0, 0, 0])
         reply.sendto(head + question + record * answers, self.client_address)
 

@@ -4,7 +4,7 @@
 
 #include "git/attributes.h"
 #include "git/command-line.h"
-#include "git/identity.h"
+#include "git/user-settings.h"
 
 static char *git_program;
 
@@ -224,10 +224,8 @@ static void test_what_everyday_commands_write_is_harmless(void)
 static char *name_for(const char *project)
 {
     g_autofree char *path = in_home(project);
-    GitIdentity identity = git_identity_read(path);
-    g_free(identity.email);
-    g_free(identity.default_branch);
-    return identity.name;
+    g_autoptr(GPtrArray) settings = git_user_settings(path);
+    return git_settings_get(settings, "user.name");
 }
 
 static void test_conditions_agree_with_git(void)

@@ -160,7 +160,7 @@ bool parse_arguments(const Subcommand *subcommand, char **argv, Invocation *call
     bool lacks_name = subcommand->name_use == NAME_REQUIRED && !named;
     if (lacks_name || count < subcommand->min_arguments || count > subcommand->max_arguments)
         return fail(error, BERTH_ERROR_INVALID, "usage: berth %s %s", subcommand->name, subcommand->usage);
-    call->workspace = berth_workspace_new(named ? call->words->pdata[0] : nullptr);
+    call->workspace = berth_workspace_new(named ? call->words->pdata[0] : option_value(call, "name"));
     call->arguments = (const char *const *)call->words->pdata + named;
     return true;
 }

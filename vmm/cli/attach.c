@@ -10,6 +10,8 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <stdatomic.h>
+#include <termios.h>
 
 /* How long output may still arrive after berth has failed, and after a keeper has been silent for seconds. */
 static constexpr gint64 LAST_OUTPUT_US = (gint64)2 * G_USEC_PER_SEC;
@@ -32,6 +34,7 @@ static struct {
     bool terminal;
     int signals;
     _Atomic bool exited;
+    _Atomic bool has_stopped; /* the command, by itself */
     Relay relays[3];
 } session;
 
@@ -71,6 +74,36 @@ static void start_relay(int number)
     relay->thread = g_thread_new("relay", run_relay, relay);
 }
 
+/* As the signal's default action does. The kernel drops that where no shell could continue this process. */
+static void stop_self(void)
+{
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+    (void)raise(SIGTSTP);
+    pthread_sigmask(SIG_UNBLOCK, &stop, nullptr);
+    pthread_sigmask(SIG_BLOCK, &stop, nullptr);
+}
+
+static void suspend(void)
+{
+    bool has_stopped = atomic_exchange(&session.has_stopped, false);
+    /* A group without a terminal ignores SIGTSTP. */
+    if (!has_stopped)
+        berth_process_send_signal(session.process, SIGSTOP);
+    bool was_raw = terminal_is_raw();
+    terminal_restore();
+    stop_self();
+    if (was_raw || has_stopped)
+        terminal_make_raw();
+    berth_process_send_signal(session.process, SIGCONT);
+    if (!(was_raw || has_stopped) || terminal_is_raw())
+        return;
+    /* After `bg`, reading would end the command's input for good. This stops berth alone until `fg`. */
+    (void)tcdrain(STDIN_FILENO);
+    terminal_make_raw();
+}
+
 static void handle_signal(int number)
 {
     if (number == SIGWINCH || number == SIGCONT) {
@@ -79,14 +112,7 @@ static void handle_signal(int number)
         if (session.terminal)
             berth_process_resize(session.process, rows, columns);
     } else if (number == SIGTSTP) {
-        /* A group without a terminal ignores SIGTSTP. */
-        berth_process_send_signal(session.process, SIGSTOP);
-        bool was_raw = terminal_is_raw();
-        terminal_restore();
-        raise(SIGSTOP);
-        if (was_raw)
-            terminal_make_raw();
-        berth_process_send_signal(session.process, SIGCONT);
+        suspend();
     } else if (session.exited) {
         /* Only a reader that does not read is keeping this process. */
         terminal_restore();
@@ -107,6 +133,12 @@ static gpointer forward_signals(gpointer unused)
 /* Not before: until the command runs, Ctrl-C must reach this process, to give up a slow start. */
 static void on_notice(BerthWorkspace *workspace, BerthNotice kind, const char *text, gpointer unused)
 {
+    /* Ctrl-Z stops the caller's whole job, such as the script that runs berth. */
+    if (kind == BERTH_NOTICE_SUSPENDED) {
+        session.has_stopped = true;
+        terminal_restore();
+        kill(0, SIGTSTP);
+    }
     if (kind != BERTH_NOTICE_STARTED)
         return;
     terminal_make_raw();
@@ -136,6 +168,9 @@ static bool prepare_options(Invocation *call, GError **error)
         terminal_size(&rows, &columns);
         berth_options_set_terminal(call->options, rows, columns);
     }
+    if (session.terminal && terminal_is_ours() &&
+        !berth_options_set(call->options, "job-control", nullptr, error))
+        return false;
     g_signal_connect(call->workspace, "notice", G_CALLBACK(on_notice), nullptr);
     /* Two streams to one place would arrive in another order than they were written. */
     if (same_file(STDOUT_FILENO, STDERR_FILENO) || (session.terminal && has_option(call, "tty")))
@@ -240,6 +275,9 @@ int do_run(Invocation *call, GError **error)
         berth_workspace_run(call->workspace, call->options, call->arguments, nullptr, error);
     int status = attach(call, process, error);
     const char *name = berth_workspace_get_name(call->workspace);
+    /* The name is another workspace's. */
+    if (!process || g_error_matches(*error, BERTH_ERROR, BERTH_ERROR_EXISTS))
+        return status;
     if (name && !has_option(call, "detach"))
         remove_unless_changed(call->workspace);
     else if (name && !*error)

@@ -74,6 +74,11 @@ void print_completions(char **words);
 
 int do_fs(Invocation *call, GError **error);
 
+/* remove.c */
+
+int do_stop(Invocation *call, GError **error);
+int do_rm(Invocation *call, GError **error);
+
 /* attach.c */
 
 int do_run(Invocation *call, GError **error);

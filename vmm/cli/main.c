@@ -8,14 +8,19 @@ static bool asks_for_help(const char *word)
     return word && g_strv_contains((const char *[]){"--help", "-h", "help", nullptr}, word);
 }
 
-/* `berth fs --help`, where fs is only the first word of several subcommands. */
-static bool asks_for_group_help(char **words)
+/* Such as fs, which is only the first word of several subcommands. */
+static bool is_group(const char *word)
 {
-    g_autofree char *group = g_strconcat(words[0], " ", nullptr);
+    g_autofree char *group = g_strconcat(word, " ", nullptr);
     for (const Subcommand *subcommand = subcommands; subcommand->name; subcommand++)
         if (g_str_has_prefix(subcommand->name, group))
-            return asks_for_help(words[1]) && !words[2];
+            return true;
     return false;
+}
+
+static bool asks_for_group_help(char **words)
+{
+    return is_group(words[0]) && asks_for_help(words[1]) && !words[2];
 }
 
 /* `words` is the part of `argv` that starts at the subcommand. */
@@ -45,6 +50,15 @@ static int run_subcommand(char **argv, char **words, GError **error)
     return action(&call, error);
 }
 
+static int print_help_on(char **words, GError **error)
+{
+    guint used;
+    const Subcommand *subcommand = find_subcommand(words, &used, error);
+    if (subcommand)
+        print_subcommand_help(subcommand);
+    return !subcommand;
+}
+
 static int run(char **argv, GError **error)
 {
     char **words = argv + 1;
@@ -56,6 +70,8 @@ static int run(char **argv, GError **error)
         print_help(stderr);
         return EXIT_BERTH_FAILED;
     }
+    if (g_str_equal(*words, "help") && words[1] && (words[2] || !is_group(words[1])))
+        return print_help_on(words + 1, error);
     if (asks_for_help(*words) || asks_for_group_help(words))
         print_help(stdout);
     else if (g_str_equal(*words, "--version"))

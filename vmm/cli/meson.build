@@ -6,6 +6,7 @@ sources = files(
   'fs.c',
   'help.c',
   'main.c',
+  'remove.c',
   'subcommands.c',
   'terminal.c',
 )

@@ -13,20 +13,6 @@ static int do_start(Invocation *call, GError **error)
     return !berth_workspace_start(call->workspace, call->options, nullptr, error);
 }
 
-static int do_stop(Invocation *call, GError **error)
-{
-    return !berth_workspace_stop(call->workspace, nullptr, error);
-}
-
-static int do_rm(Invocation *call, GError **error)
-{
-    if (berth_workspace_remove(call->workspace, has_option(call, "force"), nullptr, error))
-        return EXIT_SUCCESS;
-    if ((*error)->code == BERTH_ERROR_CONFLICT)
-        g_prefix_error(error, "not removed without --force: ");
-    return EXIT_FAILURE;
-}
-
 static int do_mount(Invocation *call, GError **error)
 {
     g_autofree char *source = nullptr;
@@ -66,14 +52,20 @@ static int do_diff(Invocation *call, GError **error)
 
 static int do_apply(Invocation *call, GError **error)
 {
-    return !berth_workspace_apply(call->workspace, call->arguments, has_option(call, "force"), nullptr,
-                                  error);
+    start_progress("applying");
+    bool applied =
+        berth_workspace_apply(call->workspace, call->arguments, has_option(call, "force"), nullptr, error);
+    end_progress();
+    return !applied;
 }
 
 static int do_discard(Invocation *call, GError **error)
 {
-    return !berth_workspace_discard(call->workspace, call->arguments, has_option(call, "force"), nullptr,
-                                    error);
+    start_progress("discarding");
+    bool discarded =
+        berth_workspace_discard(call->workspace, call->arguments, has_option(call, "force"), nullptr, error);
+    end_progress();
+    return !discarded;
 }
 
 static int do_decide(Invocation *call, GError **error)
@@ -115,17 +107,19 @@ const Subcommand subcommands[] = {
     {"exec", "NAME [OPTIONS] -- CMD...", "Run a command in a workspace, and start that if need be.",
      "app -e CI=1 -- npm test", do_exec, NAME_REQUIRED, 1, ANY, true},
     {"shell", "NAME [OPTIONS]", "Open a shell in a workspace.", "app", do_shell, NAME_REQUIRED, 0, 0, false},
-    {"ls", "[--json]", "List the workspaces.", "--json", nullptr, NAME_NONE, 0, 0, false},
+    {"ls", "[-q|--json]", "List the workspaces.", "--json", nullptr, NAME_NONE, 0, 0, false},
     {"inspect", "NAME [--json]", "Show a workspace's state and definition.", "app", nullptr, NAME_REQUIRED, 0,
      0, false},
     {"log", "[NAME] [--json]", "Show a workspace's audit log, or that of all runs.", "app", nullptr,
      NAME_OPTIONAL, 0, 0, false},
-    {"stop", "NAME", "End a workspace's processes, and keep its definition, HOME and changes.", "app",
-     do_stop, NAME_REQUIRED, 0, 0, false},
+    {"stop", "NAME...", "End a workspace's processes, and keep its definition, HOME and changes.", "app",
+     do_stop, NAME_REQUIRED, 0, ANY, false},
     {"start", "NAME [OPTIONS]", "Start a stopped or broken workspace.", "app --backend vm", do_start,
      NAME_REQUIRED, 0, 0, false},
-    {"rm", "NAME [--force]", "Stop and remove a workspace.\nWith --force, its unapplied changes go too.",
-     "app", do_rm, NAME_REQUIRED, 0, 0, false},
+    {"rm", "NAME... [--force]",
+     "Stop and remove a workspace.\nOn a terminal it asks first if HOME holds files. With --force it does "
+     "not, and unapplied changes go too.",
+     "app", do_rm, NAME_REQUIRED, 0, ANY, false},
     {"mount", "NAME SRC[:DST][:MODE] [--force]",
      "Share a folder with a workspace, or change a share's mode.\nWith --force, processes that hold the old "
      "share are ended.",

@@ -1,4 +1,5 @@
 uses = ['lib', 'util']
 sources = files(
   'print.c',
+  'progress.c',
 )

@@ -56,7 +56,8 @@ int report_failure(const GError *error)
 
 void print_notice(gpointer source, BerthNotice kind, const char *text, gpointer unused)
 {
-    if (kind == BERTH_NOTICE_STARTED || (kind == BERTH_NOTICE_REFUSED && !isatty(STDERR_FILENO)))
+    bool has_text = kind != BERTH_NOTICE_STARTED && kind != BERTH_NOTICE_SUSPENDED;
+    if (!has_text || (kind == BERTH_NOTICE_REFUSED && !isatty(STDERR_FILENO)))
         return;
     if (kind == BERTH_NOTICE_REQUESTED) {
         g_autofree char *advice =

@@ -15,3 +15,6 @@ void print_notice(gpointer source, BerthNotice kind, const char *text, gpointer 
 void log_to_stderr(void);
 /* Removes a line of progress, if one is showing. */
 void clear_progress(void);
+/* On a terminal, shows `what` with the time so far, from the first second until end_progress(). */
+void start_progress(const char *what);
+void end_progress(void);

@@ -6,6 +6,7 @@
 #include "util/values.h"
 
 #include <linux/landlock.h>
+#include <sys/wait.h>
 
 static char *describe_policy(const Policy *policy)
 {
@@ -95,6 +96,18 @@ static void check_bubblewrap(Gate *gate, Check *check)
     check_tool(gate, check, &(Tool){"bwrap", "bwrap", gate->settings->bwrap, PACKAGE_BUBBLEWRAP});
 }
 
+/* Only trying tells, and a filter cannot be taken off again. */
+static bool is_under_listener(void)
+{
+    int status;
+    pid_t child = fork();
+    if (child == 0)
+        _exit(filter_install_with_listener(&open_how_filter) < 0 && errno == EBUSY);
+    if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
+        return false;
+    return WIFEXITED(status) && WEXITSTATUS(status) == 1;
+}
+
 static void check_seccomp(Gate *gate, Check *check)
 {
     guint32 action = SECCOMP_RET_USER_NOTIF;
@@ -102,6 +115,13 @@ static void check_seccomp(Gate *gate, Check *check)
         const char *cause = strerrordesc_np(errno);
         check_set(check, STATUS_FAIL, g_strdup("boot a kernel with CONFIG_SECCOMP_FILTER"),
                   "seccomp filters do not work: %s", cause);
+        return;
+    }
+    if (gate->thorough && is_under_listener()) {
+        check_set(
+            check, STATUS_WARN, g_strdup("in WSL2, set networkingMode=nat in .wslconfig"),
+            "berth runs under another seccomp listener, so it refuses nodelete shares and hiding a single "
+            "file, and the namespace sandbox has no openat2");
         return;
     }
     long landlock = syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION);

@@ -12,20 +12,32 @@ typedef struct {
     const char *packages[N_PACKAGES];
 } Distribution;
 
+#ifdef __aarch64__
+#define BY_ARCHITECTURE(x86, arm) arm
+#else
+#define BY_ARCHITECTURE(x86, arm) x86
+#endif
+
 static const Distribution distributions[] = {
     {"debian",
      "sudo apt-get install ",
      "",
-     {"bubblewrap", "qemu-system-x86", "libvirt-daemon-driver-qemu", "virtiofsd"}},
+     {"bubblewrap", BY_ARCHITECTURE("qemu-system-x86", "qemu-system-arm"), "libvirt-daemon-driver-qemu",
+      "virtiofsd"}},
     {"fedora",
      "sudo dnf install ",
      "",
-     {"bubblewrap", "qemu-system-x86-core", "libvirt-daemon-driver-qemu", "virtiofsd"}},
-    {"arch", "sudo pacman -S ", "", {"bubblewrap", "qemu-system-x86", "libvirt", "virtiofsd"}},
+     {"bubblewrap", BY_ARCHITECTURE("qemu-system-x86-core", "qemu-system-aarch64-core"),
+      "libvirt-daemon-driver-qemu", "virtiofsd"}},
+    {"arch",
+     "sudo pacman -S ",
+     "",
+     {"bubblewrap", BY_ARCHITECTURE("qemu-system-x86", "qemu-system-aarch64"), "libvirt", "virtiofsd"}},
     {"suse",
      "sudo zypper install ",
      "",
-     {"bubblewrap", "qemu-x86 qemu-microvm", "libvirt-daemon-driver-qemu", "virtiofsd"}},
+     {"bubblewrap", BY_ARCHITECTURE("qemu-x86 qemu-microvm", "qemu-arm"), "libvirt-daemon-driver-qemu",
+      "virtiofsd"}},
     {"nixos",
      "environment.systemPackages = [ pkgs.",
      " ];  # in configuration.nix, then: sudo nixos-rebuild switch",

@@ -46,8 +46,21 @@ static void add_files(GString *text)
 
 static void add_variables(GString *text)
 {
-    static const char *const names[] = {"HOME",     "USER",       "http_proxy",  "https_proxy", "all_proxy",
-                                        "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY",   "NO_PROXY"};
+    static const char *const names[] = {"HOME",
+                                        "USER",
+                                        "SHELL",
+                                        "XDG_CONFIG_HOME",
+                                        "GIT_CONFIG_GLOBAL",
+                                        "GIT_CONFIG_SYSTEM",
+                                        "GIT_CONFIG_NOSYSTEM",
+                                        "http_proxy",
+                                        "https_proxy",
+                                        "all_proxy",
+                                        "no_proxy",
+                                        "HTTP_PROXY",
+                                        "HTTPS_PROXY",
+                                        "ALL_PROXY",
+                                        "NO_PROXY"};
     for (gsize i = 0; i < G_N_ELEMENTS(names); i++) {
         const char *value = g_getenv(names[i]);
         g_string_append_printf(text, "%s%s%s\n", names[i], value ? "=" : "", value ? value : "");

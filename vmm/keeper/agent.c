@@ -50,7 +50,8 @@ static void make_error_printable(Message *message)
 static void on_message(Link *link, Message *message, gpointer data)
 {
     Agent *agent = data;
-    if (message->type == MSG_LOOK_UP || message->type == MSG_CONNECT) {
+    MessageType type = message->type;
+    if (type == MSG_LOOK_UP || type == MSG_CONNECT || type == MSG_RECORDS || type == MSG_PROBE) {
         if (agent->serve)
             agent->serve(message, agent->serve_data);
         return;

@@ -22,7 +22,7 @@ Agent *agent_new(int fd, bool shares_kernel, const AgentHandlers *handlers, gpoi
 void agent_close(Agent *agent, const GError *reason);
 void agent_free(Agent *agent);
 
-/* Who gets the agent's own requests, MSG_LOOK_UP and MSG_CONNECT. Until then they are dropped. */
+/* Who gets the agent's own requests, which are about the network. Until then they are dropped. */
 void agent_set_server(Agent *agent, void (*serve)(Message *message, gpointer data), gpointer data);
 
 /* Who gets its MSG_IDLE. */

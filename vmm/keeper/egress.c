@@ -3,8 +3,12 @@
 #include "base/socket-end.h"
 #include "keeper/child.h"
 #include "net/allowlist.h"
+#include "net/listening.h"
+#include "net/this-machine.h"
 #include "util/places.h"
 #include "view/layout.h"
+
+#include <arpa/nameser.h>
 
 static constexpr gsize MAX_AGENT_REQUEST_SIZE = 512;
 
@@ -20,12 +24,20 @@ struct Egress {
     Child *proxy;
     GHashTable *unanswered; /* the ids of requests to the proxy */
     guint last_id;
+    GHashTable *dials; /* each Dial that the agent has yet to answer */
 
     /* While egress_set_hosts() is under way. */
     guint awaited_id;
     Client *to_warn;
     Callback on_hosts_set;
 };
+
+/* A connection into the sandbox, which the proxy has asked for. */
+typedef struct {
+    Egress *egress;
+    guint32 id;
+    bool is_awaited; /* false once that proxy has ended */
+} Dial;
 
 static void record_verdict(const Egress *egress, guint scope, const char *host, guint port,
                            const char *wanted_rule)
@@ -66,9 +78,42 @@ static void send_routes_once_proxy_has_answered(Egress *egress)
     agent_call(egress->agent, MSG_ROUTES, record_pack(routes), (Callback){on_routes_set, egress});
 }
 
+static bool on_dialled(Message *message, gpointer data)
+{
+    Dial *dial = data;
+    Egress *egress = dial->egress;
+    guint n_fds = dial->is_awaited && message->n_fds == 1 && socket_is_connection(message->fds[0]);
+    int fd = n_fds ? g_steal_fd(&message->fds[0]) : -1;
+    if (dial->is_awaited)
+        link_send_fds(child_link(egress->proxy), MSG_DIALLED, dial->id, nullptr, &fd, n_fds);
+    g_hash_table_remove(egress->dials, dial);
+    return true;
+}
+
+static void dial_for_proxy(Egress *egress, const Message *message)
+{
+    Dial *dial = g_new(Dial, 1);
+    *dial = (Dial){egress, message->id, true};
+    g_hash_table_add(egress->dials, dial);
+    agent_request(egress->agent, MSG_DIAL, message->body, nullptr, 0, on_dialled, dial);
+}
+
+static void stop_awaiting(gpointer dial, gpointer value, gpointer unused)
+{
+    ((Dial *)dial)->is_awaited = false;
+}
+
 static void on_proxy_message(Link *link, Message *message, gpointer data)
 {
     Egress *egress = data;
+    if (message->type == MSG_DIAL) {
+        dial_for_proxy(egress, message);
+        return;
+    }
+    if (message->type == MSG_RECORDS_FOUND) {
+        agent_send(egress->agent, MSG_RECORDS_FOUND, message->id, message->body);
+        return;
+    }
     if (message->type != MSG_VERDICT) {
         g_hash_table_remove(egress->unanswered, GUINT_TO_POINTER(message->id));
         send_routes_once_proxy_has_answered(egress);
@@ -85,6 +130,7 @@ static void on_proxy_message(Link *link, Message *message, gpointer data)
 void egress_close(Egress *egress)
 {
     g_clear_pointer(&egress->proxy, child_free);
+    g_hash_table_foreach(egress->dials, stop_awaiting, nullptr);
     g_hash_table_remove_all(egress->unanswered);
     send_routes_once_proxy_has_answered(egress);
 }
@@ -142,7 +188,7 @@ static void pass_to_proxy(Egress *egress, Message *message)
 {
     g_autoptr(GError) error = nullptr;
     if (egress->proxy || start_proxy(egress, &error)) {
-        link_forward(child_link(egress->proxy), 0, message);
+        link_forward(child_link(egress->proxy), message->id, message);
         return;
     }
     /* The connection is closed with the message, and a command that then fails is told why. */
@@ -159,10 +205,55 @@ static void answer_lookup(Egress *egress, const Message *message)
     const char *name;
     g_variant_get(message->body, "(u^&ay)", &scope, &name);
     g_autofree char *host = host_canonical(name);
+    if (host && host_means_this_machine(host) && !allowlist_names_host(egress->allowlist, scope, host, 0)) {
+        agent_send(egress->agent, MSG_LOCAL_NAME, message->id, nullptr);
+        return;
+    }
     bool is_allowed = host && allowlist_has_host(egress->allowlist, scope, host, 0);
     if (host && !is_allowed)
         record_verdict(egress, scope, host, 0, host);
     agent_send(egress->agent, is_allowed ? MSG_DONE : MSG_ERROR, message->id, nullptr);
+}
+
+/* The name that a query is judged by: "_mongodb._tcp.example.com" asks about a service of example.com. */
+static char *subject_of_query(const char *name, guint type)
+{
+    if (type != ns_t_srv && type != ns_t_txt && type != ns_t_mx)
+        return nullptr;
+    if (type == ns_t_srv &&
+        g_regex_match_simple("^_[a-z0-9-]{1,15}[.]_(tcp|udp)[.]", name, G_REGEX_CASELESS | G_REGEX_RAW, 0))
+        name = strchr(strchr(name, '.') + 1, '.') + 1;
+    return host_canonical(name);
+}
+
+static void answer_records(Egress *egress, Message *message)
+{
+    guint scope;
+    const char *name;
+    guint16 type;
+    g_variant_get(message->body, "(u^&ayq)", &scope, &name, &type);
+    g_autofree char *host = subject_of_query(name, type);
+    if (host && allowlist_has_host(egress->allowlist, scope, host, 0)) {
+        pass_to_proxy(egress, message);
+        return;
+    }
+    if (host)
+        record_verdict(egress, scope, host, 0, host);
+    agent_send(egress->agent, MSG_ERROR, message->id, nullptr);
+}
+
+/* What is not allowed is left to the proxy, which refuses it and says why. */
+static void answer_probe(Egress *egress, const Message *message)
+{
+    guint scope;
+    const char *name;
+    guint16 port;
+    g_variant_get(message->body, "(u^&ayq)", &scope, &name, &port);
+    g_autofree char *host = host_canonical(name);
+    bool may_look = host && port && host_means_this_machine(host) &&
+                    allowlist_names_host(egress->allowlist, scope, host, port);
+    bool is_open = !may_look || host_port_is_open(host, port);
+    agent_send(egress->agent, MSG_PROBED, message->id, g_variant_new_boolean(is_open));
 }
 
 static void serve_agent(Message *message, gpointer egress)
@@ -175,6 +266,10 @@ static void serve_agent(Message *message, gpointer egress)
         return;
     if (message->type == MSG_LOOK_UP)
         answer_lookup(egress, message);
+    else if (message->type == MSG_RECORDS)
+        answer_records(egress, message);
+    else if (message->type == MSG_PROBE)
+        answer_probe(egress, message);
     else
         pass_to_proxy(egress, message);
 }
@@ -188,6 +283,7 @@ Egress *egress_new(Agent *agent, const AuditLog *audit)
         .allowlist = allowlist_new(),
         .rules = g_hash_table_new_full(nullptr, nullptr, nullptr, (GDestroyNotify)g_strfreev),
         .unanswered = g_hash_table_new(nullptr, nullptr),
+        .dials = g_hash_table_new_full(nullptr, nullptr, g_free, nullptr),
     };
     agent_set_server(agent, serve_agent, egress);
     return egress;
@@ -199,6 +295,7 @@ void egress_free(Egress *egress)
     allowlist_free(egress->allowlist);
     g_hash_table_unref(egress->rules);
     g_hash_table_unref(egress->unanswered);
+    g_hash_table_unref(egress->dials);
     g_free(egress);
 }
 

@@ -3,10 +3,25 @@
 #include "util/places.h"
 #include "view/software.h"
 
+#include <pwd.h>
+
 const char *sandbox_user_name(void)
 {
     const char *name = g_get_user_name();
     return strpbrk(name, ":\n") ? "user" : name;
+}
+
+const char *sandbox_shell(const char *callers_shell)
+{
+    const struct passwd *account = callers_shell ? nullptr : getpwuid(geteuid());
+    const char *shell = account ? account->pw_shell : callers_shell;
+    if (!shell || strpbrk(shell, ":\n") || !is_system_path(shell))
+        return nullptr;
+    /* As the accounts of services have. */
+    if (g_str_has_suffix(shell, "/nologin") || g_str_has_suffix(shell, "/false"))
+        return nullptr;
+    g_autofree char *real = path_resolve(shell);
+    return real && is_system_path(real) ? shell : nullptr;
 }
 
 static char *default_directory(const Spec *spec, const Command *command)
@@ -98,12 +113,26 @@ static char *search_path(const Spec *spec, const Command *command)
     return g_strjoinv(":", strings_get(folders));
 }
 
+/* An image has its own shells and locales, and programs complain of a locale that is missing. */
+static void add_callers_variables(const Spec *spec, const Command *command, GPtrArray *variables)
+{
+    FOR_EACH (const char, variable, command->host_env) {
+        bool is_locale = g_str_has_prefix(variable, "LANG") || g_str_has_prefix(variable, "LC_");
+        bool is_shell = g_str_has_prefix(variable, "SHELL=");
+        if (spec->image && (is_locale || is_shell))
+            continue;
+        if (!is_shell || sandbox_shell(variable + strlen("SHELL=")))
+            strings_add(variables, variable, nullptr);
+    }
+}
+
 static GPtrArray *fixed_variables(const Spec *spec, const Command *command)
 {
     g_autofree char *path = search_path(spec, command);
     const char *user = spec->root || command->flags & COMMAND_ROOT ? "root" : sandbox_user_name();
     GPtrArray *fixed = strings_new();
     strings_add(fixed, "LANG=C.UTF-8", nullptr);
+    add_callers_variables(spec, command, fixed);
     g_ptr_array_add(fixed, g_strconcat("HOME=", spec_home(spec), nullptr));
     g_ptr_array_add(fixed, g_strconcat("PATH=", path, nullptr));
     g_ptr_array_add(fixed, g_strconcat("USER=", user, nullptr));
@@ -118,6 +147,16 @@ static void add_variables(GPtrArray *env, GHashTable *seen, const GPtrArray *var
         const char *variable = variables->pdata[i];
         if (g_hash_table_add(seen, g_strndup(variable, strcspn(variable, "="))))
             strings_add(env, variable, nullptr);
+    }
+}
+
+static void put_sudo_on_path(GPtrArray *env)
+{
+    for (guint i = 0; i < env->len; i++) {
+        if (g_str_has_prefix(env->pdata[i], "PATH=")) {
+            g_autofree char *old = env->pdata[i];
+            env->pdata[i] = g_strconcat("PATH=" SANDBOX_ROOT_BIN ":", old + strlen("PATH="), nullptr);
+        }
     }
 }
 
@@ -145,5 +184,7 @@ void environment_complete(const Spec *spec, const GPtrArray *defaults, Command *
         add_variables(command->env, seen, spec->env);
     add_variables(command->env, seen, defaults);
     add_variables(command->env, seen, base);
+    if (!outside && (spec->root || command->flags & COMMAND_ROOT))
+        put_sudo_on_path(command->env);
     forget_caller(command);
 }

@@ -24,3 +24,5 @@ GPtrArray *environment_add_software(const Spec *spec, Command *command);
 void environment_complete(const Spec *spec, const GPtrArray *defaults, Command *command);
 /* The caller's name, if it can stand in /etc/passwd. */
 const char *sandbox_user_name(void);
+/* The caller's SHELL, or for NULL the account's. NULL unless that is among the system's programs. */
+const char *sandbox_shell(const char *callers_shell);

@@ -1,14 +1,18 @@
 #include "keeper/git-setup.h"
 
-#include "git/identity.h"
+#include "git/carried.h"
+#include "git/config-text.h"
 #include "git/pattern.h"
 #include "git/repository.h"
+#include "git/user-settings.h"
 #include "triggers/surveyor.h"
 #include "view/plan.h"
 
 #define OWN_SETTINGS "berth.gitconfig"
 #define FILTER_SETTINGS "berth-filters.gitconfig"
 #define FILTER_SCRIPT "berth.gitfilter"
+#define OWN_IGNORES "berth.gitignore"
+#define OWN_ATTRIBUTES "berth.gitattributes"
 
 static const char filter_script[] = {
 #embed "git-filter.sh"
@@ -37,21 +41,25 @@ static void add_setting(GString *settings, const char *section, const char *name
         g_string_append_printf(settings, "[%s]\n\t%s = \"%s\"\n", section, name, escaped);
 }
 
-static void add_identity(GString *settings, const GitIdentity *identity)
-{
-    add_setting(settings, "user", "name", identity->name);
-    add_setting(settings, "user", "email", identity->email);
-    add_setting(settings, "init", "defaultBranch", identity->default_branch);
-}
-
-static void add_present_identity(GString *settings, const Spec *spec)
+static GPtrArray *present_user_settings(const Spec *spec)
 {
     const Share *first = spec->shares->len > 0 ? spec->shares->pdata[0] : nullptr;
-    GitIdentity identity = git_identity_read(first && !first->own ? first->source : nullptr);
-    add_identity(settings, &identity);
-    g_free(identity.name);
-    g_free(identity.email);
-    g_free(identity.default_branch);
+    const char *first_source = first && !first->own ? first->source : nullptr;
+    return git_user_settings(spec->git_project ? spec->git_project : first_source);
+}
+
+/* A workspace keeps the identity that it was made with, if there was one. */
+static void add_identity(GString *settings, const Spec *spec, const GPtrArray *present)
+{
+    static const char *const keys[] = {"user.name", "user.email", "init.defaultbranch"};
+    const char *stored[] = {spec->git_name, spec->git_email, spec->git_branch};
+    bool has_identity = spec->git_name || spec->git_email;
+    for (gsize i = 0; i < G_N_ELEMENTS(keys); i++) {
+        g_autofree char *value =
+            stored[i] || has_identity ? g_strdup(stored[i]) : git_settings_get(present, keys[i]);
+        if (value)
+            git_config_append(settings, keys[i], value);
+    }
 }
 
 /* Whether a path of the host is, or may become, a single file in a work tree. */
@@ -132,9 +140,9 @@ static GPtrArray *possible_work_trees(const Spec *spec, const GPtrArray *paths)
     return folders;
 }
 
-static char *ignore_list(const char *work_tree, const GPtrArray *paths)
+static char *ignore_list(const char *users_list, const char *work_tree, const GPtrArray *paths)
 {
-    GString *list = g_string_new(nullptr);
+    GString *list = g_string_new(users_list);
     FOR_EACH (const char, path, paths) {
         const char *below = path_below(path, work_tree);
         g_autofree char *pattern = below ? git_pattern_escape(below) : nullptr;
@@ -156,13 +164,14 @@ static char *section_for(const Spec *spec, const char *work_tree)
 }
 
 /* So that `git add .` passes over an untracked one. Other files of the same name must still be added. */
-static void ignore_hidden_files(GString *settings, const Spec *spec, const GPtrArray *files, Layout *layout)
+static void ignore_hidden_files(GString *settings, const Spec *spec, const GPtrArray *files,
+                                const char *users_list, Layout *layout)
 {
     g_autoptr(GPtrArray) paths = paths_inside(spec, files);
     g_autoptr(GPtrArray) work_trees = possible_work_trees(spec, paths);
     for (guint i = 0; i < work_trees->len; i++) {
         g_autofree char *list_name = g_strdup_printf("berth-%u.gitignore", i);
-        g_autofree char *list = ignore_list(work_trees->pdata[i], paths);
+        g_autofree char *list = ignore_list(users_list, work_trees->pdata[i], paths);
         add_file(layout, list_name, list, false);
         g_autofree char *name = g_strdup_printf("berth-%u.gitconfig", i);
         g_autofree char *text = g_strdup_printf("[core]\n\texcludesFile = /etc/%s\n", list_name);
@@ -174,10 +183,16 @@ static void ignore_hidden_files(GString *settings, const Spec *spec, const GPtrA
 
 void git_setup_add_files(const Spec *spec, const GPtrArray *rules, bool is_stored, Layout *layout)
 {
+    g_autoptr(GPtrArray) present = present_user_settings(spec);
     g_autoptr(GString) settings = g_string_new(nullptr);
-    if (is_stored && !spec->git_name && !spec->git_email)
-        add_present_identity(settings, spec);
-    add_identity(settings, &(GitIdentity){spec->git_name, spec->git_email, spec->git_branch});
+    add_identity(settings, spec, present);
+    g_autofree char *carried = git_carried_settings(present);
+    g_string_append(settings, carried);
+    g_autofree char *users_ignores = git_carried_ignores(present);
+    if (*users_ignores) {
+        add_file(layout, OWN_IGNORES, users_ignores, false);
+        add_setting(settings, "core", "excludesFile", "/etc/" OWN_IGNORES);
+    }
 
     g_autoptr(GString) filters = g_string_new(nullptr);
     g_autoptr(GString) attributes = g_string_new("\n");
@@ -190,10 +205,14 @@ void git_setup_add_files(const Spec *spec, const GPtrArray *rules, bool is_store
     add_filter(filters, attributes, "protected", protected);
     add_filter(filters, attributes, "hidden", hidden);
     add_setting(settings, "include", "path", FILTER_SETTINGS);
-    ignore_hidden_files(settings, spec, hidden, layout);
-    /* For a git that was built to look elsewhere than in /etc. */
-    if (hidden->len > 0)
-        add_setting(settings, "core", "attributesFile", "/etc/gitattributes");
+    ignore_hidden_files(settings, spec, hidden, users_ignores, layout);
+    /* berth's lines come last, to count over the user's. Not every git looks for /etc/gitattributes. */
+    g_autofree char *users_attributes = git_carried_attributes(present);
+    if (*users_attributes || hidden->len > 0) {
+        g_autofree char *both = g_strconcat(users_attributes, attributes->str, nullptr);
+        add_file(layout, OWN_ATTRIBUTES, both, false);
+        add_setting(settings, "core", "attributesFile", "/etc/" OWN_ATTRIBUTES);
+    }
 
     add_file(layout, FILTER_SCRIPT, filter_script, false);
     add_file(layout, FILTER_SETTINGS, filters->str, false);
@@ -204,11 +223,12 @@ void git_setup_add_files(const Spec *spec, const GPtrArray *rules, bool is_store
 
 void git_setup_add_variables(const Spec *spec, GPtrArray *variables)
 {
+    /* A git from conda or /usr/local has another system file. */
+    if (!spec->image || spec->hidden->len > 0)
+        strings_add(variables, "GIT_CONFIG_SYSTEM=/etc/gitconfig", nullptr);
     if (spec->hidden->len == 0)
         return;
-    /* A git from conda or /usr/local has another system file, and would commit the covers. */
-    strings_add(variables, "GIT_CONFIG_SYSTEM=/etc/gitconfig", nullptr);
-    /* So would one that a script tells to read no system file. */
+    /* One that a script tells to read no system file would commit the covers. */
     strings_add(variables, "GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=include.path",
                 "GIT_CONFIG_VALUE_0=/etc/" FILTER_SETTINGS, nullptr);
 }

@@ -73,8 +73,8 @@ static void on_accepted(int accepted, gpointer data)
     *connection = (Connection){ingress, g_steal_fd(&fd)};
     ingress->connections++;
     g_hash_table_add(ingress->dialling, connection);
-    agent_request(ingress->agent, MSG_DIAL, g_variant_new_uint16((guint16)port->port), nullptr, 0, on_dialled,
-                  connection);
+    agent_request(ingress->agent, MSG_DIAL, g_variant_new("(u^ayq)", 0, "", port->port), nullptr, 0,
+                  on_dialled, connection);
 }
 
 static void port_free(gpointer data)

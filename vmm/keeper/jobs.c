@@ -48,7 +48,7 @@ typedef struct {
     bool is_answered_already; /* or else will be by the keeper, as it ends */
 
     /* Once it is sent. */
-    bool was_sent, has_started, input_has_ended;
+    bool was_sent, has_started, input_has_ended, is_suspended;
     guint32 id;
     Child *outside;      /* the runner of an escalation */
     GPtrArray *refusals; /* of its connections */
@@ -340,6 +340,10 @@ static bool on_runner_message(Message *message, gpointer data)
     }
     if (message->type == MSG_STARTED && !job->has_started)
         take_start(job);
+    if (message->type == MSG_SUSPENDED && job->command->flags & COMMAND_JOB_CONTROL && !job->is_suspended) {
+        job->is_suspended = true;
+        client_notify(job->client, BERTH_NOTICE_SUSPENDED, "%s", "");
+    }
     if (message->type == MSG_INPUT_ENDED && !job->input_has_ended) {
         job->input_has_ended = true;
         client_send(job->client, MSG_INPUT_ENDED, nullptr);
@@ -574,6 +578,8 @@ void jobs_control(Jobs *jobs, const Client *client, const Message *message)
     Job *job = find_job(jobs, client);
     if (!job)
         return;
+    if (message->type == MSG_SIGNAL && g_variant_get_int32(message->body) == SIGCONT)
+        job->is_suspended = false;
     if (job->state == JOB_PREPARING)
         control_before_start(job, message);
     else if (job->state == JOB_RUNNING)

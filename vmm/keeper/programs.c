@@ -142,9 +142,8 @@ static const char *current_directory_option(const Lookup *lookup)
     return share->mode == SHARE_RW ? " -v ." : "";
 }
 
-static char *remedy(const Lookup *lookup, const char *program, GPtrArray *missing)
+static char *remedy(const Lookup *lookup, const GPtrArray *missing)
 {
-    add_wrapped_programs(lookup, program, missing);
     GString *text = g_string_new(lookup->workspace ? "run" : "add");
     if (!lookup->workspace)
         g_string_append(text, current_directory_option(lookup));
@@ -213,7 +212,8 @@ static void check_program(const Lookup *lookup, const char *name, ProgramAdvice 
     g_autofree char *inside = strchr(name, '/') ? nullptr : match_inside(lookup, name);
     if (inside && is_same_program(inside, on_host))
         return;
-    g_autofree char *options = remedy(lookup, on_host, missing);
+    add_wrapped_programs(lookup, on_host, missing);
+    g_autofree char *options = remedy(lookup, missing);
     g_autofree char *warning = nullptr;
     if (inside)
         warning = g_strdup_printf("%s is %s in the sandbox, but %s for your shell; to use that one, %s", name,
@@ -240,6 +240,29 @@ static void check_interpreter(const Lookup *lookup, const char *program, Program
         check_program(lookup, names->pdata[1], advice);
 }
 
+/* Git looks for its repository in the folders above, which a share of a subfolder leaves out. */
+static void check_repository(const Lookup *lookup, ProgramAdvice *advice)
+{
+    g_autofree char *top = spec_path_on_host(lookup->spec, lookup->command->workdir);
+    if (!top || !g_str_equal(top, lookup->command->workdir))
+        return;
+    for (; !is_too_wide(top); *strrchr(top, '/') = '\0') {
+        g_autofree char *repository = path_join(top, ".git");
+        if (!g_file_test(repository, G_FILE_TEST_EXISTS))
+            continue;
+        if (spec_share_of(lookup->spec, repository))
+            return;
+        g_autoptr(GPtrArray) missing = g_ptr_array_new();
+        Missing whole = {top, top};
+        g_ptr_array_add(missing, &whole);
+        g_autofree char *options = remedy(lookup, missing);
+        g_ptr_array_add(advice->warnings,
+                        g_strdup_printf("the repository at %s is not in the sandbox; for git to find it, %s",
+                                        top, options));
+        return;
+    }
+}
+
 static void list_folders(Lookup *lookup)
 {
     const char *here = lookup->command->host_directory;
@@ -264,6 +287,8 @@ ProgramAdvice *programs_check(const Spec *spec, const Command *command, const ch
     g_autoptr(GPtrArray) names = command_line_programs((const char *const *)strings_get(command->argv));
     FOR_EACH (const char, name, names)
         check_program(&lookup, name, advice);
+    if (strings_contain(names, "git"))
+        check_repository(&lookup, advice);
     g_autofree char *program = match_on_host(&lookup, names->pdata[0]);
     if (program && !advice->if_not_found && advice->warnings->len == 0)
         check_interpreter(&lookup, program, advice);

@@ -361,6 +361,7 @@ bool shares_populate(Shares *shares, Sandbox *sandbox, GPtrArray *mounts, GError
     g_autoptr(Layout) layout = layout_below(shares, "/");
     layout->user = g_strdup(sandbox_user_name());
     layout->home = g_strdup(spec_home(spec));
+    layout->shell = spec->image ? nullptr : g_strdup(sandbox_shell(g_getenv("SHELL")));
     layout->trust_store = g_strdup(host_trust_store());
     add_git_files(shares, layout);
     if (spec->image && !prepare_image(shares, layout, error))

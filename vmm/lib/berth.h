@@ -97,7 +97,8 @@ gboolean berth_process_communicate_finish(BerthProcess *process, GAsyncResult *r
 #define BERTH_TYPE_WORKSPACE (berth_workspace_get_type())
 G_DECLARE_FINAL_TYPE(BerthWorkspace, berth_workspace, BERTH, WORKSPACE, GObject)
 
-/* `name` is NULL for berth_workspace_run(), and for a temporary workspace that needs no particular one. */
+/* `name` may be NULL for berth_workspace_run(), and for a temporary workspace that needs no particular one.
+ */
 BerthWorkspace *berth_workspace_new(const char *name);
 const char *berth_workspace_get_name(BerthWorkspace *workspace);
 BerthState berth_workspace_get_state(BerthWorkspace *workspace);

@@ -4,8 +4,9 @@
  */
 #include "lib/private.h"
 
-#include "git/identity.h"
 #include "git/repository.h"
+#include "git/user-settings.h"
+#include "state/images.h"
 #include "util/places.h"
 #include "util/values.h"
 
@@ -165,15 +166,17 @@ static void add_git_identity(Spec *spec, const char *here)
     g_autofree char *start = spec_default_directory(spec, here);
     g_autofree char *on_host = spec_path_on_host(spec, start);
     const Share *share = on_host ? spec_share_of(spec, on_host) : nullptr;
-    GitIdentity identity = git_identity_read(share ? share->source : nullptr);
-    spec->git_name = identity.name;
-    spec->git_email = identity.email;
-    spec->git_branch = identity.default_branch;
+    spec->git_project = share ? g_strdup(share->source) : nullptr;
+    g_autoptr(GPtrArray) settings = git_user_settings(spec->git_project);
+    spec->git_name = git_settings_get(settings, "user.name");
+    spec->git_email = git_settings_get(settings, "user.email");
+    spec->git_branch = git_settings_get(settings, "init.defaultbranch");
 }
 
 /* A command may have written the pointer, so it is only ever shown to the user, never followed into a share.
  */
-static void explain_linked_worktree(BerthWorkspace *workspace, const Spec *spec, const Share *share)
+static void explain_linked_worktree(BerthWorkspace *workspace, const Spec *spec, const Share *share,
+                                    bool is_default)
 {
     g_autofree char *pointer = git_read_pointer(share->source);
     if (!pointer)
@@ -188,8 +191,16 @@ static void explain_linked_worktree(BerthWorkspace *workspace, const Spec *spec,
     g_autofree char *quoted = shell_word(option);
     if (!shared && g_file_test(head, G_FILE_TEST_IS_REGULAR))
         notify(workspace, BERTH_NOTICE_INFO,
-               "%s keeps its git folder elsewhere; for git to work inside, share that too with -v %s",
-               share->source, quoted);
+               "%s keeps its git folder elsewhere; for git to work inside, share that too with %s-v %s",
+               share->source, is_default ? "-v . " : "", quoted);
+}
+
+/* First among the variables, so that a HOME of the user's counts over it. */
+static void use_images_home(Spec *spec)
+{
+    g_autofree char *home = spec->image && !spec->home ? image_own_home(spec->image) : nullptr;
+    if (home)
+        g_ptr_array_insert(spec->env, 0, g_strconcat("HOME=", home, nullptr));
 }
 
 Spec *definition_build(BerthWorkspace *workspace, const BerthOptions *options, GError **error)
@@ -205,8 +216,9 @@ Spec *definition_build(BerthWorkspace *workspace, const BerthOptions *options, G
     add_caches(spec, options->caches);
     if (!resolve_paths(spec, options, here, error))
         return nullptr;
+    use_images_home(spec);
     add_git_identity(spec, here);
     FOR_EACH (const Share, share, spec->shares)
-        explain_linked_worktree(workspace, spec, share);
+        explain_linked_worktree(workspace, spec, share, needs_default);
     return g_steal_pointer(&spec);
 }

@@ -7,6 +7,36 @@
 
 static const char *const terminal_variables[] = {"TERM", "COLORTERM", nullptr};
 
+/* They say where the user is, in what language, and who to git. None is a place for a secret. */
+static const char *const personal_variables[] = {
+    "LANG",
+    "LANGUAGE",
+    "LC_ALL",
+    "LC_ADDRESS",
+    "LC_COLLATE",
+    "LC_CTYPE",
+    "LC_IDENTIFICATION",
+    "LC_MEASUREMENT",
+    "LC_MESSAGES",
+    "LC_MONETARY",
+    "LC_NAME",
+    "LC_NUMERIC",
+    "LC_PAPER",
+    "LC_TELEPHONE",
+    "LC_TIME",
+    "TZ",
+    "PAPERSIZE",
+    "SHELL",
+    "EMAIL",
+    "GIT_AUTHOR_NAME",
+    "GIT_AUTHOR_EMAIL",
+    "GIT_AUTHOR_DATE",
+    "GIT_COMMITTER_NAME",
+    "GIT_COMMITTER_EMAIL",
+    "GIT_COMMITTER_DATE",
+    nullptr,
+};
+
 /* umask() can be read only by setting it, which other threads would see. A guess could make private files
  * public. */
 static bool read_umask(guint *mask, GError **error)
@@ -28,9 +58,11 @@ static bool add_surroundings(Command *command, GError **error)
         for (const char *const *name = terminal_variables; *name; name++)
             if (g_getenv(*name))
                 g_ptr_array_insert(command->env, 0, g_strconcat(*name, "=", g_getenv(*name), nullptr));
-    if (command->flags & COMMAND_ESCALATE)
-        for (char **variable = environ; *variable; variable++)
+    for (char **variable = environ; *variable; variable++) {
+        g_autofree char *name = g_strndup(*variable, strcspn(*variable, "="));
+        if (command->flags & COMMAND_ESCALATE || g_strv_contains(personal_variables, name))
             strings_add(command->host_env, *variable, nullptr);
+    }
     command->host_directory = getcwd(nullptr, 0);
     command->host_path = g_strdup(g_getenv("PATH"));
     return read_umask(&command->umask, error);
@@ -73,10 +105,22 @@ static const char *reason_to_store(const Spec *spec, const Command *command)
     return nullptr;
 }
 
+static bool check_name_is_free(BerthWorkspace *workspace, GError **error)
+{
+    if (!store_check_name(workspace->name, error))
+        return false;
+    if (berth_workspace_get_state(workspace) == BERTH_STATE_ABSENT)
+        return true;
+    return fail(error, BERTH_ERROR_EXISTS,
+                "there is a workspace '%s' already; choose another name, or use 'berth exec %s'",
+                workspace->name, workspace->name);
+}
+
 BerthProcess *berth_workspace_run(BerthWorkspace *workspace, BerthOptions *options, const char *const *argv,
                                   GCancellable *cancellable, GError **error)
 {
-    g_return_val_if_fail(!workspace->name, nullptr);
+    if (workspace->name && !check_name_is_free(workspace, error))
+        return nullptr;
     g_autoptr(BerthOptions) held = options_or_empty(options);
     g_autoptr(Spec) spec = definition_build(workspace, held, error);
     if (!spec)
@@ -88,12 +132,12 @@ BerthProcess *berth_workspace_run(BerthWorkspace *workspace, BerthOptions *optio
     if (!watchdog)
         return nullptr;
     const char *reason = reason_to_store(spec, command);
-    if (reason) {
+    if (reason && !workspace->name) {
         workspace->name = store_name_for_run();
         g_debug("the workspace is stored as %s, because %s", workspace->name, reason);
     }
     g_autoptr(OpenRequest) request =
-        open_request_new(reason ? OPEN_CREATE : OPEN_THROWAWAY, workspace->name, spec);
+        open_request_new(workspace->name ? OPEN_CREATE : OPEN_THROWAWAY, workspace->name, spec);
     request->one_command = true;
     request->timings = held->launch.timings;
     request->cold = held->launch.cold;

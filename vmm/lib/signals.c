@@ -23,7 +23,8 @@ G_DEFINE_ENUM_TYPE(BerthNotice, berth_notice, G_DEFINE_ENUM_VALUE(BERTH_NOTICE_I
                    G_DEFINE_ENUM_VALUE(BERTH_NOTICE_STAGE, "stage"),
                    G_DEFINE_ENUM_VALUE(BERTH_NOTICE_STARTED, "started"),
                    G_DEFINE_ENUM_VALUE(BERTH_NOTICE_REFUSED, "refused"),
-                   G_DEFINE_ENUM_VALUE(BERTH_NOTICE_REQUESTED, "requested"))
+                   G_DEFINE_ENUM_VALUE(BERTH_NOTICE_REQUESTED, "requested"),
+                   G_DEFINE_ENUM_VALUE(BERTH_NOTICE_SUSPENDED, "suspended"))
 
 G_DEFINE_ENUM_TYPE(BerthState, berth_state, G_DEFINE_ENUM_VALUE(BERTH_STATE_ABSENT, "absent"),
                    G_DEFINE_ENUM_VALUE(BERTH_STATE_STOPPED, "stopped"),

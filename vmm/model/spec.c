@@ -31,7 +31,7 @@ static const Field first_fields[] = {
     FIELD(Spec, pids),        FIELD(Spec, allow_escalation),
     FIELD(Spec, home),        FIELD(Spec, root),
     FIELD(Spec, spare),       FIELD(Spec, image),
-    FIELD(Spec, git_branch),
+    FIELD(Spec, git_branch),  FIELD(Spec, git_project),
 };
 
 /* Those, and then the stored options that came later. It ends with a field that has no name. */

@@ -73,6 +73,7 @@ typedef struct {
     GPtrArray *env;
     char *workdir;
     char *git_name, *git_email, *git_branch;
+    char *git_project;  /* the share that chooses among the user's conditional git settings */
     guint64 timeout_ms; /* for each command that has none of its own */
     guint64 memory;
     guint cpus, pids;

@@ -215,6 +215,23 @@ bool allowlist_has_host(const Allowlist *list, guint scope, const char *host, gu
     return false;
 }
 
+bool allowlist_names_host(const Allowlist *list, guint scope, const char *host, guint port)
+{
+    const HostRule *rule;
+    for (guint i = 0; (rule = nth_rule(list, scope, i)); i++)
+        if (!rule->deny && !is_wildcard(rule->host) &&
+            (port ? covers(rule, host, port) : covers_host(rule, host)))
+            return allowlist_has_host(list, scope, host, port);
+    return false;
+}
+
+/* Some VPNs answer every name from 198.18.0.0/15, and know the name again from the address. */
+static bool is_private_for(const char *host, const char *address)
+{
+    bool is_stand_in = g_str_has_prefix(address, "198.18.") || g_str_has_prefix(address, "198.19.");
+    return address_is_private(address) && !(is_stand_in && !host_is_address(host));
+}
+
 bool allowlist_has_address(const Allowlist *list, guint scope, const char *host, const char *address,
                            guint port)
 {
@@ -225,7 +242,7 @@ bool allowlist_has_address(const Allowlist *list, guint scope, const char *host,
         if (covers(rule, host, port) && (rule->deny || rule->may_be_private))
             return !rule->deny || !address_is_private(address);
     }
-    return !address_is_private(address);
+    return !is_private_for(host, address);
 }
 
 static void add_loopback_route(Routes *routes, const HostRule *rule)

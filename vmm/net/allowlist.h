@@ -27,6 +27,8 @@ void allowlist_set(Allowlist *list, guint scope, const char *const *rules);
 
 /* Port 0 asks whether any port is allowed. */
 [[nodiscard]] bool allowlist_has_host(const Allowlist *list, guint scope, const char *host, guint port);
+/* Whether it is allowed by its own name, and not only by a wildcard. */
+[[nodiscard]] bool allowlist_names_host(const Allowlist *list, guint scope, const char *host, guint port);
 /* Whether an allowed host may be reached at an address that it has resolved to. */
 [[nodiscard]] bool allowlist_has_address(const Allowlist *list, guint scope, const char *host,
                                          const char *address, guint port);

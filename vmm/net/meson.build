@@ -2,4 +2,6 @@ uses = ['model']
 sources = files(
   'address.c',
   'allowlist.c',
+  'listening.c',
+  'this-machine.c',
 )

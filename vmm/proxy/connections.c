@@ -95,6 +95,12 @@ bool connection_check_host(Connection *connection, const char *host, guint port,
     return true;
 }
 
+bool connection_rule_names(const Connection *connection, const char *host, guint port)
+{
+    [[maybe_unused]] g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
+    return allowlist_names_host(allowlist, connection->scope, host, port);
+}
+
 bool connection_check_address(Connection *connection, const char *address)
 {
     [[maybe_unused]] g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
@@ -283,6 +289,10 @@ static void on_message(Link *link, Message *message, gpointer threads)
         take_drain_request(message);
     else if (message->type == MSG_HOST_RULES)
         take_rules(message);
+    else if (message->type == MSG_DIALLED)
+        inside_take_answer(message);
+    else if (message->type == MSG_RECORDS)
+        records_look_up(keeper, message);
 }
 
 static void on_closed(Link *link, const GError *reason, gpointer unused)
@@ -299,4 +309,5 @@ void connections_serve(int fd)
     /* A pool that is not exclusive starts no thread yet, and so cannot fail. */
     GThreadPool *threads = g_thread_pool_new(run_handshake, nullptr, -1, false, nullptr);
     keeper = link_new(channel_new(fd, true), &handlers, threads);
+    inside_set_keeper(keeper);
 }

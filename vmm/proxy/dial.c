@@ -5,7 +5,9 @@
 #include "proxy/proxy.h"
 
 #include "base/socket-end.h"
+#include "net/this-machine.h"
 
+#include <libsoup/soup.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
@@ -69,8 +71,72 @@ static GSocketClient *client_new(guint deadline_s, const char *proxy)
     return client;
 }
 
-static GSocketConnection *connect_upstream(const Connection *connection, const char *proxy,
-                                           Upstream *upstream, GError **error)
+/* Byte by byte, because what follows the head is the server's. */
+static char *read_head(const Connection *connection, GSocketConnection *from, GError **error)
+{
+    g_autoptr(GString) head = g_string_new(nullptr);
+    GInputStream *input = g_io_stream_get_input_stream(G_IO_STREAM(from));
+    while (head->len < MAX_HEAD_SIZE &&
+           !g_str_has_suffix(head->str + head->len - MIN(head->len, 4), "\r\n\r\n")) {
+        char byte;
+        gssize count = g_input_stream_read(input, &byte, 1, connection->cancellable, error);
+        if (count < 0)
+            return nullptr;
+        if (count == 0)
+            break;
+        g_string_append_c(head, byte);
+    }
+    return g_string_free(g_steal_pointer(&head), false);
+}
+
+/* GLib's own CONNECT is HTTP/1.0, which Envoy and others refuse. */
+static bool ask_for_tunnel(Connection *connection, GSocketConnection *proxy, const char *credentials,
+                           GError **error)
+{
+    g_autofree char *place = host_with_port(connection->host, connection->port);
+    g_autoptr(GString) request = g_string_new(nullptr);
+    g_string_printf(request, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", place, place);
+    if (credentials)
+        g_string_append_printf(request, "Proxy-Authorization: Basic %s\r\n", credentials);
+    g_string_append(request, "\r\n");
+    if (!send_all(connection, proxy, request->str, request->len))
+        return fail(error, BERTH_ERROR_FAILED, "the host's proxy has closed the connection");
+    g_autofree char *head = read_head(connection, proxy, error);
+    guint status = 0;
+    if (!head)
+        return false;
+    if (!g_str_has_suffix(head, "\r\n\r\n") ||
+        !soup_headers_parse_status_line(head, nullptr, &status, nullptr))
+        return fail(error, BERTH_ERROR_FAILED, "the host's proxy does not answer in HTTP");
+    if (!SOUP_STATUS_IS_SUCCESSFUL(status))
+        return fail(error, BERTH_ERROR_FAILED, "the host's proxy answers %u %s", status,
+                    soup_status_get_phrase(status));
+    return true;
+}
+
+static GSocketConnection *connect_http_proxy(Connection *connection, GUri *url, Upstream *upstream,
+                                             GError **error)
+{
+    const char *account = g_uri_get_userinfo(url);
+    g_autofree char *credentials =
+        account ? g_base64_encode((const guchar *)account, strlen(account)) : nullptr;
+    g_autoptr(GSocketClient) client = client_new(HANDSHAKE_DEADLINE_S, nullptr);
+    g_autoptr(GSocketConnectable) target =
+        g_network_address_new(g_uri_get_host(url), (guint16)g_uri_get_port(url));
+    g_autoptr(GSocketConnection) proxy =
+        g_socket_client_connect(client, target, connection->cancellable, error);
+    if (!proxy)
+        return nullptr;
+    /* A plain request goes as it is, because many proxies refuse CONNECT to any port but 443. */
+    if (upstream)
+        *upstream = (Upstream){true, g_steal_pointer(&credentials)};
+    else if (!ask_for_tunnel(connection, proxy, credentials, error))
+        return nullptr;
+    return g_steal_pointer(&proxy);
+}
+
+static GSocketConnection *connect_upstream(Connection *connection, const char *proxy, Upstream *upstream,
+                                           GError **error)
 {
     g_autoptr(GUri) url = g_uri_parse(proxy, G_URI_FLAGS_SCHEME_NORMALIZE, nullptr);
     /* The text is not repeated: it may hold a password. */
@@ -79,20 +145,11 @@ static GSocketConnection *connect_upstream(const Connection *connection, const c
                     "the host's proxy variable is not an http:// or socks5:// URL");
         return nullptr;
     }
-    /* Many proxies refuse CONNECT to any port but 443. */
-    bool as_request = upstream && g_str_equal(g_uri_get_scheme(url), "http");
-    g_autoptr(GSocketClient) client = client_new(HANDSHAKE_DEADLINE_S, as_request ? nullptr : proxy);
-    g_autoptr(GSocketConnectable) target = nullptr;
     g_debug("connecting to %s through the host's proxy at %s", connection->host, g_uri_get_host(url));
-    if (as_request) {
-        const char *credentials = g_uri_get_userinfo(url);
-        if (credentials)
-            upstream->credentials = g_base64_encode((const guchar *)credentials, strlen(credentials));
-        upstream->to_proxy = true;
-        target = g_network_address_new(g_uri_get_host(url), (guint16)g_uri_get_port(url));
-    } else {
-        target = g_network_address_new(connection->host, (guint16)connection->port);
-    }
+    if (g_str_equal(g_uri_get_scheme(url), "http"))
+        return connect_http_proxy(connection, url, upstream, error);
+    g_autoptr(GSocketClient) client = client_new(HANDSHAKE_DEADLINE_S, proxy);
+    g_autoptr(GSocketConnectable) target = g_network_address_new(connection->host, (guint16)connection->port);
     return g_socket_client_connect(client, target, connection->cancellable, error);
 }
 
@@ -148,8 +205,28 @@ static void configure_for_relay(Connection *connection, GSocketConnection *serve
     g_socket_set_timeout(g_socket_connection_get_socket(connection->client), 0);
 }
 
+/* Where nothing listens inside, the command may have meant the host, and its refusal names the rule for that.
+ */
+static GSocketConnection *connect_inside(Connection *connection, const char *typed, guint port)
+{
+    g_autofree char *host = port ? host_canonical(typed) : nullptr;
+    if (!host || !host_means_this_machine(host) || connection_rule_names(connection, host, port))
+        return nullptr;
+    GSocketConnection *server = inside_connect(connection->scope, host, port);
+    if (server) {
+        connection->host = g_steal_pointer(&host);
+        connection->port = port;
+    }
+    return server;
+}
+
 bool connection_dial(Connection *connection, const char *host, guint port, Upstream *upstream, GError **error)
 {
+    GSocketConnection *inside = connection->is_redirected ? nullptr : connect_inside(connection, host, port);
+    if (inside) {
+        configure_for_relay(connection, inside);
+        return connection_set_server(connection, inside, error);
+    }
     g_autoptr(GPtrArray) addresses = strings_new();
     g_autoptr(GError) failure = nullptr;
     if (!connection_check_host(connection, host, port, error))

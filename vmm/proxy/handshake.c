@@ -22,6 +22,7 @@ static bool speaks_http(Connection *connection)
 static void serve_redirected(Connection *connection, const char *host, guint port)
 {
     g_autoptr(GError) error = nullptr;
+    connection->is_redirected = true;
     if (connection_dial(connection, host, port, nullptr, &error)) {
         start_tunnel(connection, nullptr, 0);
         return;

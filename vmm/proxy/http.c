@@ -5,6 +5,7 @@
 #include "proxy/proxy.h"
 
 #include <libsoup/soup.h>
+#include <sys/socket.h>
 
 #define LINE_END "\r\n"
 
@@ -93,14 +94,15 @@ static GString *rewrite_head(const Connection *connection, const char *method, G
                              SoupHTTPVersion version, SoupMessageHeaders *headers, const Upstream *upstream)
 {
     static const char *const for_this_hop[] = {"Proxy-Connection", "Proxy-Authorization", "Keep-Alive",
-                                               "Upgrade", "Host"};
+                                               "Host"};
     g_autofree char *place = host_with_port(connection->host, connection->port);
     const char *query = g_uri_get_query(url);
     if (connection->port == 80)
         *strrchr(place, ':') = '\0';
     for (gsize i = 0; i < G_N_ELEMENTS(for_this_hop); i++)
         soup_message_headers_remove(headers, for_this_hop[i]);
-    soup_message_headers_replace(headers, "Connection", "close");
+    bool upgrades = soup_message_headers_get_list(headers, "Upgrade") != nullptr;
+    soup_message_headers_replace(headers, "Connection", upgrades ? "Upgrade" : "close");
 
     GString *head = g_string_new(nullptr);
     g_string_printf(head, "%s %s%s%s%s%s HTTP/1.%d" LINE_END "Host: %s" LINE_END, method,
@@ -159,6 +161,23 @@ static bool send_request(Connection *connection, const GString *head, Framing fr
     return forward_bytes(connection, framing.length);
 }
 
+/* Waits for the start of the server's answer, and leaves it unread. */
+static bool switches_protocols(Connection *connection)
+{
+    static const char status[] = "HTTP/1.1 101";
+    char start[sizeof status] = "";
+    GSocket *socket = g_socket_connection_get_socket(connection->server);
+    /* The few bytes nearly always come at once. A server that then stalls gets no tunnel. */
+    for (guint tries = 0; tries < 100 && strlen(start) < strlen(status); tries++) {
+        g_usleep(tries ? 10'000 : 0);
+        if (!g_socket_condition_wait(socket, G_IO_IN, connection->cancellable, nullptr))
+            return false;
+        if (recv(fd_of(connection->server), start, strlen(status), MSG_PEEK | MSG_DONTWAIT) <= 0)
+            return false;
+    }
+    return g_str_equal(start, status);
+}
+
 static bool forward_request(Connection *connection, const char *method, const char *target,
                             SoupHTTPVersion version, SoupMessageHeaders *headers, GError **error)
 {
@@ -169,6 +188,11 @@ static bool forward_request(Connection *connection, const char *method, const ch
     Framing framing;
     if (!read_framing(headers, &framing))
         return fail(error, BERTH_ERROR_INVALID, "the request's length is unclear");
+    /* A body could keep the server's answer waiting. A server may always decline an upgrade. */
+    bool upgrades =
+        !framing.chunked && framing.length == 0 && soup_message_headers_get_list(headers, "Upgrade");
+    if (!upgrades)
+        soup_message_headers_remove(headers, "Upgrade");
     Upstream upstream = {};
     bool dialled =
         connection_dial(connection, g_uri_get_host(url), (guint)g_uri_get_port(url), &upstream, error);
@@ -176,12 +200,17 @@ static bool forward_request(Connection *connection, const char *method, const ch
     if (!dialled)
         return false;
     g_autoptr(GString) head = rewrite_head(connection, method, url, version, headers, &upstream);
+    bool was_sent = upgrades && send_request(connection, head, framing);
+    if (was_sent && switches_protocols(connection)) {
+        start_tunnel(connection, nullptr, 0);
+        return true;
+    }
     connection_relay(connection, RELAY_DOWNLOAD);
     /*
      * Some servers take an early end for a cancellation, so it waits for the client's end or next request.
      * The server then closes after its response, and the client asks again.
      */
-    if (send_request(connection, head, framing))
+    if (upgrades ? was_sent : send_request(connection, head, framing))
         (void)client_peek(connection, 1);
     connection_relay(connection, RELAY_END_OF_UPLOAD);
     return true;

@@ -2,6 +2,7 @@
  */
 #include "proxy/proxy.h"
 
+#include "net/this-machine.h"
 #include "proxy/resolver.h"
 #include "seccomp/confine.h"
 
@@ -13,6 +14,7 @@ static bool start(GError **error)
         return fail_errno(error, "cannot tie its life to the keeper's");
     if (!resolver_start(error))
         return false;
+    this_machine_load();
     if (!confine_helper(&proxy_filter, upstream_variables, error))
         return false;
     /* Or GSocketClient looks for the desktop's proxy settings, to no use. */

@@ -6,7 +6,9 @@ sources = files(
   'dial.c',
   'handshake.c',
   'http.c',
+  'inside.c',
   'main.c',
+  'records.c',
   'resolver.c',
   'socks.c',
 )

@@ -23,6 +23,7 @@ typedef struct {
     GSocketConnection *client;
     GBufferedInputStream *input; /* from the client */
     GCancellable *cancellable;
+    bool is_redirected;        /* the client speaks no proxy protocol */
     _Atomic bool wants_tunnel; /* the client has asked for one, by CONNECT or SOCKS */
 
     /* Written under the lock of connections.c. */
@@ -47,6 +48,8 @@ void connections_serve(int fd);
  */
 [[nodiscard]] bool connection_check_host(Connection *connection, const char *host, guint port,
                                          GError **error);
+/* Whether a rule allows the host by its own name. */
+[[nodiscard]] bool connection_rule_names(const Connection *connection, const char *host, guint port);
 [[nodiscard]] bool connection_check_address(Connection *connection, const char *address);
 [[nodiscard]] bool connection_refuse_as_private(Connection *connection, GError **error);
 void connection_report_allowed(Connection *connection);
@@ -75,6 +78,17 @@ extern const char *const upstream_variables[];
 /* Judges, resolves and connects. `upstream` is NULL for a tunnel. */
 [[nodiscard]] bool connection_dial(Connection *connection, const char *host, guint port, Upstream *upstream,
                                    GError **error);
+
+/* inside.c */
+
+void inside_set_keeper(Link *link);
+/* From a connection's thread. NULL when nothing listens there. */
+GSocketConnection *inside_connect(guint scope, const char *host, guint port);
+void inside_take_answer(Message *message);
+
+/* records.c */
+
+void records_look_up(Link *keeper, const Message *request);
 
 /* client.c: blocking I/O in a connection's thread. */
 

@@ -6,6 +6,7 @@
 
 #include <gio/gunixinputstream.h>
 #include <netdb.h>
+#include <resolv.h>
 
 /* An answer is addresses, each ended by a newline, or this and the reason why there are none. */
 static constexpr char FAILURE_MARK = '!';
@@ -16,6 +17,7 @@ static constexpr gsize MAX_NAME_SIZE = 255;
 
 typedef struct {
     char *name;
+    guint type; /* of record, or 0 for addresses */
     int answer_fd;
 } Lookup;
 
@@ -46,11 +48,27 @@ static char *answer_for(const char *name)
     return g_string_free(answer, false);
 }
 
+/* The name server's packet as it came. */
+static void answer_query(const Lookup *lookup)
+{
+    guint8 packet[MAX_DNS_ANSWER_SIZE];
+    int size = is_plain_name(lookup->name)
+                   ? res_query(lookup->name, ns_c_in, (int)lookup->type, packet, sizeof packet)
+                   : -1;
+    /* This fails only when the proxy no longer waits for it. */
+    if (size > 0 && (gsize)size <= sizeof packet)
+        (void)write_all(lookup->answer_fd, packet, (gsize)size);
+}
+
 static void answer_lookup(gpointer data, gpointer unused)
 {
     g_autofree Lookup *lookup = data;
     g_autofree char *name = lookup->name;
     auto_fd answer_fd = lookup->answer_fd;
+    if (lookup->type) {
+        answer_query(lookup);
+        return;
+    }
     g_autofree char *answer = answer_for(name);
     /* This fails only when the proxy no longer waits for it. */
     (void)write_all(answer_fd, answer, strlen(answer));
@@ -80,7 +98,7 @@ static void answer_lookup(gpointer data, gpointer unused)
             _exit(EXIT_FAILURE);
         Lookup *lookup = g_new(Lookup, 1);
         lookup->answer_fd = g_steal_fd(&request.fds[0]);
-        g_variant_get(request.body, "(u^ay)", nullptr, &lookup->name);
+        g_variant_get(request.body, "(u^ay)", &lookup->type, &lookup->name);
         /* Without a new thread it stays queued for one of the others. */
         (void)g_thread_pool_push(threads, lookup, nullptr);
     }
@@ -100,10 +118,35 @@ struct _ChildResolver { /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert
 G_DEFINE_FINAL_TYPE(ChildResolver, child_resolver, G_TYPE_RESOLVER)
 
 /* Takes `answer_fd`. */
-static bool send_lookup(ChildResolver *resolver, const char *name, int answer_fd, GError **error)
+static bool send_lookup(ChildResolver *resolver, const char *name, guint type, int answer_fd, GError **error)
 {
     [[maybe_unused]] g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&resolver->lock);
-    return channel_send(resolver->child, MSG_LOOK_UP, g_variant_new("(u^ay)", 0, name), &answer_fd, 1, error);
+    return channel_send(resolver->child, MSG_LOOK_UP, g_variant_new("(u^ay)", type, name), &answer_fd, 1,
+                        error);
+}
+
+/* The child's answer, with a NUL behind it. */
+static char *ask_child(GResolver *resolver, const char *name, guint type, gsize *size,
+                       GCancellable *cancellable, GError **error)
+{
+    int ends[2];
+    if (!make_pipe(ends, error))
+        return nullptr;
+    g_autoptr(GInputStream) input = g_unix_input_stream_new(ends[0], true);
+    if (!send_lookup(BERTH_CHILD_RESOLVER(resolver), name, type, ends[1], error))
+        return nullptr;
+    g_autofree char *answer = g_malloc0(MAX_ANSWER_SIZE + 1);
+    if (!g_input_stream_read_all(input, answer, MAX_ANSWER_SIZE, size, cancellable, error))
+        return nullptr;
+    return g_steal_pointer(&answer);
+}
+
+GBytes *resolver_query(const char *name, guint type)
+{
+    g_autoptr(GResolver) resolver = g_resolver_get_default();
+    gsize size;
+    char *packet = ask_child(resolver, name, type, &size, nullptr, nullptr);
+    return packet ? g_bytes_new_take(packet, size) : nullptr;
 }
 
 static GList *parse_answer(const char *name, const char *answer, GError **error)
@@ -123,16 +166,8 @@ static GList *parse_answer(const char *name, const char *answer, GError **error)
 
 static GList *lookup_by_name(GResolver *resolver, const char *name, GCancellable *cancellable, GError **error)
 {
-    int ends[2];
-    if (!make_pipe(ends, error))
-        return nullptr;
-    g_autoptr(GInputStream) input = g_unix_input_stream_new(ends[0], true);
-    if (!send_lookup(BERTH_CHILD_RESOLVER(resolver), name, ends[1], error))
-        return nullptr;
-    g_autofree char *answer = g_malloc0(MAX_ANSWER_SIZE + 1);
-    if (!g_input_stream_read_all(input, answer, MAX_ANSWER_SIZE, nullptr, cancellable, error))
-        return nullptr;
-    return parse_answer(name, answer, error);
+    g_autofree char *answer = ask_child(resolver, name, 0, nullptr, cancellable, error);
+    return answer ? parse_answer(name, answer, error) : nullptr;
 }
 
 static void child_resolver_class_init(ChildResolverClass *class)

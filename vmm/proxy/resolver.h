@@ -14,3 +14,5 @@
  * the main loop ends this process too, so that the keeper starts both anew.
  */
 [[nodiscard]] bool resolver_start(GError **error);
+/* The name server's answer for one type of record. Empty or NULL when it has none. */
+GBytes *resolver_query(const char *name, guint type);

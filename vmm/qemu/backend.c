@@ -41,6 +41,10 @@ static bool admit_automatically(Gate *gate, Accel accel, Verdict *verdict, Refus
         return false;
     if (!gate_require(gate, for_auto, refusal))
         return false;
+    /* Programs that work in the namespace sandbox would fail. */
+    const Check *virtiofsd = gate_check(gate, &virtiofsd_check);
+    if (virtiofsd->variant == VIRTIOFSD_RUST_WITHOUT_MMAP)
+        return fail(&refusal->error, BERTH_ERROR_UNAVAILABLE, "%s", virtiofsd->detail);
     bool has_booted = kvm_has_booted();
     verdict->accel = ACCEL_KVM;
     verdict->may_fall_back = !has_booted;

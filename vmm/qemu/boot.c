@@ -24,6 +24,7 @@ static constexpr guint BLAME_DELAY_MS = 200;
 static constexpr guint STARTING_BLAME_DELAY_MS = 10000;
 /* With fewer descriptors than this, virtiofsd cannot afford a guest that caches. */
 static constexpr guint64 MIN_FILES_FOR_CACHING = 16384;
+static constexpr guint LOG_INTERVAL_S = 2;
 static constexpr gint64 TSC_MEASUREMENT_US = 5000;
 
 typedef struct {
@@ -42,8 +43,9 @@ typedef struct {
     GPtrArray *outputs;
     pid_t builder;
     char *stage; /* NULL once the agent is connected */
-    bool guest_started, guest_spoke, past_qemu_options, blames_kvm;
-    guint deadline, deadline_ms, blame_timer;
+    bool guest_started, guest_spoke, past_qemu_options, blames_kvm, kvm_has_paused;
+    guint deadline, deadline_ms, blame_timer, log_timer, progress_timer;
+    Output *log;
     guint64 first_tsc;
     gint64 first_time;
 } State;
@@ -127,9 +129,11 @@ static void set_deadline(State *state, guint milliseconds)
     state->deadline = g_timeout_add(milliseconds, on_deadline, state);
 }
 
-static void add_output(State *state, int fd, const char *name, const OutputHandlers *handlers)
+static Output *add_output(State *state, int fd, const char *name, const OutputHandlers *handlers)
 {
-    g_ptr_array_add(state->outputs, output_new(fd, name, handlers, state));
+    Output *output = output_new(fd, name, handlers, state);
+    g_ptr_array_add(state->outputs, output);
+    return output;
 }
 
 static void check_for_stall(State *state, FileServer *server)
@@ -173,13 +177,42 @@ static bool on_log_line(const char *text, gpointer data)
     State *state = data;
     bool is_of_libvirt = !state->past_qemu_options || strstr(text, "+0000: ");
     state->past_qemu_options |= g_str_equal(text, "-msg timestamp=on");
+    state->kvm_has_paused |= strstr(text, "KVM internal error") || strstr(text, "KVM: entry failed");
     return is_of_libvirt;
+}
+
+/* After such an error QEMU lives on with the guest paused, and says so only in its log, which is a file. */
+static gboolean check_log(gpointer data)
+{
+    State *state = data;
+    output_last_line(state->log);
+    if (!state->kvm_has_paused)
+        return G_SOURCE_CONTINUE;
+    state->log_timer = 0;
+    state->blames_kvm = !state->guest_spoke;
+    backend_fail(state->backend,
+                 describe_failure(state, "KVM has stopped the guest after an internal error"));
+    return G_SOURCE_REMOVE;
+}
+
+/* The image builder tells of its own progress. */
+static gboolean show_progress(gpointer data)
+{
+    const State *state = data;
+    gint64 seconds = (g_get_monotonic_time() - state->first_time) / G_USEC_PER_SEC;
+    g_autofree char *text = g_strdup_printf("%s (%" G_GINT64_FORMAT " s)", state->stage, seconds);
+    if (!state->builder)
+        state->backend->notify(BERTH_NOTICE_PROGRESS, text, state->backend->data);
+    return G_SOURCE_CONTINUE;
 }
 
 static void on_agent_connected(int fd, GError *error, gpointer data)
 {
     State *state = data;
     g_clear_handle_id(&state->deadline, g_source_remove);
+    g_clear_handle_id(&state->progress_timer, g_source_remove);
+    if (g_get_monotonic_time() - state->first_time >= G_USEC_PER_SEC)
+        state->backend->notify(BERTH_NOTICE_PROGRESS, "", state->backend->data);
     if (error) {
         backend_fail(state->backend, error);
         return;
@@ -209,8 +242,10 @@ static bool follow_guest(State *state, guint vsock_address, GError **error)
     /* Now, before the guest has had a command that could have broken into QEMU. It serves only to explain a
      * failure. */
     int log = open_no_links(state->vm_folder, VM_QEMU_LOG, O_RDONLY | O_NONBLOCK);
-    if (log >= 0)
-        add_output(state, log, "QEMU", &log_handlers);
+    if (log >= 0) {
+        state->log = add_output(state, log, "QEMU", &log_handlers);
+        state->log_timer = g_timeout_add_seconds(LOG_INTERVAL_S, check_log, state);
+    }
 
     state->guest_started = true;
     enter_stage(state, "booting the kernel");
@@ -373,7 +408,8 @@ bool boot_start(Backend *backend, GError **error)
         .machine = {.bwrap = gate_bwrap(gate),
                     .qemu = gate_check(gate, &qemu_check)->path,
                     .virtiofsd = virtiofsd->path,
-                    .rust_virtiofsd = virtiofsd->variant == VIRTIOFSD_RUST,
+                    .rust_virtiofsd = virtiofsd->variant != VIRTIOFSD_C,
+                    .virtiofsd_lacks_mmap = virtiofsd->variant == VIRTIOFSD_RUST_WITHOUT_MMAP,
                     .caller_is_root = geteuid() == 0,
                     .software = software_find(g_getenv("PATH")),
                     .architecture = host_architecture,
@@ -408,6 +444,7 @@ bool boot_start(Backend *backend, GError **error)
     GuardLevel guard = backend->guard_level == GUARD_SPECIAL_FILES ? GUARD_NONE : backend->guard_level;
     if (!start_file_server(state, &state->share_server, false, guard, error))
         return false;
+    state->progress_timer = g_timeout_add(1000, show_progress, state);
     if (!image_ready)
         return start_builder(state, error);
     return start_launcher(state, error);
@@ -422,6 +459,8 @@ void boot_clean_up(Backend *backend)
     }
     g_clear_handle_id(&state->deadline, g_source_remove);
     g_clear_handle_id(&state->blame_timer, g_source_remove);
+    g_clear_handle_id(&state->log_timer, g_source_remove);
+    g_clear_handle_id(&state->progress_timer, g_source_remove);
     g_clear_pointer(&state->listener, guest_listener_free);
     g_ptr_array_unref(state->outputs);
     g_ptr_array_unref(state->machine.software);

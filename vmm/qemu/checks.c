@@ -43,8 +43,12 @@ static void check_virtiofsd(Gate *gate, Check *check)
         check_set(check, STATUS_PASS, nullptr, "%s (the %s implementation)", check->detail,
                   is_rust ? "Rust" : "C");
     } else if (is_rust) {
-        check_set(check, STATUS_FAIL, host_install_remedy(PACKAGE_VIRTIOFSD),
-                  "%s is too old to keep shares coherent: it has no --allow-mmap", check->path);
+        check->variant = VIRTIOFSD_RUST_WITHOUT_MMAP;
+        check_set(
+            check, STATUS_WARN, g_strdup("cargo install virtiofsd  # then name it in [tools] virtiofsd"),
+            "%s is older than 1.11, so a VM cannot map a share's files for writing, as SQLite's WAL does; "
+            "only --backend vm starts one",
+            check->path);
     } else {
         help[strcspn(help, "\n")] = '\0';
         check_set(check, STATUS_FAIL, host_install_remedy(PACKAGE_VIRTIOFSD),
@@ -77,8 +81,7 @@ static void check_image(Gate *gate, Check *check)
         check_set(check, STATUS_PASS, nullptr, "%s", kernel);
         return;
     }
-    g_autofree char *apt = find_tool("apt-get", nullptr, nullptr);
-    if (apt) {
+    if (kernel_comes_from_apt()) {
         check_set(check, STATUS_WARN, g_strdup("berth image build"),
                   "the guest is not built yet; the first VM downloads a kernel package for it");
         return;
@@ -88,9 +91,9 @@ static void check_image(Gate *gate, Check *check)
         check_set(check, STATUS_WARN, g_strdup("berth image build"),
                   "the guest is not built yet; the first VM makes it from %s", running);
     else
-        check_set(
-            check, STATUS_FAIL, g_strdup("berth image build --kernel PATH"),
-            "the guest is not built, there is no apt-get, and the running kernel's file cannot be read");
+        check_set(check, STATUS_FAIL, g_strdup("berth image build --kernel PATH"),
+                  "the guest is not built, this is no Debian or Ubuntu, and the running kernel's file cannot "
+                  "be read");
 }
 
 static void check_boot(Gate *gate, Check *check)

@@ -16,4 +16,5 @@ extern const CheckType qemu_check, libvirt_check, virtiofsd_check, image_check, 
 enum : guint {
     VIRTIOFSD_C,
     VIRTIOFSD_RUST,
+    VIRTIOFSD_RUST_WITHOUT_MMAP, /* as in Ubuntu 24.04 */
 };

@@ -164,7 +164,7 @@ static void add_rust_virtiofsd(const Machine *machine, bool cached, GPtrArray *a
     strings_add(argv, machine->virtiofsd, "--shared-dir=" SERVED_FOLDER, "--sandbox=none",
                 "--announce-submounts", "--no-readdirplus", "--inode-file-handles=never", "--rlimit-nofile=0",
                 "--log-level=error", cached ? "--cache=always" : "--cache=never",
-                cached ? nullptr : "--allow-mmap", nullptr);
+                cached || machine->virtiofsd_lacks_mmap ? nullptr : "--allow-mmap", nullptr);
     if (machine->caller_is_root)
         strings_add(argv, "--modcaps=-chown:-fowner:-fsetid:-setgid:-setuid:-mknod:-setfcap", nullptr);
 }

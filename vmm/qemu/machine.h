@@ -28,7 +28,7 @@
 typedef struct {
     const Architecture *architecture;
     const char *bwrap, *launcher, *qemu, *virtiofsd;
-    bool rust_virtiofsd, caller_is_root;
+    bool rust_virtiofsd, virtiofsd_lacks_mmap, caller_is_root;
     GPtrArray *software; /* of /opt, which those programs may need */
     const char *kernel, *initramfs;
     Accel accel;

@@ -3,6 +3,7 @@
 #include "gate/checks.h"
 #include "util/values.h"
 
+#include <sched.h>
 #include <sys/resource.h>
 
 static constexpr guint64 MIN_MEMORY = 128 * MIB;
@@ -22,6 +23,15 @@ static bool can_emulate_several_cpus(const char *qemu)
     return strverscmp(text + strcspn(text, G_CSET_DIGITS), "8.1") >= 0;
 }
 
+/* GLib counts all that are online, whatever taskset or a batch system has given the caller. */
+static guint usable_processors(void)
+{
+    cpu_set_t usable;
+    if (sched_getaffinity(0, sizeof usable, &usable) < 0)
+        return g_get_num_processors();
+    return (guint)CPU_COUNT(&usable);
+}
+
 static guint wanted_cpus(const Machine *machine, const Limits *asked, const Settings *settings)
 {
     if (asked->cpus)
@@ -30,7 +40,7 @@ static guint wanted_cpus(const Machine *machine, const Limits *asked, const Sett
         return settings->vm_cpus;
     if (machine->accel == ACCEL_TCG && !can_emulate_several_cpus(machine->qemu))
         return 1;
-    return MIN(g_get_num_processors(), MAX_DEFAULT_CPUS);
+    return MIN(usable_processors(), MAX_DEFAULT_CPUS);
 }
 
 static guint64 wanted_memory(const Limits *asked, const Settings *settings)

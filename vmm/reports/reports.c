@@ -33,7 +33,11 @@ int do_ls(Invocation *call, GError **error)
     for (g_variant_iter_init(&iter, list); g_variant_iter_loop(&iter, "@a{sv}", &workspace);) {
         g_autofree char *name = printable_member(workspace, "name");
         width = MAX(width, (int)strlen(name));
+        if (has_option(call, "quiet"))
+            puts(name);
     }
+    if (has_option(call, "quiet"))
+        return EXIT_SUCCESS;
     printf("%-*s  %-7s  %-9s  %s\n", width, "NAME", "STATE", "BACKEND", "SHARES");
     for (g_variant_iter_init(&iter, list); g_variant_iter_loop(&iter, "@a{sv}", &workspace);) {
         g_autofree char *name = printable_member(workspace, "name");

@@ -22,3 +22,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Image, record_free)
 /* For NULL, the folder that holds them all. */
 char *image_path(const char *name);
 Image *image_load(const char *name, GError **error);
+/* The HOME in which the image keeps a toolchain, as its variables tell, or NULL. */
+char *image_own_home(const char *name);

@@ -76,6 +76,7 @@ bool is_system_path(const char *path)
 const char *host_trust_store(void)
 {
     const char *places[] = {g_getenv("SSL_CERT_FILE"), "/etc/ssl/certs/ca-certificates.crt",
+                            "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
                             "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"};
     for (gsize i = 0; i < G_N_ELEMENTS(places); i++)
         if (places[i] && *places[i] == '/' && g_file_test(places[i], G_FILE_TEST_IS_REGULAR))

@@ -25,6 +25,9 @@ Stamp stamp_from_status(const struct stat *status);
 [[nodiscard]] bool stamp_same_but_ctime(const Stamp *one, const Stamp *other);
 [[nodiscard]] bool stamp_equal(const Stamp *one, const Stamp *other);
 
+/* Change times are as coarse as the kernel's tick, so a change this close to a look may not show in them. */
+constexpr gint64 STAMP_SLACK_NS = 20'000'000;
+
 /* The present time, as a stamp would have it. */
 gint64 stamp_now(void);
 

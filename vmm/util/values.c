@@ -64,8 +64,13 @@ bool parse_count(const char *text, guint *count, GError **error)
 
 bool parse_port_pair(const char *text, guint *host_port, guint *port, GError **error)
 {
-    g_autofree char *first = g_strndup(text, strcspn(text, ":"));
-    const char *second = strchr(text, ':') ? strchr(text, ':') + 1 : text;
+    /* Docker's longer forms, where they say what berth does anyway. */
+    bool has_address = g_str_has_prefix(text, "127.0.0.1:") || g_str_has_prefix(text, "localhost:");
+    g_autofree char *ports = g_strdup(has_address ? strchr(text, ':') + 1 : text);
+    if (g_str_has_suffix(ports, "/tcp"))
+        *strrchr(ports, '/') = '\0';
+    g_autofree char *first = g_strndup(ports, strcspn(ports, ":"));
+    const char *second = strchr(ports, ':') ? strchr(ports, ':') + 1 : ports;
     guint outer, inner;
     if (!parse_count(first, &outer, nullptr) || !parse_count(second, &inner, nullptr) ||
         MAX(outer, inner) > G_MAXUINT16)

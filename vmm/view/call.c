@@ -2,8 +2,6 @@
 
 #include "view/caller.h"
 
-#include <linux/audit.h>
-#include <linux/openat2.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -14,19 +12,12 @@ void call_clear(Call *call)
     g_clear_pointer(&call->source.text, g_free);
 }
 
-/* A 64-bit program can make a 32-bit call with more in its registers, which is reported but not used. */
-static guint64 argument(const struct seccomp_notif *notice, int index)
-{
-    guint64 value = notice->data.args[index];
-    return notice->data.arch & __AUDIT_ARCH_64BIT ? value : (guint32)value;
-}
-
 static bool read_path(const struct seccomp_notif *notice, PathArguments arguments, CallerPath *path)
 {
     if (arguments.path == NO_ARGUMENT)
         return true;
-    path->dir = arguments.dir == NO_ARGUMENT ? AT_FDCWD : (int)argument(notice, arguments.dir);
-    path->text = caller_read_path((pid_t)notice->pid, argument(notice, arguments.path));
+    path->dir = arguments.dir == NO_ARGUMENT ? AT_FDCWD : (int)seccomp_argument(notice, arguments.dir);
+    path->text = caller_read_path((pid_t)notice->pid, seccomp_argument(notice, arguments.path));
     return path->text != nullptr;
 }
 
@@ -55,9 +46,11 @@ static bool read_socketcall(guint64 pointer, Call *call)
 static bool read_open_how(guint64 pointer, Call *call)
 {
     struct open_how how;
+    call->may_set_uid = true;
     if (!caller_read_memory(call->thread, pointer, &how, sizeof how))
         return false;
     call->flags = how.flags;
+    call->may_set_uid = open_how_sets_uid(&how);
     call->target.dir_is_root = how.resolve & RESOLVE_IN_ROOT;
     return true;
 }
@@ -73,15 +66,15 @@ bool call_read(const struct seccomp_notif *notice, Call *call)
         return false;
     }
     if (kind->form == FORM_BIND)
-        return read_socket_address(argument(notice, 1), (guint32)argument(notice, 2), call);
+        return read_socket_address(seccomp_argument(notice, 1), (guint32)seccomp_argument(notice, 2), call);
     if (kind->form == FORM_SOCKETCALL)
-        return read_socketcall(argument(notice, 1), call);
-    if (kind->form == FORM_OPEN_HOW && !read_open_how(argument(notice, kind->flags), call))
+        return read_socketcall(seccomp_argument(notice, 1), call);
+    if (kind->form == FORM_OPEN_HOW && !read_open_how(seccomp_argument(notice, kind->flags), call))
         return false;
     if (kind->form == FORM_CREAT)
         call->flags = O_CREAT | O_WRONLY | O_TRUNC;
     if (kind->form == FORM_PLAIN && kind->flags != NO_ARGUMENT)
-        call->flags = (guint32)argument(notice, kind->flags);
+        call->flags = (guint32)seccomp_argument(notice, kind->flags);
     if (call->effect == CALL_OPENS && call->flags & O_PATH)
         call->flags &= O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC; /* the kernel ignores the rest */
     return read_path(notice, kind->target, &call->target) && read_path(notice, kind->source, &call->source);

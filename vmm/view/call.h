@@ -14,6 +14,7 @@ typedef struct {
     CallerPath target;
     CallerPath source; /* of a rename or a link */
     guint64 flags;     /* of an open, a rename or a link; or the mode of a node */
+    bool may_set_uid;  /* of openat2(), whose mode no filter has seen */
 } Call;
 void call_clear(Call *call);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Call, call_clear)

@@ -3,6 +3,8 @@
 static constexpr off_t MAX_KEPT_SIZE = (off_t)4 * 1024 * 1024;
 
 static const char hosts[] = "127.0.0.1 localhost " SANDBOX_HOSTNAME "\n::1 localhost\n";
+/* Programs take it as a seed, or refuse to start without one. */
+static const char machine_id[] = "be47be47be47be47be47be47be47be47\n";
 static const char resolver[] = "nameserver " SANDBOX_DNS_ADDRESS "\n";
 static const char nsswitch[] = "passwd: files\ngroup: files\nhosts: files dns\n";
 
@@ -62,8 +64,9 @@ static bool add_account(int etc, const char *name, guint id, const char *line, c
 
 static bool add_accounts(int etc, const Skeleton *view, const Layout *layout, GError **error)
 {
+    const char *shell = layout->shell ? layout->shell : "/bin/sh";
     g_autofree char *user =
-        g_strdup_printf("%s:x:%u:%u::%s:/bin/sh\n", layout->user, view->uid, view->gid, layout->home);
+        g_strdup_printf("%s:x:%u:%u::%s:%s\n", layout->user, view->uid, view->gid, layout->home, shell);
     g_autofree char *other_users = g_strconcat("nobody:x:65534:65534::/:/bin/false\n",
                                                view->uid ? "root:x:0:0::/:/bin/false\n" : "", nullptr);
     if (!add_account(etc, "passwd", view->uid, user, other_users, error))
@@ -123,12 +126,15 @@ bool etc_generate(int etc, const Skeleton *view, const Layout *layout, GError **
         return false;
     if (!write_file(etc, "hosts", hosts, error))
         return false;
+    if (!write_file(etc, "hostname", SANDBOX_HOSTNAME "\n", error))
+        return false;
     if (!write_file(etc, "resolv.conf", resolver, error))
         return false;
     if (!etc_add_files(etc, layout, error))
         return false;
     if (!layout->image)
-        return write_file(etc, "nsswitch.conf", nsswitch, error);
+        return write_file(etc, "nsswitch.conf", nsswitch, error) &&
+               write_file(etc, "machine-id", machine_id, error);
     if (!add_apt_settings(etc, error))
         return false;
     return !layout->trust_store || copy_trust_store(etc, layout->trust_store, error);

@@ -44,6 +44,9 @@ static void note_special_files(Guard *guard, const Call *call)
 /* A call that cannot be read could name any file. */
 static Answer judge_unread(const Guard *guard, const Call *call, int error)
 {
+    /* The caller then tries openat(). */
+    if (call->may_set_uid)
+        return answer_error(error == EFAULT ? EFAULT : ENOSYS);
     bool may_delete = call->effect == CALL_REMOVES && nodelete_is_in_use(guard->nodelete);
     if (may_delete || masked_files_have(guard->masked_files, MASK_PROTECT))
         return answer_error(error);
@@ -60,6 +63,8 @@ static Answer judge(Guard *guard, Call *call)
 {
     if (!call_read(&guard->notice, call))
         return judge_unread(guard, call, errno);
+    if (call->may_set_uid)
+        return answer_error(EPERM);
     call->is_file_servers = guard->is_on_file_server;
     MaskKind kind;
     Answer answer = ANSWER_CONTINUE;

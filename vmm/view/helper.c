@@ -7,9 +7,6 @@
 
 #include <signal.h>
 
-/* Linux 5.19. Without it, a signal can interrupt a call that the keeper is already judging. */
-static constexpr unsigned FLAG_WAIT_KILLABLE = 1U << 5;
-
 #define GUARDED_THINGS "a lasting workspace, a nodelete share, or a hidden or protected file"
 
 typedef struct {
@@ -76,25 +73,19 @@ static void answer(Channel *channel, const GError *error, const int *fds, guint 
         (void)channel_send(channel, MSG_DONE, nullptr, fds, n_fds, nullptr);
 }
 
-static int install_guard_filter(GuardLevel level)
-{
-    const struct sock_fprog *filter = &guard_filters[level];
-    int listener = filter_install(filter, SECCOMP_FILTER_FLAG_NEW_LISTENER | FLAG_WAIT_KILLABLE);
-    if (listener < 0 && errno == EINVAL)
-        return filter_install(filter, SECCOMP_FILTER_FLAG_NEW_LISTENER);
-    return listener;
-}
-
 /* A process can have one listener, and whatever berth runs under may have taken that. An answer without one
  * says so. */
-static bool hand_over_listener(GuardLevel level, Channel *guard, GError **error)
+static bool hand_over_listener(const Launch *launch, Channel *guard, GError **error)
 {
-    int listener = install_guard_filter(level);
+    int listener = filter_install_with_listener(&guard_filters[launch->guard]);
     if (listener >= 0)
         return channel_send(guard, MSG_DONE, nullptr, &listener, 1, error);
-    if (errno == EBUSY || level == GUARD_SPECIAL_FILES)
-        return channel_send(guard, MSG_DONE, nullptr, nullptr, 0, error);
-    return fail_errno(error, "cannot install the seccomp filter that guards " GUARDED_THINGS);
+    if (errno != EBUSY && launch->guard != GUARD_SPECIAL_FILES)
+        return fail_errno(error, "cannot install the seccomp filter that guards " GUARDED_THINGS);
+    /* Nobody would check the mode of a command's openat2(). */
+    if (!launch->file_server && filter_install(&open_how_filter, 0) < 0)
+        return fail_errno(error, "cannot install a seccomp filter");
+    return channel_send(guard, MSG_DONE, nullptr, nullptr, 0, error);
 }
 
 static bool prepare_child(const Launch *launch, Channel *guard, GError **error)
@@ -106,7 +97,7 @@ static bool prepare_child(const Launch *launch, Channel *guard, GError **error)
     }
     if (launch->file_server && filter_install(&file_server_filter, 0) < 0)
         return fail_errno(error, "cannot install a seccomp filter");
-    return !guard || hand_over_listener(launch->guard, guard, error);
+    return !guard || hand_over_listener(launch, guard, error);
 }
 
 /* Returns only when it fails. */

@@ -40,6 +40,7 @@ const RecordType layout_type = {
         FIELD(Layout, trust_store),
         FIELD(Layout, user),
         FIELD(Layout, home),
+        FIELD(Layout, shell),
         FIELD(Layout, image),
         FIELD(Layout, image_layer),
         RECORDS(Layout, etc_files, &etc_file_type),

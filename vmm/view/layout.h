@@ -74,6 +74,7 @@ typedef struct {
     GPtrArray *layers; /* outer ones first */
     GPtrArray *etc_files;
     char *user, *home;
+    char *shell;               /* NULL for /bin/sh */
     char *image, *image_layer; /* folders, both NULL for the host's userland */
     char *trust_store;         /* the host's bundle of CA certificates, shown as SANDBOX_TRUST_STORE */
 } Layout;

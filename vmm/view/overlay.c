@@ -82,13 +82,20 @@ static bool mount_writable(int lower, int upper, int work, const char *point)
     return !(status.f_flag & ST_RDONLY);
 }
 
+bool overlay_mount_read_only(int top, int bottom, const char *point)
+{
+    g_autofree char *options =
+        g_strdup_printf("userxattr,lowerdir=/proc/self/fd/%d:/proc/self/fd/%d", top, bottom);
+    return mount("berth", point, "overlay", MS_RDONLY | MS_NOSUID | MS_NODEV, options) == 0;
+}
+
 /* The same files as a read-only overlay, which is a file system of its own with its own inode numbers. */
 static bool mount_lower_stage(int source)
 {
     if (g_mkdir_with_parents(EMPTY_LAYER, 0755) < 0 || g_mkdir_with_parents(LOWER_STAGE, 0755) < 0)
         return false;
-    g_autofree char *options = g_strdup_printf("userxattr,lowerdir=/proc/self/fd/%d:" EMPTY_LAYER, source);
-    return mount("berth", LOWER_STAGE, "overlay", MS_RDONLY, options) == 0;
+    auto_fd empty = open(EMPTY_LAYER, O_PATH | O_CLOEXEC);
+    return empty >= 0 && overlay_mount_read_only(source, empty, LOWER_STAGE);
 }
 
 static bool mount_through_stage(int source, int upper, int work, const char *point)

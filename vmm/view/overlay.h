@@ -13,3 +13,5 @@
 [[nodiscard]] bool overlay_mount_folders(int source, const char *upper, const char *work, const char *point);
 /* Gives the relative path of a btrfs subvolume in the folder, or NULL if there is none. Sets errno. */
 [[nodiscard]] bool overlay_find_subvolume(int source, char **subvolume);
+/* Shows two folders as one. */
+[[nodiscard]] bool overlay_mount_read_only(int top, int bottom, const char *point);

@@ -5,11 +5,9 @@
 #include "view/software.h"
 
 #include "util/places.h"
+#include "util/stamp.h"
 #include "view/plan.h"
 #include "view/software-scan.h"
-
-/* Change times are as coarse as the kernel's tick, so a change this close to a scan may not show in them. */
-static constexpr gint64 TIMESTAMP_SLACK_US = 20'000;
 
 typedef struct {
     GPtrArray *software;
@@ -112,7 +110,7 @@ static ScanResult *scan_and_save(const SoftwareHost *host, const GPtrArray *fold
     g_debug("scanned for software in /opt, and found %u folders and links", result->software->len);
     gint64 last_change = 0;
     result->fingerprint = fingerprint(host, result->depends_on, &last_change);
-    if (last_change < began - TIMESTAMP_SLACK_US)
+    if (last_change < began - STAMP_SLACK_NS / 1000)
         save(host, path, result);
     return result;
 }

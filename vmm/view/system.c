@@ -1,47 +1,14 @@
 #include "view/system.h"
 
 #include "util/places.h"
+#include "view/etc-cache.h"
+#include "view/etc-copy.h"
 #include "view/etc.h"
 #include "view/overlay.h"
-
-#include <fnmatch.h>
+#include "view/public-paths.h"
 
 #define IMAGE_STAGE HELPER_BASE "/image"
-
-/* What tools need of the host's /etc. None of it holds credentials, as pip.conf, npmrc or gitconfig can. */
-static const char *const wanted_in_etc[] = {
-    "alternatives",
-    "ld.so.cache",
-    "ld.so.conf",
-    "ld.so.conf.d",
-    "ssl/certs",
-    "ssl/cert.pem",
-    "ssl/openssl.cnf",
-    "ssl/ca-bundle.pem",
-    "pki/ca-trust",
-    "pki/tls/certs",
-    "pki/tls/cert.pem",
-    "pki/tls/openssl.cnf",
-    "ca-certificates/extracted",
-    "crypto-policies",
-    "localtime",
-    "os-release",
-    "fonts",
-    "protocols",
-    "services",
-    "mime.types",
-    "inputrc",
-    "vim",
-    "java",
-    "maven/m2.conf",
-    "maven/logging",
-    "mono",
-    "R",
-    "texmf",
-    "fpc.cfg",
-};
-/* Settings of toolchains whose folders carry a version. */
-static const char *const wanted_patterns[] = {"java-*", "python3.*", "fpc-*.cfg"};
+#define ETC_IN_VIEW VIEW_SYSTEM "/etc"
 
 static bool add_link(const Skeleton *view, const char *target, const char *inside)
 {
@@ -82,27 +49,95 @@ static bool show_host_path(const Skeleton *view, const char *path, const char *a
     return add_mount(view, AT_FDCWD, real, inside) || fail_errno(error, "cannot show %s", path);
 }
 
-static bool matches_wanted_pattern(const char *name)
+typedef struct {
+    char *source, *inside;
+} PendingMount;
+
+static void pending_mount_free(gpointer data)
 {
-    for (gsize i = 0; i < G_N_ELEMENTS(wanted_patterns); i++)
-        if (fnmatch(wanted_patterns[i], name, 0) == 0)
-            return true;
-    return false;
+    PendingMount *pending = data;
+    g_free(pending->source);
+    g_free(pending->inside);
+    g_free(pending);
 }
 
-static bool show_etc(const Skeleton *view, GError **error)
+/* Makes the link, or else the mount point. Nothing can be made in /etc once the overlay is on it. */
+static bool prepare_in_etc(const Skeleton *view, const char *path, const char *as, GPtrArray *mounts,
+                           GError **error)
 {
-    g_autoptr(GPtrArray) paths = strings_new();
-    for (gsize i = 0; i < G_N_ELEMENTS(wanted_in_etc); i++)
-        g_ptr_array_add(paths, path_join("/etc", wanted_in_etc[i]));
-    /* Some hosts do not let users list /etc. */
-    g_autoptr(GDir) entries = g_dir_open("/etc", 0, nullptr);
-    for (const char *name; entries && (name = g_dir_read_name(entries));)
-        if (matches_wanted_pattern(name))
-            g_ptr_array_add(paths, path_join("/etc", name));
-    FOR_EACH (const char, path, paths)
-        if (!show_host_path(view, path, path, error))
+    struct stat status;
+    g_autofree char *real = stat(path, &status) == 0 ? path_resolve(path) : nullptr;
+    if (!real)
+        return is_unreachable(errno) || fail_errno(error, "cannot show %s", path);
+    g_autofree char *inside = g_strconcat("/" VIEW_SYSTEM, as, nullptr);
+    if (is_system_path(real))
+        return add_link(view, real, inside) || fail_errno(error, "cannot show %s", path);
+    auto_fd point = skeleton_mount_point(view, inside, S_ISDIR(status.st_mode));
+    if (point < 0)
+        return fail_errno(error, "cannot show %s", path);
+    PendingMount *pending = g_new(PendingMount, 1);
+    *pending = (PendingMount){g_steal_pointer(&real), g_steal_pointer(&inside)};
+    g_ptr_array_add(mounts, pending);
+    return true;
+}
+
+/* The copy's descriptor stays open for as long as the view lasts, because it holds the copy's lock. */
+static bool mount_cached_etc(int etc)
+{
+    g_autofree char *cache = path_join(cache_folder(), "etc");
+    auto_fd copy = etc_cache_open("", cache, nullptr);
+    if (copy < 0 || !overlay_mount_read_only(etc, copy, HELPER_VIEW "/" ETC_IN_VIEW))
+        return false;
+    g_steal_fd(&copy);
+    return true;
+}
+
+/* Without a cache folder that can be written, or without overlayfs, each start copies and is only slower. */
+static bool add_public_etc(const Skeleton *view, GError **error)
+{
+    auto_fd etc = open_no_links(view->writable, ETC_IN_VIEW, O_PATH | O_DIRECTORY);
+    if (etc < 0)
+        return fail_errno(error, "cannot open /etc");
+    g_autoptr(GPtrArray) depends_on = strings_new();
+    return mount_cached_etc(etc) || etc_copy("", etc, depends_on, error);
+}
+
+static bool show_etc(const Skeleton *view, const Layout *layout, GError **error)
+{
+    g_autoptr(GPtrArray) mounts = g_ptr_array_new_with_free_func(pending_mount_free);
+    for (const char *const *name = live_in_etc; *name; name++) {
+        g_autofree char *path = path_join("/etc", *name);
+        if (!prepare_in_etc(view, path, path, mounts, error))
             return false;
+    }
+    if (layout->trust_store && !prepare_in_etc(view, layout->trust_store, SANDBOX_TRUST_STORE, mounts, error))
+        return false;
+    if (!add_public_etc(view, error))
+        return false;
+    FOR_EACH (const PendingMount, pending, mounts)
+        if (!add_mount(view, AT_FDCWD, pending->source, pending->inside))
+            return fail_errno(error, "cannot show %s", pending->source);
+    return true;
+}
+
+static bool show_var(const Skeleton *view, GError **error)
+{
+    for (const char *const *folder = public_in_var; *folder; folder++) {
+        g_autofree char *name = g_strdelimit(g_strdup(*folder + 1), "/", SYSTEM_VAR_SEPARATOR);
+        g_autofree char *as = path_join("/" SYSTEM_VAR, name);
+        if (!show_host_path(view, *folder, as, error))
+            return false;
+    }
+    return true;
+}
+
+/* A host need not have sysfs. */
+static bool show_processors(const Skeleton *view, GError **error)
+{
+    if (access(SYSFS_PROCESSORS, X_OK) < 0)
+        return true;
+    if (!add_mount(view, AT_FDCWD, SYSFS_PROCESSORS, "/" VIEW_PROCESSORS))
+        return fail_errno(error, "cannot show " SYSFS_PROCESSORS);
     return true;
 }
 
@@ -154,16 +189,14 @@ static bool show_host_system(const Skeleton *view, const Layout *layout, GError 
     for (const char *const *folder = system_folders; *folder; folder++)
         if (!show_host_path(view, *folder, *folder, error))
             return false;
-    if (!make_etc(view->writable, VIEW_SYSTEM "/etc", view, layout, error))
+    if (!make_etc(view->writable, ETC_IN_VIEW, view, layout, error))
         return false;
-    if (!show_etc(view, error))
-        return false;
-    return !layout->trust_store || show_host_path(view, layout->trust_store, SANDBOX_TRUST_STORE, error);
+    return show_etc(view, layout, error) && show_var(view, error);
 }
 
 bool system_populate(const Skeleton *view, const Layout *layout, GError **error)
 {
-    if (!show_devices(view, error))
+    if (!show_devices(view, error) || !show_processors(view, error))
         return false;
     return layout->image ? show_image(view, layout, error) : show_host_system(view, layout, error);
 }
@@ -172,7 +205,7 @@ bool system_add_etc_files(const Skeleton *view, const Layout *layout, GError **e
 {
     if (layout->etc_files->len == 0)
         return true;
-    auto_fd etc = open_no_links(view->writable, VIEW_SYSTEM "/etc", O_PATH | O_DIRECTORY);
+    auto_fd etc = open_no_links(view->writable, ETC_IN_VIEW, O_PATH | O_DIRECTORY);
     if (etc < 0)
         return fail_errno(error, "cannot open /etc");
     return etc_add_files(etc, layout, error);

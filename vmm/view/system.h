@@ -1,6 +1,6 @@
 /*
- * The part of the view that is no share: the host's tools with a few files of /etc, or else an image, and the
- * harmless devices.
+ * The part of the view that is no share: the host's tools with what is public of /etc and /var, or else an
+ * image; and the harmless devices.
  */
 #pragma once
 

@@ -1,6 +1,5 @@
-#include "git/identity.h"
+#include "git/user-settings.h"
 
-#include "git/config-file.h"
 #include "git/pattern.h"
 #include "git/repository.h"
 
@@ -11,7 +10,7 @@ static constexpr guint MAX_FILES = 200;
 typedef struct {
     const char *work_tree, *git_folder; /* both NULL without a project */
     guint files_read;
-    GitIdentity identity;
+    GPtrArray *found;
 } Search;
 
 static GPtrArray *read_settings(const char *path)
@@ -119,15 +118,6 @@ static bool is_included(const Search *search, const char *key, const char *file)
     return condition ? condition_holds(search, condition, file) : g_str_equal(key, "include.path");
 }
 
-static char **member_for(GitIdentity *identity, const char *key)
-{
-    if (g_str_equal(key, "user.name"))
-        return &identity->name;
-    if (g_str_equal(key, "user.email"))
-        return &identity->email;
-    return g_str_equal(key, "init.defaultbranch") ? &identity->default_branch : nullptr;
-}
-
 static void search_file(Search *search, const char *file, guint depth)
 {
     if (depth > MAX_DEPTH || ++search->files_read > MAX_FILES)
@@ -135,26 +125,35 @@ static void search_file(Search *search, const char *file, guint depth)
     g_autofree char *folder = g_path_get_dirname(file);
     g_autoptr(GPtrArray) settings = read_settings(file);
     FOR_EACH (const GitSetting, setting, settings) {
-        char **member = member_for(&search->identity, setting->key);
-        if (member) {
-            g_free(*member);
-            *member = setting->value && *setting->value ? g_strdup(setting->value) : nullptr;
-        } else if (is_included(search, setting->key, file)) {
-            g_autofree char *included = git_config_path(setting->value, folder);
-            if (included)
-                search_file(search, included, depth + 1);
+        if (!is_included(search, setting->key, file)) {
+            GitSetting *copy = g_new(GitSetting, 1);
+            *copy = (GitSetting){g_strdup(setting->key), g_strdup(setting->value)};
+            g_ptr_array_add(search->found, copy);
+            continue;
         }
+        g_autofree char *included = git_config_path(setting->value, folder);
+        if (included)
+            search_file(search, included, depth + 1);
     }
 }
 
-GitIdentity git_identity_read(const char *project)
+GPtrArray *git_user_settings(const char *project)
 {
     bool is_git_folder = project && g_str_has_suffix(project, "/.git");
     g_autofree char *work_tree = is_git_folder ? g_path_get_dirname(project) : g_strdup(project);
     g_autofree char *git_folder = work_tree ? git_folder_of(work_tree) : nullptr;
-    Search search = {work_tree, git_folder};
+    Search search = {work_tree, git_folder, .found = git_config_parse("", 0)};
     g_autoptr(GPtrArray) files = git_user_config_files();
     FOR_EACH (const char, file, files)
         search_file(&search, file, 0);
-    return search.identity;
+    return search.found;
+}
+
+char *git_settings_get(const GPtrArray *settings, const char *key)
+{
+    const char *value = nullptr;
+    FOR_EACH (const GitSetting, setting, settings)
+        if (g_str_equal(setting->key, key))
+            value = setting->value;
+    return value && *value ? g_strdup(value) : nullptr;
 }
