@@ -2,6 +2,7 @@
 
 #include "base/watch.h"
 #include "seccomp/filters.h"
+#include "wire/protocol.h"
 
 #include <poll.h>
 #include <sys/ioctl.h>
@@ -39,9 +40,11 @@ static void on_call(gpointer unused)
 
 bool open_how_listen(void)
 {
+    if (g_getenv(GUARDED_VARIABLE))
+        return true;
     listener = filter_install_with_listener(&open_how_filter);
     if (listener < 0)
-        return errno == EBUSY;
+        return errno == EBUSY && filter_install(&open_how_filter, 0) == 0;
     watch_new(listener, G_IO_IN, on_call, nullptr);
     return true;
 }

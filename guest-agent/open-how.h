@@ -6,5 +6,6 @@
 
 #include "base/base.h"
 
-/* Installs the filter, and answers from the thread's main context. Does nothing under another listener. */
+/* Answers from the thread's main context. Under a listener that is not berth's, the call fails with ENOSYS.
+ */
 [[nodiscard]] bool open_how_listen(void);

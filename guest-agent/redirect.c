@@ -29,13 +29,6 @@ static bool configure(unsigned long request, void *argument)
     return ioctl(fd, request, argument) == 0 || errno == EEXIST;
 }
 
-bool loopback_up(GError **error)
-{
-    if (!configure(SIOCSIFFLAGS, &(struct ifreq){.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK}))
-        return fail_errno(error, "cannot bring up the loopback device");
-    return true;
-}
-
 static struct sockaddr socket_address(guint32 address)
 {
     union {
@@ -43,6 +36,17 @@ static struct sockaddr socket_address(guint32 address)
         struct sockaddr any;
     } both = {.v4 = {.sin_family = AF_INET, .sin_addr = {htonl(address)}}};
     return both.any;
+}
+
+bool loopback_up(GError **error)
+{
+    if (!configure(SIOCSIFFLAGS, &(struct ifreq){.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK}))
+        return fail_errno(error, "cannot bring up the loopback device");
+    /* With only 127.0.0.1, glibc's AI_ADDRCONFIG takes IPv4 for absent, and does not even find localhost. */
+    if (!configure(SIOCSIFADDR,
+                   &(struct ifreq){.ifr_name = "lo:0", .ifr_addr = socket_address(INADDR_LOOPBACK + 0x100)}))
+        return fail_errno(error, "cannot give the loopback device its address");
+    return true;
 }
 
 static bool add_route(guint32 address, guint32 mask)

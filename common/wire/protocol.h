@@ -127,6 +127,9 @@ GError *error_from_body(GVariant *body);
 /* The descriptor of its channel that a program is started with. */
 #define INHERITED_FD 3
 
+/* Set for a program whose calls the keeper's guard hears. */
+#define GUARDED_VARIABLE "BERTH_GUARDED"
+
 /* Makes the agent the runner of one escalated command, on the host. */
 #define AGENT_OUTSIDE_OPTION "--outside"
 

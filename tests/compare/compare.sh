@@ -20,22 +20,25 @@ outcome() {
     local status=0
     chmod -R u+w "$PROJECT"
     find "$PROJECT" -mindepth 1 -delete
-    timeout 900 "${@:2}" bash -eo pipefail -c "$1" 2>&1 </dev/null || status=$?
+    timeout "$(if on_vm; then echo 900; else echo 90; fi)" "${@:2}" bash -eo pipefail -c "$1" 2>&1 </dev/null || status=$?
     echo "status $status"
 }
 
 compare_sections() {
     local line section='' known command outside inside faults=0 count=0 explained=0
+    local name surroundings=()
     prepare_user
-    berth create w --unprotect .git --memory 3G
+    for name in HOME PATH LANG LC_TIME TZ SHELL GIT_{AUTHOR,COMMITTER}_DATE; do surroundings+=("$name=${!name}"); done
+    sed -i "s/^memory.*/memory = 3G/" "$SETTINGS"
+    berth create w --unprotect .git
     while IFS= read -r line; do
         if [[ $line == '['* ]]; then section=$line; fi
         if [[ ! $line || $line == [[#]* || ! $section =~ $1 ]]; then continue; fi
         known='' command=$line
         if [[ $line =~ ^differs\ ($BACKEND|both):\ (.*) ]]; then known=1; fi
         if [[ $line =~ ^differs\ [a-z]+:\ (.*) ]]; then command=${BASH_REMATCH[1]}; fi
-        outside=$(outcome "$command" env -u XDG_CACHE_HOME -u TERM)
-        inside=$(outcome "$command" berth exec w --)
+        outside=$(outcome "$command" env -i "${surroundings[@]}")
+        inside=$(outcome "$command" berth exec w -- | grep -v '^berth: .*held')
         count=$((count + 1))
         if [[ $outside != *'status 0' ]]; then
             echo "fails on the host, so it shows nothing: $command: ${outside: -300}" | paste -s

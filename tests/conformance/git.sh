@@ -24,7 +24,7 @@ test_a_linked_worktree_names_its_git_folder() {
     git worktree add -q "$CASE/linked"
     cd "$CASE/linked" || return
     exits 128 berth run -- git status
-    says "share that too with -v $PROJECT/.git:ro$"
+    says "share that too with -v . -v $PROJECT/.git:ro$"
     exits 0 berth run -v . -v "$PROJECT/.git:ro" -- git log --format=%s
     printed '^first$'
     is "" cat "$CASE/err"

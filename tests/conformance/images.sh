@@ -59,14 +59,15 @@ test_root_can_install_and_gains_nothing() {
 
 test_an_image_with_links_for_folders_and_a_home_of_its_own() {
     make_oci
-    local root=$CASE/bundle/rootfs image=(--image "$CASE/oci:one")
+    local root=$CASE/linked/rootfs image=(--image "$CASE/oci:one")
+    umoci unpack --rootless "${image[@]}" "$CASE/linked"
     mkdir -p "$root"/var/{home/dev,roothome/.tool/bin} "$root/tmp"
     echo kept >"$root/var/home/dev/file"
     echo tool >"$root/var/roothome/.tool/settings"
     ln -s var/home "$root/home"
     ln -s var/roothome "$root/root"
     ln -s ../tmp "$root/var/tmp"
-    umoci repack "${image[@]}" "$CASE/bundle"
+    umoci repack "${image[@]}" "$CASE/linked"
     umoci config "${image[@]}" --config.env PATH=/root/.tool/bin:/bin
     berth image import "$CASE/oci" box
     echo shared >file

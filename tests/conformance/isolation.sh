@@ -133,7 +133,7 @@ test_a_grant_is_for_one_command_alone() {
 
 test_all_temporary_folders_draw_on_one_allowance() {
     mkdir "$CASE/granted"
-    local memory used='df -B1M --output=used /var/tmp | tail -1 | xargs' size='df -k --output=size'
+    local memory used='expr $(df -k --output=used /var/tmp | tail -1) / 1024' size='df -k --output=size'
     exits 0 berth run -- sh -ec "awk '/^MemTotal/ { print \$2 }' /proc/meminfo; $size /tmp | tail -1
         for folder in /tmp /var/tmp /dev/shm ~; do head -c 2M /dev/zero >\$folder/file; done; $used"
     mapfile -t memory <"$CASE/out"

@@ -112,6 +112,9 @@ test_programs_work_beside_a_hidden_file() {
 test_under_another_listener_only_what_needs_the_guard_is_refused() {
     is pipe "$SUPPORT/probe" under-listener berth run -- sh -c 'mkfifo pipe && ls'
     refuses 'nodelete: .*another seccomp listener' "$SUPPORT/probe" under-listener berth run -v .:nodelete -- true
+    on_vm || is 38 "$SUPPORT/probe" under-listener berth run -- perl -e 'syscall(437, -100, 0, 0, 0, 0); print $! + 0'
+    "$SUPPORT/probe" under-listener berth doctor --json >"$CASE/out"
+    matches '^warn: .*another seccomp listener' check seccomp
     touch .envrc
     refuses 'hide a single file: .*another seccomp listener' "$SUPPORT/probe" under-listener berth run --hide .envrc -- true
     "$SUPPORT/probe" under-listener berth create w

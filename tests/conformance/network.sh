@@ -411,6 +411,8 @@ test_a_port_of_the_hosts_is_closed_until_its_service_is_up() {
     is $'1\n1\n1' inside "$probe"
     start_servers
     is $'0\n0\n0' inside "$probe"
+    berth allow w allowed.test
+    is $'0\n1' inside 'for port in 7000 7009; do nc -z -X connect -x 127.0.0.1:61080 allowed.test $port 2>/dev/null; echo $?; done'
     is hello inside 'nc -N localhost 7000 </dev/null'
     kill $!
     wait $! || true

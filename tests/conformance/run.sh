@@ -161,8 +161,8 @@ test_long_command_lines() {
 test_the_environment_is_small_and_fixed() {
     printf '\xef\xbb\xbf# saved on Windows\r\nexport FROM_FILE="two words"\r\nOVERRIDDEN=1\r\n' >"$CASE/env"
     umask 027
-    SECRET=1 exits 0 berth run --env-file "$CASE/env" -e OVERRIDDEN=2 -- sh -c 'umask; env | grep -vi proxy= | cut -d= -f1 | sort | xargs; echo "$FROM_FILE$OVERRIDDEN"'
-    is $'0027\nFROM_FILE HOME LANG LOGNAME OVERRIDDEN PATH PWD USER\ntwo words2' cat "$CASE/out"
+    SHELL=/bin/sh SECRET=1 exits 0 berth run --env-file "$CASE/env" -e OVERRIDDEN=2 -- sh -c 'umask; env | grep -vi proxy= | cut -d= -f1 | sort | xargs; echo "$FROM_FILE$OVERRIDDEN"'
+    is $'0027\nFROM_FILE GIT_CONFIG_SYSTEM HOME LANG LC_ALL LOGNAME OVERRIDDEN PATH PWD SHELL USER\ntwo words2' cat "$CASE/out"
 }
 
 test_compiles_with_the_hosts_tools() {

@@ -18,7 +18,7 @@ test_a_shell_with_resizing_job_control_and_interrupts() {
     berth create w
     open_terminal
     enter 'berth shell w; echo "left with $?"'
-    expect '^bash.*\$'
+    expect '@berth:.*\$'
     enter 'tty; stty size'
     expect '^/dev/pts/0'
     expect '^30 100'

@@ -165,3 +165,15 @@ test_a_registrys_image_comes_through_skopeo() {
     for name in short long; do is "$(root_of layout)" root_of $name; done
     is 'a b' berth run --image short -- sh -c 'echo $FROM_IMAGE'
 }
+
+test_docker_save_of_several_images() {
+    make_oci
+    umoci config --image "$CASE/oci:one" --tag two --config.env FROM_IMAGE=two
+    jq '.manifests[].annotations |= {"org.opencontainers.image.ref.name": "latest",
+        "io.containerd.image.name": "docker.io/library/\(.["org.opencontainers.image.ref.name"]):latest"}' ../oci/index.json >../index
+    mv ../index ../oci/index.json
+    refuses 'several images.* :docker.io/library/one:latest :docker.io/library/two:latest' berth image import ../oci box
+    berth image import ../oci:two box
+    berth image import ../oci:one:latest other
+    is $'two\na b' sh -c 'for name in box other; do berth run --image $name -- sh -c "echo \$FROM_IMAGE"; done'
+}

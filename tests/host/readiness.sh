@@ -95,7 +95,7 @@ test_virtiofsd_is_found_in_every_place_and_as_either_kind() {
     matches '^pass: /opt/virtiofsd.*the C implementation' check virtiofsd
     HOST+=(--ro-bind "$CASE/old" /opt/virtiofsd)
     doctor
-    matches '^fail: .*too old' check virtiofsd
+    matches '^warn: .*older than 1.11.*only --backend vm' check virtiofsd
 }
 
 test_only_a_qemu_that_lists_its_machines_can_lack_microvm() {

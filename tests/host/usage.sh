@@ -135,3 +135,15 @@ test_format_1_opens_whole() {
     in_state broken
     refuses 'is damaged' berth rm w
 }
+
+test_help_and_several_names() {
+    is "$(berth run --help)" berth help run
+    is "$(berth fs read --help)" berth help fs read
+    refuses "'rn' is not a command" berth help rn
+    berth create a
+    berth create b
+    berth stop a b
+    is 'stopped stopped' xargs < <(field .state a && field .state b)
+    refuses absent berth rm a absent b
+    is '' berth ls -q
+}

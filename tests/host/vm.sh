@@ -114,6 +114,20 @@ END
     says 'QEMU: .*the cause'
 }
 
+test_a_guest_that_kvm_has_paused_is_reported() {
+    wrap_qemu <<'END'
+#!/bin/bash
+case $* in *vhost-user-fs*) (until [[ -e /tmp/pause ]]; do sleep 0.1; done; echo 'KVM internal error. Suberror: 1' >&2) & ;; esac
+exec qemu-system-x86_64 "$@"
+END
+    exits 0 script -qec 'berth create w' /dev/null
+    printed 'berth: [a-z].* \([0-9]+ s\)'
+    in_state running
+    touch "/proc/$(find_below "$(field .pid)" qemu-system | head -1)/root/tmp/pause"
+    eventually in_state broken
+    matches 'KVM has stopped the guest' field .failure
+}
+
 # Python from stdin runs just before QEMU, in its sandbox. connect() opens one of the VM's sockets in QEMU's place.
 before_qemu() {
     wrap_qemu <<END

@@ -5,10 +5,10 @@ set -Eeuo pipefail
 trap 'echo "line $LINENO of ${BASH_SOURCE[0]##*/}: status $? from: $BASH_COMMAND" >&2' ERR
 
 BIN=${SUPPORT%/*}/bin
-export HOME=$CASE/home PATH=$BIN:/usr/local/bin:/usr/bin:/usr/sbin:/bin LC_ALL=C.UTF-8 TERM=xterm
+export HOME=$CASE/home PATH=$BIN:/usr/local/bin:/usr/bin:/usr/sbin:/bin LC_ALL=C.UTF-8 TERM=xterm SHELL=/bin/bash
 export ASAN_OPTIONS=log_path=$CASE/sanitizer:quarantine_size_mb=4 UBSAN_OPTIONS=log_path=$CASE/sanitizer:print_stacktrace=1
 export G_SLICE=always-malloc G_DEBUG=fatal-criticals
-unset XDG_STATE_HOME XDG_CONFIG_HOME XDG_CONFIG_DIRS XDG_RUNTIME_DIR NO_COLOR TMUX
+unset XDG_STATE_HOME XDG_CONFIG_HOME XDG_CONFIG_DIRS XDG_RUNTIME_DIR NO_COLOR TMUX TZ LANGUAGE EMAIL GIT_{AUTHOR,COMMITTER}_{NAME,EMAIL,DATE}
 unset {http,https,all,no}_proxy {HTTP,HTTPS,ALL,NO}_PROXY SSL_CERT_{FILE,DIR}
 # As in a desktop session on a hardened host.
 ulimit -Sn 1024

@@ -41,7 +41,10 @@ static void test_rows_are_consistent(void)
         if (option->type == VALUE_NONE && option->field.name)
             g_assert_cmpint(option->field.kind, ==, option->flag ? FIELD_UINT : FIELD_BOOL);
         for (const Option *other = option_table; other < option; other++)
-            g_assert_true(!info->letter || info->letter != other->info.letter);
+            for (const Subcommand *subcommand = subcommands; subcommand->name; subcommand++)
+                if (option_applies_to(info, subcommand->name) &&
+                    option_applies_to(&other->info, subcommand->name))
+                    g_assert_true(!info->letter || info->letter != other->info.letter);
         g_auto(GStrv) names = g_strsplit(info->subcommands, ",", -1);
         for (char **name = names; *name; name++)
             if (!g_str_equal(*name, "*") && !subcommand_named(*name))
@@ -218,7 +221,8 @@ static void test_command_line(void)
         {"log", "||"},
         {"run --memory 5 -h", "help"},
         {"exec -- true", "usage: berth exec NAME [OPTIONS] -- CMD..."},
-        {"stop a b", "usage: berth stop NAME"},
+        {"stop a b", "a|b|"},
+        {"start a b", "usage: berth start NAME [OPTIONS]"},
         {"exec w --hide x true", "--hide is not an option here; see 'berth exec --help'"},
         {"run --leased true", "--leased is not an option here; see 'berth run --help'"},
         {"run --memroy=hush true",

@@ -36,9 +36,11 @@ static void test_durations(void)
 
 static void test_ports(void)
 {
-    static const char *const wrong[] = {"", "0", "65536", "80:", ":80", "1:2:3", "127.0.0.1:80", "80, 81"};
+    static const char *const wrong[] = {
+        "", "0", "65536", "80:", ":80", "1:2:3", "127.0.0.1:80", "0.0.0.0:1:2", "1:2/udp", "80, 81"};
     guint host_port = 0, port = 0;
     g_assert_true(parse_port_pair("8080:3000", &host_port, &port, nullptr));
+    g_assert_true(parse_port_pair("127.0.0.1:8080:3000/tcp", &host_port, &port, nullptr));
     for (gsize i = 0; i < G_N_ELEMENTS(wrong); i++)
         if (parse_port_pair(wrong[i], &host_port, &port, nullptr))
             g_test_fail_printf("'%s' was taken for ports", wrong[i]);

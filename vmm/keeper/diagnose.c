@@ -20,6 +20,7 @@ static bool make_empty_view(Diagnosis *diagnosis, GError **error)
     diagnosis->sandbox = sandbox_new(&backend, (Callback){});
     g_autoptr(Layout) layout = record_new(&layout_type);
     layout->user = g_strdup(sandbox_user_name());
+    layout->is_trial = true;
     layout->home = g_strdup(SANDBOX_HOME);
     return view_populate(view, layout, nullptr, error);
 }

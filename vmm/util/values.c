@@ -66,7 +66,8 @@ bool parse_port_pair(const char *text, guint *host_port, guint *port, GError **e
 {
     /* Docker's longer forms, where they say what berth does anyway. */
     bool has_address = g_str_has_prefix(text, "127.0.0.1:") || g_str_has_prefix(text, "localhost:");
-    g_autofree char *ports = g_strdup(has_address ? strchr(text, ':') + 1 : text);
+    g_autofree char *ports =
+        g_strdup(has_address && strchr(text, ':') != strrchr(text, ':') ? strchr(text, ':') + 1 : text);
     if (g_str_has_suffix(ports, "/tcp"))
         *strrchr(ports, '/') = '\0';
     g_autofree char *first = g_strndup(ports, strcspn(ports, ":"));

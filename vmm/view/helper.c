@@ -75,20 +75,18 @@ static void answer(Channel *channel, const GError *error, const int *fds, guint 
 
 /* A process can have one listener, and whatever berth runs under may have taken that. An answer without one
  * says so. */
-static bool hand_over_listener(const Launch *launch, Channel *guard, GError **error)
+static bool hand_over_listener(GuardLevel level, Channel *guard, bool *is_guarded, GError **error)
 {
-    int listener = filter_install_with_listener(&guard_filters[launch->guard]);
+    int listener = filter_install_with_listener(&guard_filters[level]);
+    *is_guarded = listener >= 0;
     if (listener >= 0)
         return channel_send(guard, MSG_DONE, nullptr, &listener, 1, error);
-    if (errno != EBUSY && launch->guard != GUARD_SPECIAL_FILES)
+    if (errno != EBUSY && level != GUARD_SPECIAL_FILES)
         return fail_errno(error, "cannot install the seccomp filter that guards " GUARDED_THINGS);
-    /* Nobody would check the mode of a command's openat2(). */
-    if (!launch->file_server && filter_install(&open_how_filter, 0) < 0)
-        return fail_errno(error, "cannot install a seccomp filter");
     return channel_send(guard, MSG_DONE, nullptr, nullptr, 0, error);
 }
 
-static bool prepare_child(const Launch *launch, Channel *guard, GError **error)
+static bool prepare_child(const Launch *launch, Channel *guard, bool *is_guarded, GError **error)
 {
     if (launch->cgroup) {
         g_autofree char *members = path_join(launch->cgroup, "cgroup.procs");
@@ -97,11 +95,11 @@ static bool prepare_child(const Launch *launch, Channel *guard, GError **error)
     }
     if (launch->file_server && filter_install(&file_server_filter, 0) < 0)
         return fail_errno(error, "cannot install a seccomp filter");
-    return !guard || hand_over_listener(launch, guard, error);
+    return !guard || hand_over_listener(launch->guard, guard, is_guarded, error);
 }
 
 /* Returns only when it fails. */
-static void execute(const Launch *launch, const Message *message, GError **error)
+static void execute(const Launch *launch, const Message *message, bool is_guarded, GError **error)
 {
     const char *program = launch->argv->pdata[0];
     if (dup2(message->fds[0], STDOUT_FILENO) < 0 || dup2(message->fds[0], STDERR_FILENO) < 0) {
@@ -115,7 +113,8 @@ static void execute(const Launch *launch, const Message *message, GError **error
         return;
     }
     reset_signals();
-    execve(program, strings_get(launch->argv), (char *[]){nullptr});
+    execve(program, strings_get(launch->argv),
+           (char *[]){is_guarded ? GUARDED_VARIABLE "=1" : nullptr, nullptr});
     set_errno_error(error, "cannot run %s", program);
 }
 
@@ -130,8 +129,9 @@ static void launch_program(Message *message)
     if (pid < 0)
         set_errno_error(&error, "cannot start a process");
     g_autoptr(Channel) guard = launch->guard ? channel_new(g_steal_fd(&message->fds[2]), true) : nullptr;
-    if (pid == 0 && prepare_child(launch, guard, &error))
-        execute(launch, message, &error);
+    bool is_guarded = false;
+    if (pid == 0 && prepare_child(launch, guard, &is_guarded, &error))
+        execute(launch, message, is_guarded, &error);
     else if (guard)
         answer(guard, error, nullptr, 0);
     dprintf(message->fds[0], "%s\n", error->message);

@@ -41,6 +41,7 @@ const RecordType layout_type = {
         FIELD(Layout, user),
         FIELD(Layout, home),
         FIELD(Layout, shell),
+        FIELD(Layout, is_trial),
         FIELD(Layout, image),
         FIELD(Layout, image_layer),
         RECORDS(Layout, etc_files, &etc_file_type),

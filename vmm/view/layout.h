@@ -77,6 +77,7 @@ typedef struct {
     char *shell;               /* NULL for /bin/sh */
     char *image, *image_layer; /* folders, both NULL for the host's userland */
     char *trust_store;         /* the host's bundle of CA certificates, shown as SANDBOX_TRUST_STORE */
+    bool is_trial;             /* the doctor's, which writes no cache and needs little of /etc */
 } Layout;
 extern const RecordType layout_type;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Layout, record_free)

@@ -112,7 +112,7 @@ static bool show_etc(const Skeleton *view, const Layout *layout, GError **error)
     }
     if (layout->trust_store && !prepare_in_etc(view, layout->trust_store, SANDBOX_TRUST_STORE, mounts, error))
         return false;
-    if (!add_public_etc(view, error))
+    if (!layout->is_trial && !add_public_etc(view, error))
         return false;
     FOR_EACH (const PendingMount, pending, mounts)
         if (!add_mount(view, AT_FDCWD, pending->source, pending->inside))
