@@ -102,20 +102,16 @@ static bool make_entry(const Skeleton *skeleton, int dir, const char *dir_path, 
 
 int skeleton_mount_point(const Skeleton *skeleton, const char *path, bool folder)
 {
-    g_auto(GStrv) names = g_strsplit(path + 1, "/", -1);
-    g_autoptr(GString) walked = g_string_new(".");
-    auto_fd dir = open_no_links(skeleton->root, "", O_PATH);
-    for (char **name = names; *name && dir >= 0; name++) {
-        bool want_folder = folder || name[1];
-        int flags = O_PATH | (want_folder ? O_DIRECTORY : 0);
-        int next = open_no_links(dir, *name, flags);
-        if (next < 0 && errno == ENOENT && make_entry(skeleton, dir, walked->str, *name, want_folder))
-            next = open_no_links(dir, *name, flags);
-        g_string_append_printf(walked, "/%s", *name);
-        close_fd(&dir);
-        dir = next;
-    }
-    return g_steal_fd(&dir);
+    int flags = O_PATH | (folder ? O_DIRECTORY : 0);
+    int point = open_no_links(skeleton->root, path + 1, flags);
+    if (point >= 0 || errno != ENOENT || !path[1])
+        return point;
+    g_autofree char *parent = g_path_get_dirname(path);
+    const char *name = strrchr(path, '/') + 1;
+    auto_fd dir = skeleton_mount_point(skeleton, parent, true);
+    if (dir < 0 || !make_entry(skeleton, dir, parent + 1, name, folder))
+        return -1;
+    return open_no_links(dir, name, flags);
 }
 
 void make_own_mount_point(const char *own, const char *path, bool folder)
