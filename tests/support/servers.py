@@ -41,6 +41,11 @@ class Web(http.server.SimpleHTTPRequestHandler):
         note(f"{self.headers.get('Host')} {self.requestline}")
 
     def do_GET(self):
+        if self.headers["Host"] == "proxy.golang.org" and self.path.endswith(".zip"):
+            self.send_response(302)
+            self.send_header("Location", f"https://storage.googleapis.com{self.path}")
+            self.send_header("Content-Length", "0")
+            return self.end_headers()
         if self.path != "/upgrade" or self.headers["Upgrade"] != "echo" or self.headers["Connection"] != "Upgrade":
             return super().do_GET()
         self.send_response(101)

@@ -84,6 +84,21 @@ static void test_arch(void)
     remove_host();
 }
 
+static void test_fedora(void)
+{
+    make_host();
+    run("umask 022; printf '%s\\n' 'Name: p' 'Version: 1' 'Release: 1' 'Summary: s' 'License: MIT' "
+        "%description %install"
+        " 'mkdir -p %{buildroot}/etc/app; echo a >%{buildroot}/etc/app/shipped' %files /etc/app/shipped "
+        ">p.spec;"
+        "HOME=$PWD rpmbuild -bb --quiet -D \"_topdir $PWD/build\" p.spec >/dev/null 2>&1;"
+        "/usr/bin/rpm --dbpath $PWD/var/lib/rpm -i --justdb --nodeps build/RPMS/*/*.rpm 2>/dev/null;"
+        "echo a >etc/app/shipped; echo b >etc/app/edited");
+    auto_fd copy = open_copy();
+    assert_holds(copy, "app/shipped");
+    remove_host();
+}
+
 static bool is_same_copy(int one, int other)
 {
     struct stat first, second;
@@ -119,6 +134,7 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, nullptr);
     g_test_add_func("/etc/only-shipped-and-reviewed-files", test_only_shipped_and_reviewed_files);
     g_test_add_func("/etc/arch", test_arch);
+    g_test_add_func("/etc/fedora", test_fedora);
     g_test_add_func("/etc/a-copy-lasts-until-the-host-changes", test_a_copy_lasts_until_the_host_changes);
     return g_test_run();
 }
