@@ -399,14 +399,15 @@ test_records_of_allowed_names() {
     never_asked secret
 }
 
+ask_to_upgrade() { inside "{ printf 'GET http://allowed.test/$1 HTTP/1.1\r\nUpgrade: echo\r\nConnection: Upgrade\r\n\r\n'; sleep 1; printf '$2'; } | nc -N 127.0.0.1 61080"; }
+
 test_an_upgrade_passes_the_proxy() {
     start_servers
     berth create w --allow-host allowed.test
-    ask() { inside "{ printf 'GET http://allowed.test/$1 HTTP/1.1\r\nUpgrade: echo\r\nConnection: Upgrade\r\n\r\n'; sleep 1; printf '$2'; } | nc -N 127.0.0.1 61080"; }
-    exits 0 ask upgrade 'frames\n'
+    exits 0 ask_to_upgrade upgrade 'frames\n'
     printed '^HTTP/1.1 101'
     printed '^frames'
-    exits 0 ask file 'GET /second HTTP/1.1\r\nHost: other.test\r\n\r\n'
+    exits 0 ask_to_upgrade file 'GET /second HTTP/1.1\r\nHost: other.test\r\n\r\n'
     printed '^served'
     never_asked second
 }
