@@ -221,8 +221,20 @@ void git_setup_add_files(const Spec *spec, const GPtrArray *rules, bool is_store
     add_file(layout, "gitconfig", "\n[include]\n\tpath = /etc/" OWN_SETTINGS "\n", true);
 }
 
+static bool has_nested_share(const Spec *spec)
+{
+    FOR_EACH (const Share, outer, spec->shares)
+        FOR_EACH (const Share, inner, spec->shares)
+            if (inner != outer && !outer->own && path_below(inner->target, outer->target))
+                return true;
+    return false;
+}
+
 void git_setup_add_variables(const Spec *spec, GPtrArray *variables)
 {
+    /* A share can be a file system of its own, at whose top git would stop looking for the repository. */
+    if (has_nested_share(spec))
+        strings_add(variables, "GIT_DISCOVERY_ACROSS_FILESYSTEM=1", nullptr);
     /* A git from conda or /usr/local has another system file. */
     if (!spec->image || spec->hidden->len > 0)
         strings_add(variables, "GIT_CONFIG_SYSTEM=/etc/gitconfig", nullptr);
