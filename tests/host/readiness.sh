@@ -108,6 +108,20 @@ test_only_a_qemu_that_lists_its_machines_can_lack_microvm() {
     done
 }
 
+test_fedora_with_an_apt_get() {
+    new_host
+    HOST+=(--setenv XDG_CACHE_HOME "$CASE/cache")
+    doctor
+    matches 'downloads a kernel package' check image
+    echo ID=fedora >"$CASE/etc/os-release"
+    doctor
+    matches 'makes it from|no Debian or Ubuntu' check image
+
+    mkdir -p "$CASE/etc/pki/ca-trust/extracted/pem"
+    echo authorities >"$CASE/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem"
+    is authorities there --chdir "$PROJECT" berth run --backend namespace -- cat /etc/ssl/host-bundle.pem
+}
+
 test_remedies_suit_the_distribution() {
     new_host
     fake /usr/bin/bwrap ''

@@ -114,6 +114,25 @@ END
     says 'QEMU: .*the cause'
 }
 
+test_a_virtiofsd_without_allow_mmap() {
+    [[ $(/usr/libexec/virtiofsd --help 2>&1) == *--allow-mmap* ]] || skip "./dev debian13 has the Rust virtiofsd"
+    install /dev/stdin "$CASE/virtiofsd" <<'END'
+#!/bin/sh
+case $* in
+*--allow-mmap*) exit 2 ;;
+--help) /usr/libexec/virtiofsd --help | grep -v allow-mmap ;;
+*) exec /usr/libexec/virtiofsd "$@" ;;
+esac
+END
+    printf '[tools]\nvirtiofsd = %s\n' "$CASE/virtiofsd" >>"$SETTINGS"
+    echo one >file
+    berth create w
+    is one inside 'cat file'
+    echo two >file
+    is two inside 'cat file; echo three >file'
+    is three cat file
+}
+
 test_a_guest_that_kvm_has_paused_is_reported() {
     wrap_qemu <<'END'
 #!/bin/bash

@@ -11,6 +11,8 @@
 #include "state/config-files.h"
 #include "util/sockets.h"
 
+#include <sched.h>
+
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -121,12 +123,21 @@ static guint default_cpus_for_version(const char *version)
 
 static void test_only_a_new_emulator_gets_several_cpus(void)
 {
-    guint all = MIN(g_get_num_processors(), 8);
+    cpu_set_t usable;
+    g_assert_no_errno(sched_getaffinity(0, sizeof usable, &usable));
+    guint all = MIN((guint)CPU_COUNT(&usable), 8);
     g_assert_cmpuint(default_cpus_for_version("8.1.0"), ==, all);
     g_assert_cmpuint(default_cpus_for_version("10.0.2"), ==, all);
     g_assert_cmpuint(default_cpus_for_version("7.2.22"), ==, 1);
     g_assert_cmpuint(default_cpus_for_version("unknown"), ==, 1);
     g_assert_cmpuint(default_cpus("/nonexistent/qemu"), ==, 1);
+
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET((unsigned)sched_getcpu(), &one);
+    g_assert_no_errno(sched_setaffinity(0, sizeof one, &one));
+    g_assert_cmpuint(default_cpus_for_version("10.0.2"), ==, 1);
+    g_assert_no_errno(sched_setaffinity(0, sizeof usable, &usable));
 }
 
 /* The number of the report at which it is a stall, or 0 for none of many. */

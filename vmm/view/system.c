@@ -84,7 +84,8 @@ static bool prepare_in_etc(const Skeleton *view, const char *path, const char *a
 /* The copy's descriptor stays open for as long as the view lasts, because it holds the copy's lock. */
 static bool mount_cached_etc(int etc)
 {
-    g_autofree char *cache = path_join(cache_folder(), "etc");
+    /* Hosts that share a home folder do not see each other's locks on a folder. */
+    g_autofree char *cache = g_build_filename(cache_folder(), "etc", g_get_host_name(), nullptr);
     auto_fd copy = etc_cache_open("", cache, nullptr);
     if (copy < 0 || !overlay_mount_read_only(etc, copy, HELPER_VIEW "/" ETC_IN_VIEW))
         return false;
