@@ -98,7 +98,7 @@ test_advice_comes_from_the_failed_check_alone() {
     chmod +x "$CASE/old"
     printf '[tools]\nvirtiofsd = %s\n' "$CASE/old" >>"$SETTINGS"
     doctor
-    matches '^namespace: .*too old' verdict
+    matches '^namespace: .*older than 1.11' verdict
     is virtiofsd jq -r '.checks[] | select(.remedy != "").id' "$CASE/out"
 }
 
