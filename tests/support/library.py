@@ -104,6 +104,7 @@ call(workspace, "change_hosts", Berth.HostChange.ALLOW, ["Example.test"])
 assert call(workspace, "inspect")["hosts"] == ["example.test"] and "example.test" in call(workspace, "read_log").lower()
 
 # Many calls that wait for a person hold up no other.
+notices.clear()  # of the boot's progress
 waiting = [begin(workspace, "exec", options(ask="why"), ["echo", str(number)]) for number in range(20)]
 until(lambda: len(notices) == 20)
 assert {(kind, thread) for kind, _, thread in notices} == {(Berth.Notice.REQUESTED, threading.main_thread())}
