@@ -45,7 +45,7 @@ compare_sections() {
         elif [[ $known && $inside == "$outside" ]]; then
             echo "is listed as a difference, and is none: $command"
         elif [[ ! $known && $inside != "$outside" ]]; then
-            echo "differs: $command: $(diff <(echo "$outside") <(echo "$inside") | head -8)" | paste -s
+            echo "differs: $command: $(diff <(echo "$outside") <(echo "$inside") | sed -n 1,8p || true)" | paste -s
         else
             explained=$((explained + ${known:-0}))
             continue
