@@ -6,6 +6,7 @@
 #include "view/public-paths.h"
 #include "wire/record.h"
 
+#include <malloc.h>
 #include <sys/file.h>
 
 #define INDEX_NAME "index"
@@ -98,6 +99,8 @@ static int make_copy(const char *root, const char *cache, const char *index_path
     gint64 began = stamp_now();
     if (!etc_copy(root, copy, index->depends_on, error))
         return -1;
+    /* The caller lives as long as its workspace, and has just held every file in memory. */
+    malloc_trim(0);
     gint64 last_change = 0;
     index->fingerprint = fingerprint(index->depends_on, &last_change);
     if (last_change < began - STAMP_SLACK_NS && !variant_save(index_path, record_pack(index), error))
