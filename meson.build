@@ -42,7 +42,12 @@ if not meson.get_compiler('c').links(
   )
 endif
 gio = dependency('gio-unix-2.0')
-static_gio = dependency('gio-unix-2.0', static: true)
+# Only the parts of GIO that berth uses. pkg-config would add libmount and SELinux, which are slow to load.
+static_gio = [gio.partial_dependency(compile_args: true, includes: true)]
+foreach name : ['gio-2.0', 'gobject-2.0', 'gmodule-2.0']
+  static_gio += meson.get_compiler('c').find_library(name, static: true)
+endforeach
+static_gio += [dependency('libffi', static: true), static_glib]
 json = dependency('json-glib-1.0')
 libvirt = dependency('libvirt', version: '>= 8.0')
 seccomp = dependency('libseccomp', version: '>= 2.5.3')
