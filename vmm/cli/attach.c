@@ -130,9 +130,27 @@ static gpointer forward_signals(gpointer unused)
     return nullptr;
 }
 
+/* What berth says about a command that has ended belongs behind the command's last words. */
+static void let_last_output_pass(void)
+{
+    /* For all notices together, since the reader may be a pager. */
+    static gint64 patience_us = G_USEC_PER_SEC;
+    constexpr gint64 step_us = 200;
+    for (int number = STDOUT_FILENO; number <= STDERR_FILENO; number++) {
+        const Relay *relay = &session.relays[number];
+        struct pollfd source = {relay->source};
+        /* The relay closes its source just before it is done, which poll() reports too. */
+        bool has_ended = relay->thread && poll(&source, 1, 0) > 0;
+        for (; has_ended && !relay->done && patience_us > 0; patience_us -= step_us)
+            g_usleep(step_us);
+    }
+}
+
 /* Not before: until the command runs, Ctrl-C must reach this process, to give up a slow start. */
 static void on_notice(BerthWorkspace *workspace, BerthNotice kind, const char *text, gpointer unused)
 {
+    let_last_output_pass();
+    print_notice(workspace, kind, text, nullptr);
     /* Ctrl-Z stops the caller's whole job, such as the script that runs berth. */
     if (kind == BERTH_NOTICE_SUSPENDED) {
         session.has_stopped = true;
@@ -171,6 +189,7 @@ static bool prepare_options(Invocation *call, GError **error)
     if (session.terminal && terminal_is_ours() &&
         !berth_options_set(call->options, "job-control", nullptr, error))
         return false;
+    g_signal_handlers_disconnect_by_func(call->workspace, print_notice, nullptr);
     g_signal_connect(call->workspace, "notice", G_CALLBACK(on_notice), nullptr);
     /* Two streams to one place would arrive in another order than they were written. */
     if (same_file(STDOUT_FILENO, STDERR_FILENO) || (session.terminal && has_option(call, "tty")))
