@@ -10,6 +10,7 @@ on_made_up_host() {
     for folder in bin sbin lib lib64; do host+=(--symlink "usr/$folder" "/$folder"); done
     # A new /proc can be mounted only while one is there with nothing on top of it.
     host+=(--bind /proc "$CASE/whole-proc" --bind "$CASE/local-bin" /usr/local/bin "${@:2}")
+    if [[ ${TEST_BWRAP:-} ]]; then host+=(--bind "${TEST_BWRAP%/*}" "${TEST_BWRAP%/*}"); fi
     # The compiler's own libraries, which berth's programs may have been linked to.
     for folder in $(ldd "$BIN"/berth-{keeper,vmm} | grep -o ' /opt/[^/]*' | sort -u); do
         host+=(--ro-bind "$folder" "${MADE_UP_OPT:-/opt}/${folder##*/}")

@@ -141,7 +141,7 @@ test_a_tool_on_path_never_replaces_the_systems() {
     PATH=$PWD:$PATH berth run -- true
     not test -e "$CASE/ran"
     # It does run where the settings name it.
-    printf '[tools]\nbwrap = %s\n' "$PWD/bwrap" >>"$SETTINGS"
+    printf '[tools]\nbwrap = %s\n' "$PWD/bwrap" >"$SETTINGS"
     exits 125 berth run -- true
     test -e "$CASE/ran"
 }

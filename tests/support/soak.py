@@ -138,6 +138,8 @@ def footprint(keeper):
 def run_many_commands(count):
     with open(f"{CASE}/granted", "w"):
         berth("create", "w")
+    # The keeper begins to watch the folders, for good, when a command first takes a while.
+    berth("exec", "w", "--", "sleep", "1")
     kinds = [["exec", "w", "--", "true"]] * 7 + [["exec", "w", "--", "nonesuch"], ["fs", "read", "w", "/etc/hosts"], ["exec", "w", "--allow-read", f"{CASE}/granted", "true"]]
 
     def run(total):
