@@ -4,7 +4,11 @@
 test_a_whole_conversation() { node "$SUPPORT/cowork-client.js" conversation; }
 test_each_spawn_has_its_own_domains() { node "$SUPPORT/cowork-client.js" domains; }
 test_connections_and_events() { node "$SUPPORT/cowork-client.js" connections; }
-test_a_host_without_a_sandbox_is_not_connected() { node "$SUPPORT/cowork-client.js" failure; }
+test_a_host_without_a_sandbox_is_not_connected() {
+    # ./dev coverage has set it already.
+    sed -i "/^bwrap/d" "$SETTINGS"
+    node "$SUPPORT/cowork-client.js" failure
+}
 test_a_kill_ends_a_process_whose_keeper_is_silent() { node "$SUPPORT/cowork-client.js" silence; }
 test_a_server_without_descriptors_lets_nobody_in_unchecked() { node "$SUPPORT/cowork-client.js" descriptors; }
 
